@@ -13,7 +13,7 @@ def node(*states, name="x", **details):
 
 
 def state(reading, value):
-    return Encoder([reading]).readers[0].state(value)
+    return Encoder([reading]).readers[0](value)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from faultwise.arrays import Floats, Ints
 from faultwise.errors import FaultwiseError, listing, suggestion
 from faultwise.indicators.series import Series
 from faultwise.logs import Layout, Log
+from faultwise.logs.encoding import factorized
 from faultwise.logs.frames import as_list
 from faultwise.logs.labels import plainly_healthy
 from faultwise.logs.states import StateCodes, state_name
@@ -84,7 +85,7 @@ class Labelled:
                 "no row is labelled healthy; give the labels, or name their column"
             )
         used = np.flatnonzero(np.bincount(log.labels + 1)[1:])
-        classes, places = np.unique(_typed(log.label_names)[used], return_inverse=True)
+        classes, places = factorized(_typed(log.label_names)[used])
         codes = np.full(len(log.label_names) + 1, -1)
         codes[used] = places
         as_given = np.full(rows.given, -1)
@@ -97,7 +98,7 @@ class Labelled:
         """From one label for each row of the input."""
         if len(y) != rows.given:
             raise FaultwiseError(f"y has {len(y):,} labels for {rows.given:,} rows; give one a row")
-        classes, labels = np.unique(y[rows.order], return_inverse=True)
+        classes, labels = factorized(y[rows.order])
         nominal = _nominal(list(map(str, classes)), labels, normal)
         return cls(rows.series, columns, classes, labels, nominal)
 
@@ -154,7 +155,8 @@ def _run_numbers(runs: Any, rows: int) -> Ints:
             f"runs has shape {np.shape(runs)}, but must name the run of each of {rows:,} rows"
         )
     runs = np.asarray(runs)
-    return np.unique(runs.astype(str) if runs.dtype == object else runs, return_inverse=True)[1]
+    # Rows whose run is not given make a run of their own.
+    return factorized(runs.astype(str) if runs.dtype == object else runs)[1] + 1
 
 
 def joined_labels(y: Any) -> Any:

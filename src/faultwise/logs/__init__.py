@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 from faultwise.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from faultwise.logs.encoding import encode_states as encode_states
+    from faultwise.logs.encoding import find_states as find_states
     from faultwise.logs.frames import Table as Table
     from faultwise.logs.frames import like as like
     from faultwise.logs.frames import like_array as like_array
@@ -16,8 +18,6 @@ if TYPE_CHECKING:
     from faultwise.logs.reading import read_log as read_log
     from faultwise.logs.reading import read_log_as as read_log_as
     from faultwise.logs.samples import SampleReader as SampleReader
-    from faultwise.logs.states import encode_states as encode_states
-    from faultwise.logs.states import find_states as find_states
     from faultwise.logs.tables import read_table as read_table
     from faultwise.logs.writing import write_table as write_table
 
@@ -34,8 +34,8 @@ _HOMES = {
     "read_log": "reading",
     "read_log_as": "reading",
     "SampleReader": "samples",
-    "encode_states": "states",
-    "find_states": "states",
+    "encode_states": "encoding",
+    "find_states": "encoding",
     "read_table": "tables",
     "write_table": "writing",
 }

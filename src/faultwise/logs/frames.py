@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from faultwise.arrays import Floats
+from faultwise.errors import FaultwiseError
 from faultwise.logs.deferred import pl
+from faultwise.logs.encoding import factorized
 from faultwise.logs.names import distinct_names
 
 if TYPE_CHECKING:
@@ -24,6 +26,13 @@ else:
 
 def is_pandas(source: object) -> bool:
     return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
+
+
+def check_frame(source: object) -> None:
+    if not (is_pandas(source) or isinstance(source, pl.DataFrame)):
+        raise FaultwiseError(
+            f"a table is a path, a pandas frame or a polars frame, not {type(source).__name__}"
+        )
 
 
 def from_pandas(frame: pandas.DataFrame) -> pl.DataFrame:
@@ -61,12 +70,9 @@ def _series(column: pandas.Series) -> pl.Series:
         # pandas turns whole numbers into floats to make room for a gap.
         whole = (gaps | ((values == np.rint(values)) & (np.abs(values) < 2**53))).all()
         return pl.Series(values, nan_to_null=True).cast(pl.Int64 if whole else pl.Float64)
-    try:
-        codes, values = column.factorize()
-    except TypeError:
-        codes, values = column.map(str, na_action="ignore").factorize()
+    values, codes = factorized(column)
     texts = pl.Series([*map(str, values), None], dtype=pl.String)
-    return texts.gather(np.where(codes < 0, len(values), codes))
+    return texts.gather(np.where(codes < 0, len(values), codes.astype(np.int64)))
 
 
 def like(source: Table | Sequence[Table], columns: Mapping[str, Any] | pl.DataFrame) -> Any:

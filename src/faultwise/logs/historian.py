@@ -9,6 +9,7 @@ import numpy as np
 from faultwise.arrays import Bools, Ints
 from faultwise.errors import FaultwiseError, counted, listing
 from faultwise.logs.deferred import pl
+from faultwise.logs.encoding import distinct_cells
 from faultwise.logs.limits import MOST_CELLS, MOST_STATES, check_shape
 from faultwise.logs.names import distinct_names, first_named, match_columns, words
 from faultwise.logs.numbers import is_status, may_hold_numbers
@@ -16,7 +17,7 @@ from faultwise.logs.options import LogOptions
 from faultwise.logs.quality import QUALITY_NAMES, good_readings
 from faultwise.logs.scans import number_scans
 from faultwise.logs.sheet import Sheet
-from faultwise.logs.states import distinct_cells, state_key, state_name
+from faultwise.logs.states import state_key, state_name
 from faultwise.logs.timeline import find_time, named_like_asset, named_like_run, read_times
 from faultwise.logs.times import holds_clock, holds_dates
 

@@ -9,17 +9,11 @@ import numpy as np
 from faultwise.arrays import Ints
 from faultwise.errors import FaultwiseError, listing, suggestion
 from faultwise.logs.deferred import pl
+from faultwise.logs.encoding import encode_states, find_states
 from faultwise.logs.layout import Layout
 from faultwise.logs.limits import MOST_LABELS, check_names
 from faultwise.logs.periods import Cover
-from faultwise.logs.states import (
-    StateCodes,
-    distinct_cells,
-    encode_states,
-    find_states,
-    state_key,
-    state_name,
-)
+from faultwise.logs.states import StateCodes, state_key, state_name
 
 _HEALTHY = (
     "normal ok okay healthy good nominal 0 none no nofault nofailure faultfree no-fault fault-free"
@@ -67,11 +61,10 @@ def read_labels(
     new = {state_key(name): name for name in (*find_states(faults), *found)}
     names += tuple(name for key, name in new.items() if key not in taken)
     check_names(place, "label", names)
-    faulty = encode_states(faults, names)
+    faulty = encode_states(faults, names).astype(np.int64)
     if column is not None:
-        cells = distinct_cells(column)
         code_of = StateCodes(names, aliases=[(healthy, names[0])])
-        codes = np.array(list(map(code_of, cells.values)))[cells.rows]
+        codes = encode_states(column, code_of).astype(np.int64)
         codes[codes < 0] = 0 if blank_is_normal else -1
     if events:
         during = np.append(np.maximum(faulty, 0), 0)[events.periods]

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from faultwise.errors import listing
 from faultwise.logs.deferred import pl
+from faultwise.logs.encoding import distinct_cells
 from faultwise.logs.names import folded, match_columns
 from faultwise.logs.numbers import is_status
 from faultwise.logs.options import LogOptions
 from faultwise.logs.sheet import Sheet
-from faultwise.logs.states import distinct_cells, state_key
+from faultwise.logs.states import state_key
 
 QUALITY_NAMES = (
     "opcquality qualitydetail dataintegrity quality qualitycode valuequality good validity status"

@@ -12,12 +12,13 @@ import numpy as np
 from faultwise.arrays import Floats, Ints
 from faultwise.errors import FaultwiseError
 from faultwise.logs.deferred import pl
+from faultwise.logs.encoding import distinct_cells
 from faultwise.logs.layout import Layout
 from faultwise.logs.limits import check_names
 from faultwise.logs.names import distinct_names, match_columns
 from faultwise.logs.options import LogOptions
 from faultwise.logs.sheet import Sheet
-from faultwise.logs.states import distinct_cells, state_key, state_name
+from faultwise.logs.states import state_key, state_name
 from faultwise.logs.timeline import (
     agreed_order,
     find_run,

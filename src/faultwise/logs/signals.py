@@ -11,6 +11,7 @@ from faultwise.arrays import Floats
 from faultwise.errors import FaultwiseError
 from faultwise.logs.codes import coded_rows, find_span
 from faultwise.logs.deferred import pl
+from faultwise.logs.encoding import Cells, distinct_cells
 from faultwise.logs.layout import Signal
 from faultwise.logs.limits import MOST_LETTERS, MOST_STATES
 from faultwise.logs.log import LeftOut, Unreadable
@@ -26,7 +27,7 @@ from faultwise.logs.numbers import (
 from faultwise.logs.roles import named_like_label, why_not_categorical, why_not_numeric
 from faultwise.logs.rows import Rows, joined
 from faultwise.logs.sheet import Sheet
-from faultwise.logs.states import UNSEEN, Cells, distinct_cells, state_name
+from faultwise.logs.states import UNSEEN, StateCodes, state_name
 from faultwise.logs.times import holds_clock, holds_dates
 
 Reading = tuple[Floats, Unreadable | None]
@@ -66,7 +67,7 @@ def _without_codes(signal: Signal, values: Floats, words: Unreadable | None) -> 
 
 
 def _read_states(cells: Cells, signal: Signal) -> Reading:
-    codes = cells.codes(signal.states)
+    codes = cells.codes(StateCodes(signal.states))
     unseen = cells.rows[codes == UNSEEN]
     examples = [cells.values[position] for position in np.unique(unseen)[:4]]
     return np.where(codes < 0, np.nan, codes), _unreadable(signal, len(unseen), examples)

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
-from faultwise.arrays import Ints
-from faultwise.logs.deferred import pl
 from faultwise.logs.names import folded
 
 MISSING = -1
@@ -21,8 +19,6 @@ _FALSE = frozenset({"0", "no", "off", "absent", "f", "n"})
 _BOOLEANS = dict.fromkeys(("true", "wahr", "vrai", "verdadero"), "1") | dict.fromkeys(
     ("false", "falsch", "faux", "falso"), "0"
 )
-# Below this, a dictionary is quicker than setting up the library's queries.
-_MANY_ROWS = 5_000
 
 
 def state_name(value: object) -> str:
@@ -55,7 +51,13 @@ class StateCodes:
     a further word and the state that it means.
     """
 
+    edges: tuple[float, ...] = ()
+    """Thresholds, where a number is a reading and not the name of a state."""
+    bands: tuple[int, ...] = ()
+    """The state below each threshold, and the one above the last."""
+
     def __init__(self, states: Sequence[str], aliases: Iterable[tuple[str, str]] = ()) -> None:
+        self.states = states
         self._exact = {state: code for code, state in enumerate(states)}
         self._loose: dict[str, int] = {}
         for state, code in self._exact.items():
@@ -68,9 +70,11 @@ class StateCodes:
             self._loose |= dict.fromkeys(_FALSE, self._loose[min(no)])
         self._loose |= {state_key(word): self._exact[state] for word, state in aliases}
 
-    @property
+    @cached_property
     def numbers(self) -> dict[float, int]:
         """The numbers that mean a state, and its position."""
+        if self.edges:
+            return {}
         meant = ((_as_number(key), code) for key, code in self._loose.items() if code >= 0)
         return {number: code for number, code in meant if math.isfinite(number)}
 
@@ -88,58 +92,9 @@ def is_switch(states: Sequence[str]) -> bool:
     return len(states) == 2 and all(state_key(state) in _SWITCHED.split() for state in states)
 
 
-class Cells(NamedTuple):
-    """A column as its distinct values, so that each is looked at once."""
-
-    values: list[object]
-    """In order of first appearance, then None."""
-    rows: Ints
-    """Each row's position in `values`."""
-
-    def states(self) -> tuple[str, ...]:
-        """Each state in its commonest spelling: numbers in order, then words."""
-        counts = np.bincount(self.rows, minlength=len(self.values))
-        spellings: dict[str, str] = {}
-        for position in np.argsort(-counts, kind="stable").tolist():
-            if name := state_name(self.values[position]):
-                spellings.setdefault(state_key(name), name)
-        return tuple(spellings[key] for key in sorted(spellings, key=lambda k: (_as_number(k), k)))
-
-    def codes(self, states: Sequence[str]) -> Ints:
-        return np.array(list(map(StateCodes(states), self.values)), np.int64)[self.rows]
-
-
-def distinct_cells(column: pl.Series) -> Cells:
-    column = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Float32) else column
-    if column.dtype.is_float():
-        column = column.fill_nan(None)
-    if len(column) < _MANY_ROWS and not column.dtype.is_nested():
-        cells = column.to_list()
-        found = [*(cell for cell in dict.fromkeys(cells) if cell is not None), None]
-        position = {cell: at for at, cell in enumerate(found)}
-        return Cells(found, np.fromiter(map(position.__getitem__, cells), np.int64, len(cells)))
-    values, rows = factorized(column)
-    return Cells([*values.to_list(), None], rows)
-
-
-def factorized(column: pl.Series) -> tuple[pl.Series, Ints]:
-    """The filled values in order of first appearance, and each row's position; a gap is last."""
-    values = column.drop_nulls().unique(maintain_order=True)
-    if values.is_empty():
-        return values, np.zeros(len(column), np.int64)
-    positions = pl.Series(np.arange(len(values)))
-    rows = column.replace_strict(values, positions, default=len(values), return_dtype=pl.Int64)
-    return values, rows.to_numpy()
-
-
-def find_states(column: pl.Series) -> tuple[str, ...]:
-    """The states in a column, each in its commonest spelling: numbers in order, then words."""
-    return distinct_cells(column).states()
-
-
-def encode_states(column: pl.Series, states: Sequence[str]) -> Ints:
-    """Each cell's position in `states`: -1 for a gap, and -2 for any other value."""
-    return distinct_cells(column).codes(states)
+def state_order(key: str) -> tuple[float, str]:
+    """Sorts the keys of states: numbers in order, then words."""
+    return _as_number(key), key
 
 
 def _as_number(key: str) -> float:

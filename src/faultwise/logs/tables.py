@@ -14,7 +14,7 @@ from pathlib import Path
 from faultwise.errors import FaultwiseError
 from faultwise.logs.deferred import pl
 from faultwise.logs.delimited import Content, for_polars, read_delimited
-from faultwise.logs.frames import Table, from_pandas, is_pandas
+from faultwise.logs.frames import Table, check_frame, from_pandas, is_pandas
 from faultwise.logs.historian import widened
 from faultwise.logs.layout import Layout
 from faultwise.logs.limits import MOST_BYTES, MOST_CELLS, check_names, check_shape, most_unpacked
@@ -89,12 +89,10 @@ def open_sheet(
         sheet = replace(sheet, is_file=True)
     elif is_pandas(source):
         sheet = Sheet(name, from_pandas(source))
-    elif isinstance(source, pl.DataFrame | pl.LazyFrame):
-        sheet = Sheet(name, source.collect() if isinstance(source, pl.LazyFrame) else source)
     else:
-        raise FaultwiseError(
-            f"a table is a path, a pandas frame or a polars frame, not {type(source).__name__}"
-        )
+        frame = source.collect() if isinstance(source, pl.LazyFrame) else source
+        check_frame(frame)
+        sheet = Sheet(name, frame)
     check_shape(sheet.name, *sheet.frame.shape)
     if "^" in "".join(names := sheet.frame.columns):
         sheet = replace(sheet, frame=pl.DataFrame(sheet.frame.get_columns(), distinct_names(names)))

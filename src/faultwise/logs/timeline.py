@@ -11,10 +11,11 @@ import numpy as np
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.errors import FaultwiseError
 from faultwise.logs.deferred import pl
+from faultwise.logs.encoding import find_states
 from faultwise.logs.names import first_named, match_columns, require_column, words
 from faultwise.logs.numbers import may_hold_numbers, parse_numbers
 from faultwise.logs.options import LogOptions
-from faultwise.logs.states import find_states, is_switch
+from faultwise.logs.states import is_switch
 from faultwise.logs.times import (
     DAY,
     Times,

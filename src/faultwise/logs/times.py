@@ -14,8 +14,8 @@ import numpy as np
 from faultwise.arrays import Floats
 from faultwise.errors import FaultwiseError
 from faultwise.logs.deferred import pl
+from faultwise.logs.encoding import distinct_cells, factorized
 from faultwise.logs.numbers import NO_READING, is_status, probe
-from faultwise.logs.states import distinct_cells, factorized
 
 DAY = 86_400.0
 _EPOCH = date(1970, 1, 1)

@@ -1,6 +1,7 @@
 """Raw readings to states: one rule for a query, a stream and a table."""
 
 import math
+import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.errors import FaultwiseError, listing, suggestion
+from faultwise.logs.encoding import encode_states
+from faultwise.logs.frames import check_frame
 from faultwise.logs.names import folded, split_unit
 from faultwise.logs.numbers import NO_READING, is_status, parse_number
 from faultwise.logs.states import MISSING, UNSEEN, StateCodes
@@ -56,21 +59,19 @@ def _without_unit(key: object) -> str:
     return folded(split_unit(str(key))[0])
 
 
-class StateReader:
+class StateReader(StateCodes):
     """Turns one node's raw values into the index of a state: its words, or numbers by band."""
 
     def __init__(self, node: Node) -> None:
-        self.node = node
+        super().__init__(node.states, node.aliases)
+        self.node, self.edges = node, node.edges
         self.source = node.column or node.name
         """The key or column that is meant to feed it."""
         self.exact: dict[Any, int] = {state: at for at, state in enumerate(node.states)}
         self.bands = tuple(self.exact[state] for state in node.bands or node.states)
-        self._codes = StateCodes(node.states, node.aliases)
-        self.numbers = {} if node.edges else self._codes.numbers
-        """The numbers that mean a state. Under thresholds, every number is a reading."""
         self.exact |= self.numbers
 
-    def state(self, value: Any) -> int:
+    def __call__(self, value: Any) -> int:
         """The index of the state that a value means, MISSING or UNSEEN."""
         if value is None:
             return MISSING
@@ -78,7 +79,7 @@ class StateReader:
             return self.exact[value]
         number = value if isinstance(value, float) else _as_number(value)
         if number is None:
-            if (code := self._codes(value)) != UNSEEN:
+            if (code := super().__call__(value)) != UNSEEN:
                 return code
             if is_status(str(value), bool(self.node.edges)):
                 return MISSING
@@ -107,7 +108,7 @@ class StateReader:
         if hasattr(weights, "items"):
             by_state, weights = weights, [0.0] * size
             for state, weight in by_state.items():
-                if (at := self.state(state)) < 0:
+                if (at := self(state)) < 0:
                     raise FaultwiseError(self.complaint(state))
                 weights[at] = weight
         try:
@@ -201,7 +202,7 @@ class Encoder:
                 if isinstance(value, list | tuple | np.ndarray) or hasattr(value, "items"):
                     evidence.soft[position] = reader.likelihoods(value)
                     continue
-                state = reader.state(value)
+                state = reader(value)
                 # In a log "bad" is a gap, but someone who types it for a valve means a state.
                 typed = strict and isinstance(value, str) and value and not reader.node.edges
                 if state == UNSEEN or (state == MISSING and typed):
@@ -216,9 +217,32 @@ class Encoder:
 
     def encode_table(self, table: Any, *, strict: bool = False) -> EncodedTable:
         """Encode a path, a pandas frame or a polars frame. With `strict`, UNSEEN is an error."""
-        from faultwise.network.columns import encode_table
+        place = ""
+        if isinstance(table, str | os.PathLike):
+            from faultwise.logs import read_table
 
-        encoded = encode_table(self, table)
-        if strict and encoded.unknown:
-            raise FaultwiseError(encoded.unknown[0])
-        return encoded
+            place, table = f"{table}: ", read_table(table)
+        check_frame(table)
+        names = list(table.columns)
+        sources = self.sources(names)
+        codes = np.empty((len(sources), len(table)), dtype=np.int16)
+        flagged, unknown = np.zeros(len(table), dtype=np.bool_), []
+        for (position, name), found in zip(sources.items(), codes, strict=True):
+            found[:] = encode_states(table[name], self.readers[position])
+            if found.min(initial=0) == UNSEEN:
+                rows = np.flatnonzero(found == UNSEEN)
+                found[rows], flagged[rows] = MISSING, True
+                unknown.append(place + _complaint(self.readers[position], table[name], rows))
+        if strict and unknown:
+            raise FaultwiseError(unknown[0])
+        used = set(sources.values())
+        unused = tuple(str(name) for name in names if name not in used)
+        return EncodedTable(tuple(sources), codes, tuple(unknown), flagged, unused)
+
+
+def _complaint(reader: StateReader, column: Any, rows: Ints) -> str:
+    value = getattr(column, "iloc", column)[int(rows[0])]
+    value = value.item() if isinstance(value, np.generic) else value
+    where = f"row{'s' * (len(rows) > 1)} {listing((rows[:3] + 1).tolist())}"
+    more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
+    return f"column {column.name!r}, {where}{more}: {reader.complaint(value)}"

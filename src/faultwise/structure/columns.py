@@ -1,4 +1,4 @@
-"""One column as states: taken as they are, or made by binning numbers."""
+"""Which states a column has: its own values, or bins of its numbers."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from faultwise.arrays import Floats, Ints
+from faultwise.logs.encoding import factorized, find_bands
 from faultwise.logs.frames import is_pandas
-from faultwise.logs.states import MISSING, state_key, state_name
+from faultwise.logs.states import MISSING, state_key, state_name, state_order
 from faultwise.structure.discrete import MOST_STATES
 
 FEW_LEVELS = 12
@@ -29,30 +30,22 @@ class Column(NamedTuple):
 
 def whole_numbers(name: str, values: Any) -> Column | None:
     """Small whole numbers as states, with NaN as a gap. None if they are measurements."""
-    gaps = np.isnan(values) if values.dtype.kind == "f" else None
-    present = values if gaps is None else values[~gaps]
-    if not len(present) or present.min() < -MOST_STATES or present.max() > MOST_STATES:
+    if not len(values):
         return None
-    levels, lowest = present.astype(np.int64), int(present.min())
-    if gaps is not None and (levels != present).any():
+    if not -MOST_STATES <= np.fmin.reduce(values) <= np.fmax.reduce(values) <= MOST_STATES:
         return None
-    levels -= lowest
-    seen = np.flatnonzero(np.bincount(levels))
+    if values.dtype.kind == "f" and (np.floor(values) < values).any():
+        return None
+    levels, codes = factorized(values)
     # Numbers that stand for many states start near 0. Whole degrees or per cent are measurements.
-    if len(seen) > (_MOST_CODES if 0 <= lowest <= 2 else FEW_LEVELS):
+    if len(levels) > (_MOST_CODES if 0 <= levels[0] <= 2 else FEW_LEVELS):
         return None
-    if len(seen) <= seen[-1]:
-        levels = np.searchsorted(seen, levels)
-    codes = np.full(len(values), MISSING, np.int16)
-    codes[slice(None) if gaps is None else ~gaps] = levels
-    states = (seen + lowest).astype(bool if values.dtype.kind == "b" else int)
-    return Column(name, states.tolist(), codes)
+    return Column(name, levels.astype(bool if values.dtype.kind == "b" else int).tolist(), codes)
 
 
 def distinct_numbers(name: str, values: Floats) -> Column:
     """Each number as a state of its own."""
-    levels = np.unique(values[np.isfinite(values)])
-    codes = np.where(np.isfinite(values), np.searchsorted(levels, values), MISSING)
+    levels, codes = factorized(values)
     return Column(name, levels.tolist(), codes)
 
 
@@ -69,7 +62,7 @@ def binned(name: str, values: Floats, bins: int) -> Column:
         edges.append(_round_between(float(levels[cut]), float(levels[cut + 1])))
     texts = [state_name(edge) for edge in edges]
     middle = [f"{low}_to_{high}" for low, high in pairwise(texts)]
-    codes = np.where(np.isfinite(values), np.searchsorted(edges, values, side="right"), MISSING)
+    codes = find_bands(values, edges)
     return Column(name, [f"below_{texts[0]}", *middle, f"from_{texts[-1]}"], codes, tuple(edges))
 
 
@@ -104,46 +97,33 @@ def ready_columns(frame: Any) -> list[Column] | None:
 
 
 def _from_pandas(name: str, series: Any) -> Column | None:
-    values = series.array
-    if hasattr(values, "categories"):
-        return Column(name, values.categories, values.codes)
+    if series.dtype.name == "category":
+        return Column(name, *factorized(series))
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iubf":
         return whole_numbers(name, series.to_numpy())
-    if series.dtype.kind != "O":
-        return None
-    codes, words = values.factorize()
-    return _words(name, list(words), codes)
+    return _words(name, *factorized(series)) if series.dtype.kind == "O" else None
 
 
 def _from_polars(name: str, series: Any) -> Column | None:
     pl, kind = sys.modules["polars"], series.dtype
     if kind == pl.Enum:
-        return Column(name, kind.categories, _physical(series))
+        return Column(name, *factorized(series))
     if kind.is_integer() or kind.is_float() or (kind == pl.Boolean and not series.has_nulls()):
         return whole_numbers(name, series.to_numpy())
-    if kind not in (pl.String, pl.Categorical):
-        return None
-    words = series.unique().drop_nulls().cast(pl.String).to_list()
-    if len(words) > MOST_STATES:
-        return None
-    return _words(name, words, _physical(series.cast(pl.Enum(words))))
+    return _words(name, *factorized(series)) if kind in (pl.String, pl.Categorical) else None
 
 
-def _physical(series: Any) -> Ints:
-    codes = series.to_physical()
-    return (codes.cast(int).fill_null(MISSING) if codes.has_nulls() else codes).to_numpy()
-
-
-def _words(name: str, words: list[Any], codes: Ints) -> Column | None:
+def _words(name: str, values: Any, codes: Ints) -> Column | None:
     """Words as states, unless they may be numbers, dates or spellings of one another."""
-    if not 0 < len(words) <= min(MOST_STATES, len(codes) // 2):
+    if not 0 < len(values) <= min(MOST_STATES, len(codes) // 2):
         return None
+    words = list(values)
     if not all(isinstance(word, str) and word and word == word.strip() for word in words):
         return None
     keys = [state_key(word) for word in words]
     numbers = [word.replace(",", ".").lstrip("+-").replace(".", "").isdecimal() for word in words]
     if len(set(keys)) < len(keys) or (any(numbers) and not all(map(str.isdecimal, words))):
         return None
-    order = sorted(range(len(keys)), key=lambda at: (numbers[at] and int(words[at]), keys[at]))
+    order = sorted(range(len(keys)), key=lambda at: state_order(keys[at]))
     ranks = np.array([*np.argsort(order), MISSING], np.int16)
     return Column(name, [words[at] for at in order], ranks[codes])
