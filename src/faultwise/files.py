@@ -4,12 +4,13 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from faultwise.errors import FaultwiseError
 
 PathLike = str | os.PathLike[str]
+_PREFIX = ".faultwise-"
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
@@ -29,21 +30,49 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
 def replacing(path: PathLike) -> Iterator[Path]:
     """Give a path to write to, which takes the place of `path` only if the block succeeds."""
     given = Path(path)
-    if given.is_char_device() or given.is_fifo():
-        yield given
-        return
-    check_output(path)
-    target = given.resolve()
-    draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
     try:
-        draft.touch()
-        if target.exists():
-            shutil.copymode(target, draft)
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        draft.replace(target)
+        if given.is_char_device() or given.is_fifo():
+            yield given
+            return
+        check_output(path)
+        target = given.resolve()
+        _remove_abandoned_drafts(target.parent)
+        with _draft(target.with_name(f"{_PREFIX}{secrets.token_hex(6)}.lock"), wait=True) as draft:
+            draft.touch()
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            draft.replace(target)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise FaultwiseError(f"{path}: cannot be written: {error.strerror or error}") from error
+
+
+@contextmanager
+def _draft(lock: Path, *, wait: bool) -> Iterator[Path]:
+    """The draft that a lock guards. Both are removed afterwards."""
+    from filelock import FileLock
+
+    draft, held = lock.with_suffix(".draft"), FileLock(lock, blocking=wait)
+    held.acquire()
+    try:
+        yield draft
     finally:
-        draft.unlink(missing_ok=True)
+        try:
+            draft.unlink(missing_ok=True)
+        finally:
+            held.release()
+        with suppress(OSError):
+            lock.unlink()
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """The system frees the lock of a writer that is killed, so a free lock has no writer."""
+    with suppress(OSError):
+        for name in os.listdir(folder):  # noqa: PTH208 (paths for a whole fleet's files are slow)
+            if name.startswith(_PREFIX) and name.endswith(".lock"):
+                with suppress(OSError), _draft(folder / name, wait=False):
+                    pass

@@ -8,9 +8,12 @@ import numpy as np
 
 from faultwise.arrays import Floats
 from faultwise.logs.deferred import pl
+from faultwise.logs.encoding import distinct_cells
+from faultwise.logs.months import find_language, lowered, month_number
 from faultwise.logs.names import first_named, match_columns
 from faultwise.logs.numbers import parse_numbers
 from faultwise.logs.options import LogOptions
+from faultwise.logs.states import state_name
 from faultwise.logs.timeline import find_time
 from faultwise.logs.times import Times, holds_clock, holds_dates, parse_times
 
@@ -42,11 +45,12 @@ def _midnights(year: pl.Series, month: pl.Series, day: pl.Series) -> Floats:
         parse_numbers(field, None).cast(pl.Int64, strict=False).cast(pl.String)
         for field in (year, month, day)
     )
-    has_month_names = not months.count()
-    if has_month_names:
-        months = month.cast(pl.String).str.head(3)
-    spelling = "%Y" if (years.str.len_bytes() > 2).any() else "%y"
-    spelling += "-%b-%d" if has_month_names else "-%m-%d"
+    if not months.count():
+        cells = distinct_cells(month)
+        names = [lowered(state_name(cell)).rstrip(".") for cell in cells.values]
+        language = find_language(names, f"column {month.name!r}")
+        months = pl.Series([str(month_number(name, language)) for name in names])[cells.rows]
+    spelling = "%Y-%m-%d" if (years.str.len_bytes() > 2).any() else "%y-%m-%d"
     text = years.str.zfill(2) + "-" + months + "-" + days
     return parse_times(text.str.to_date(spelling, strict=False), "").seconds
 

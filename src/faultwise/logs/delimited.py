@@ -45,7 +45,7 @@ def read_delimited(
         raise FaultwiseError(f"{path}: {error}; check that every quote is closed") from error
 
 
-def for_polars(content: Content, path: Path) -> bytes | Path:
+def _for_polars(content: Content, path: Path) -> bytes | Path:
     """The path, which spares a copy, unless the bytes are at hand or the name is not Unicode."""
     is_nameable = str(path.absolute()).isprintable()
     return path.absolute() if is_nameable and not isinstance(content, bytes) else content[:]
@@ -62,7 +62,7 @@ def _read_clean(content: Content, path: Path) -> pl.DataFrame | None:
         types = {str: pl.String(), float: pl.Float64(), int: whole()}
         try:
             frame = pl.read_csv(
-                for_polars(content, path),
+                _for_polars(content, path),
                 has_header=False,
                 skip_lines=1,
                 separator=separator,

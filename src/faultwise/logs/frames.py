@@ -14,6 +14,7 @@ from faultwise.errors import FaultwiseError
 from faultwise.logs.deferred import pl
 from faultwise.logs.encoding import factorized
 from faultwise.logs.names import distinct_names
+from faultwise.logs.zones import with_offsets
 
 if TYPE_CHECKING:
     import pandas
@@ -52,12 +53,7 @@ def from_pandas(frame: pandas.DataFrame) -> pl.DataFrame:
 def _series(column: pandas.Series) -> pl.Series:
     kind = column.dtype.kind
     if kind == "M":
-        zone = column.dt.tz
-        naive = column if zone is None else column.dt.tz_convert(None)
-        times = pl.Series(naive.to_numpy("datetime64[us]"))
-        if zone is None:
-            return times
-        return times.dt.replace_time_zone("UTC").dt.convert_time_zone(getattr(zone, "key", "UTC"))
+        return _times(column)
     if kind == "m":
         return pl.Series(column.to_numpy("timedelta64[us]"))
     if kind in "iub" and isinstance(column.dtype, np.dtype):
@@ -73,6 +69,17 @@ def _series(column: pandas.Series) -> pl.Series:
     values, codes = factorized(column)
     texts = pl.Series([*map(str, values), None], dtype=pl.String)
     return texts.gather(np.where(codes < 0, len(values), codes.astype(np.int64)))
+
+
+def _times(column: pandas.Series) -> pl.Series:
+    wall = pl.Series(column.dt.tz_localize(None).to_numpy("datetime64[us]"))
+    if column.dt.tz is None:
+        return wall
+    utc = pl.Series(column.dt.tz_convert(None).to_numpy("datetime64[us]"))
+    instants = utc.dt.replace_time_zone("UTC")
+    if name := getattr(column.dt.tz, "key", None):
+        return instants.dt.convert_time_zone(name)
+    return with_offsets(instants, (wall - utc).to_physical().fill_null(0).to_numpy() / 1e6)
 
 
 def like(source: Table | Sequence[Table], columns: Mapping[str, Any] | pl.DataFrame) -> Any:

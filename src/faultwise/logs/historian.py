@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from faultwise.arrays import Bools, Ints
+from faultwise.arrays import Ints
 from faultwise.errors import FaultwiseError, counted, listing
+from faultwise.logs.changes import find_changes
 from faultwise.logs.deferred import pl
 from faultwise.logs.encoding import distinct_cells
 from faultwise.logs.limits import MOST_CELLS, MOST_STATES, check_shape
 from faultwise.logs.names import distinct_names, first_named, match_columns, words
-from faultwise.logs.numbers import is_status, may_hold_numbers
+from faultwise.logs.numbers import may_hold_numbers
 from faultwise.logs.options import LogOptions
 from faultwise.logs.quality import QUALITY_NAMES, good_readings
 from faultwise.logs.scans import number_scans
+from faultwise.logs.shape import DERIVED_WORDS, find_long_columns
 from faultwise.logs.sheet import Sheet
 from faultwise.logs.states import state_key, state_name
 from faultwise.logs.timeline import find_time, named_like_asset, named_like_run, read_times
 from faultwise.logs.times import holds_clock, holds_dates
+from faultwise.logs.units import UNIT_NAMES, conversion
 
 _TAGS = (
     "tag tagname tagid tagpath point pointname pointid signal signalname sensor sensorname sensorid"
@@ -29,8 +33,6 @@ _TAGS = (
 # A database has a column for each type of value, and fills one of them.
 _TYPED_VALUES = "floatvalue numericvalue intvalue boolvalue stringvalue textvalue vvalue dblv longv"
 VALUE_NAMES = "value val values tagvalue varvalue reading wert messwert valeur valor"
-_UNITS = "units uom engunits engineeringunits unitofmeasure unitsabbreviation einheit unité unit"
-_DERIVED = "value time min minimum max maximum avg average mean std stdev sum range"
 _MOST_WIDTH = 32
 
 
@@ -64,12 +66,15 @@ class _Places:
     """How many gave way to a later reading of their tag within their row."""
 
 
-def widened(sheet: Sheet, options: LogOptions, period: float | None) -> Sheet:
+def widened(
+    sheet: Sheet, options: LogOptions, period: float | None, signals: Collection[str] = ()
+) -> Sheet:
     """The wide form of a long export; any other table as it is.
 
     `period` is the step of the rows, where the tags share no clock and a model expects one.
+    `signals` are the model's.
     """
-    long = _find_readings(_unpaired(sheet.frame), options, sheet.name)
+    long = _find_readings(_unpaired(sheet.frame), options, signals, sheet.name)
     if long is None:
         return sheet
     frame = long.frame
@@ -96,13 +101,14 @@ def widened(sheet: Sheet, options: LogOptions, period: float | None) -> Sheet:
 def _place(long: _Readings, options: LogOptions, period: float | None, place: str) -> _Places:
     # The order of day and month is settled later; here the times need only tell rows apart.
     seconds = read_times(long.frame, long.time, place, options.day_first, usual=True).seconds
-    runs, is_held, count = _number_runs(long, options), _logged_on_change(long), len(seconds)
-    rows = number_scans(seconds, runs, long.codes, is_held[long.codes], period)
+    runs, count = _number_runs(long, options), len(seconds)
+    is_held, is_old, placed = find_changes(long.values, long.codes, seconds, runs)
+    makes_no_row = is_held[long.codes] | is_old
+    rows = number_scans(seconds, runs, long.codes, makes_no_row, period)
     shape = len(long.tags), int(rows.max(initial=-1)) + 1
     check_shape(place, shape[1], shape[0], min(MOST_CELLS, max(20_000_000, 100 * count)))
     # Of several readings for one place, the latest is written last and stays.
-    placed = np.argsort(seconds, kind="stable")
-    placed = placed[rows[placed] >= 0]
+    olds, placed = placed[is_old[placed]], placed[(rows[placed] >= 0) & ~is_old[placed]]
     source = np.full(shape, count)
     source[long.codes[placed], rows[placed]] = placed
     kept = source[long.codes[placed], rows[placed]]
@@ -111,7 +117,11 @@ def _place(long: _Readings, options: LogOptions, period: float | None, place: st
     stamps[rows[stamping]] = stamping
     for code in np.flatnonzero(is_held):
         source[code] = _held(source[code], runs[stamps], count)
-    stamp_of = np.where(is_held[long.codes], -1, stamps[rows])
+    # Before a tag's first change, it had that change's old value.
+    for old in olds[np.unique(runs[olds] * shape[0] + long.codes[olds], return_index=True)[1]]:
+        own = source[long.codes[old]]
+        own[(own == count) & (runs[stamps] == runs[old]) & (seconds[stamps] <= seconds[old])] = old
+    stamp_of = np.where(makes_no_row, -1, stamps[rows])
     rewritten = placed[is_rewritten], kept[is_rewritten]
     thinned = int(np.count_nonzero((kept != placed) & ~is_rewritten))
     return _Places(source, stamps, stamp_of, rewritten, thinned)
@@ -138,18 +148,30 @@ def _unpaired(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(parts, how="vertical_relaxed")
 
 
-def _find_readings(frame: pl.DataFrame, options: LogOptions, place: str) -> _Readings | None:
-    if not 3 <= frame.width <= _MOST_WIDTH or frame.is_empty():
-        return None
-    claimed = match_columns([options.run or "", options.label or ""], frame.columns).values()
-    free = [name for name in frame.columns if name not in claimed]
+def _named_columns(
+    frame: pl.DataFrame, free: list[str], options: LogOptions, place: str
+) -> tuple[str, str, str] | None:
+    """The columns of time, tag and value, where the headings say so. Tags may then be alike."""
     if not (value := first_named(free, f"{VALUE_NAMES} {_TYPED_VALUES}")):
         return None
     tag = first_named(free, _TAGS)
     if not (time := find_time(frame.drop(filter(None, (tag, value))), options, place)):
         return None
-    if not (tag := tag or _unnamed_tags(frame, time, [n for n in free if n not in (time, value)])):
+    tag = tag or _unnamed_tags(frame, time, [n for n in free if n not in (time, value)])
+    return (time, tag, value) if tag else None
+
+
+def _find_readings(
+    frame: pl.DataFrame, options: LogOptions, signals: Collection[str], place: str
+) -> _Readings | None:
+    if not 3 <= frame.width <= _MOST_WIDTH or frame.is_empty():
         return None
+    claimed = match_columns([options.run or "", options.label or ""], frame.columns).values()
+    free = [name for name in frame.columns if name not in claimed]
+    found = _named_columns(frame, free, options, place)
+    if not (found := found or find_long_columns(frame, options, signals, place)):
+        return None
+    time, tag, value = found
     # WinCC notes its own starts and stops under tags such as $RT_OFF$.
     frame = frame.filter(~frame[tag].cast(pl.String).str.contains(r"^(\$RT_|\s*$|NaN$)"))
     if frame.is_empty():
@@ -168,12 +190,37 @@ def _find_readings(frame: pl.DataFrame, options: LogOptions, place: str) -> _Rea
     others = [
         n for n in others if n not in checked or (checked[n] is None and words(n) == ["status"])
     ]
-    units = {}
-    if (unit := first_named(others, _UNITS)) and frame.n_unique([tag, unit]) <= len(tags):
+    units: dict[str, str] = {}
+    unit = first_named([name for name in others if name in free], UNIT_NAMES)
+    if unit and (stated := _in_units(values, frame[unit], tags, codes)):
         others.remove(unit)
-        firsts = np.unique(codes, return_index=True)[1]
-        units = {tags[code]: str(text) for code, text in enumerate(frame[unit][firsts]) if text}
+        values, units = stated
     return _Readings(frame, time, tags, codes, values, units, others)
+
+
+def _in_units(
+    values: pl.Series, column: pl.Series, tags: list[str], codes: Ints
+) -> tuple[pl.Series, dict[str, str]] | None:
+    """Each tag's commonest unit. A reading in another has that written after it, as a cell may.
+
+    None if the column names machines, which are called units too.
+    """
+    texts = column.cast(pl.String).replace("", None)
+    pairs = pl.DataFrame({"code": codes, "unit": texts}).drop_nulls()
+    counts = (
+        pairs.group_by("code", "unit", maintain_order=True).len().sort("len", maintain_order=True)
+    )
+    usual = dict(counts.select("code", "unit").rows())
+    if len(counts) > len(usual):
+        is_prefixed = any(
+            conversion(own, usual[code]) for code, own, _ in counts.rows() if own != usual[code]
+        )
+        if named_like_run(column.name) and not is_prefixed:
+            return None
+        differs = texts != pl.Series([usual.get(code) for code in range(len(tags))])[codes]
+        cells = values.cast(pl.String)
+        values = (cells + " " + texts).zip_with(differs.fill_null(False), cells)
+    return values, {tags[code]: unit for code, unit in usual.items()}
 
 
 def _all_named(columns: list[str], vocabulary: str) -> list[str]:
@@ -182,7 +229,7 @@ def _all_named(columns: list[str], vocabulary: str) -> list[str]:
 
 def _unnamed_tags(frame: pl.DataFrame, time: str, others: list[str]) -> str | None:
     """Beside a column called `value`, the words that tell rows of equal time apart are tags."""
-    unit = first_named(others, _UNITS)
+    unit = first_named(others, UNIT_NAMES)
     texts = [name for name in others if frame[name].dtype == pl.String and name != unit]
     texts = [n for n in texts if not (named_like_asset(n) or may_hold_numbers(frame[n]))]
     if not texts or frame[time].n_unique() > 0.7 * len(frame):
@@ -218,22 +265,6 @@ def _number_runs(long: _Readings, options: LogOptions) -> Ints:
     return keys.select(pl.struct(pl.all()).rank("dense")).to_series().to_numpy().astype(np.int64)
 
 
-def _logged_on_change(long: _Readings) -> Bools:
-    """The tags of states that are written only when they change, and so hold in between."""
-    counts = np.bincount(long.codes, minlength=len(long.tags))
-    is_held = np.zeros(len(counts), bool)
-    rare = np.flatnonzero(2 * counts < counts.max(initial=0))
-    by_tag = np.split(np.argsort(long.codes, kind="stable"), np.cumsum(counts)) if len(rare) else []
-    for code in rare:
-        cells = distinct_cells(long.values[by_tag[code]])
-        keys = [state_key(cell) for cell in cells.values[: MOST_STATES + 1]]
-        states = {key for key in keys if not is_status(key, among_numbers=True)}
-        is_state = states <= {"0", "1"} or not any(key.lstrip("-")[:1].isdigit() for key in states)
-        repeats = np.count_nonzero(np.diff(cells.rows) == 0)
-        is_held[code] = is_state and repeats <= 0.1 * counts[code]
-    return is_held
-
-
 def _held(source: Ints, runs: Ints, gap: int) -> Ints:
     """Fill each gap from the last row of its run that has a reading."""
     is_fresh = (source != gap) | (np.diff(runs, prepend=-1) != 0)
@@ -242,8 +273,9 @@ def _held(source: Ints, runs: Ints, gap: int) -> Ints:
 
 def _is_measured(column: pl.Series) -> bool:
     """Whether a column has readings of its own, as against a time or a statistic of the value."""
-    is_derived = set(words(column.name)) & set(_DERIVED.split())
-    return not is_derived and column.dtype.is_float() and column.n_unique() > MOST_STATES
+    if set(words(column.name)) & DERIVED_WORDS or 2 * column.count() < len(column):
+        return False
+    return column.dtype.is_float() and column.n_unique() > MOST_STATES
 
 
 def _count_rewritten(values: pl.Series, places: _Places, place: str) -> int:

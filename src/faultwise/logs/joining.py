@@ -4,29 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from faultwise.errors import counted
+from faultwise.errors import FaultwiseError, counted
 from faultwise.logs.deferred import pl
 from faultwise.logs.historian import VALUE_NAMES, widened
 from faultwise.logs.layout import Layout
-from faultwise.logs.names import first_named, folded, match_columns
+from faultwise.logs.names import first_named, folded, match_columns, split_unit
 from faultwise.logs.options import LogOptions
 from faultwise.logs.quality import QUALITY_NAMES, good_readings
 from faultwise.logs.rows import read_clocks
+from faultwise.logs.shape import are_unlike
 from faultwise.logs.sheet import Sheet
-from faultwise.logs.tables import read_table
+from faultwise.logs.tables import read_table, unit_of
 from faultwise.logs.timeline import find_time, named_like_run
 from faultwise.logs.times import Times, holds_clock, holds_dates
+from faultwise.logs.units import UNIT_NAMES, are_convertible, match_convertible
+from faultwise.logs.zones import with_offsets
+
+# Tables of different tags share only their times and a few columns that describe the readings.
+_MOST_SHARED = 16
 
 
 class _Stretch(NamedTuple):
     """Which tags a table holds, and from when to when."""
 
+    table: str
     tags: frozenset[str]
     first: float
     last: float
@@ -36,65 +43,99 @@ def side_by_side(sheets: list[Sheet], options: LogOptions, known: Layout | None)
     """One wide table, if the tables share their period and no signal. Else they are runs."""
     if len(sheets) < 2 or options.run is not None:
         return sheets
-    tagged = _tag_columns(sheets, options, known)
-    if not _are_disjoint(kinds := [frozenset(map(folded, tags.values())) for tags in tagged]):
+    signals = known.names if known else ()
+    tagged, is_unnamed = _tag_columns(sheets, options, signals)
+    kinds = [frozenset(map(folded, tags.values())) for tags in tagged]
+    if not _are_disjoint(kinds):
         return sheets
     names = [find_time(sheet.frame, options, sheet.name) for sheet in sheets]
     clocks = [c for c in read_clocks(sheets, names, options.day_first, known) if c]
     if len(clocks) < len(sheets) or not all(c.dated and (c.seconds > 0).any() for c in clocks):
         return sheets
     stretches = [
-        _Stretch(kind, float(np.nanmin(clock.seconds)), float(np.nanmax(clock.seconds)))
-        for kind, clock in zip(kinds, clocks, strict=True)
+        _Stretch(sheet.name, kind, float(np.nanmin(clock.seconds)), float(np.nanmax(clock.seconds)))
+        for sheet, kind, clock in zip(sheets, kinds, clocks, strict=True)
     ]
-    if not _share_period(stretches):
+    if not _share_period(stretches, is_unnamed):
         return sheets
-    times = _time_columns(sheets, list(map(str, names)), clocks)
-    parts = [
-        pl.DataFrame({"time": time, "tag": tag, "value": values})
-        for sheet, tags, time in zip(sheets, tagged, times, strict=True)
-        for tag, values in _readings(sheet, tags, options)
+    parts = [_readings(sheet, tags, options) for sheet, tags in zip(sheets, tagged, strict=True)]
+    times = _time_columns(clocks)
+    stacked = [
+        one.with_columns(time) for own, time in zip(parts, times, strict=True) for one in own
     ]
     name = f"{sheets[0].name} and {counted(len(sheets) - 1, 'other')}"
     notes = tuple(note for sheet in sheets for note in sheet.notes)
-    long = Sheet(name, pl.concat(parts, how="vertical_relaxed"), notes=notes[:2])
+    long = Sheet(name, pl.concat(stacked, how="vertical_relaxed"), notes=notes[:2])
     wide = widened(long, LogOptions(day_first=options.day_first), known.period if known else None)
-    units = {tag: unit for sheet in sheets for tag, unit in sheet.units.items()}
     frame = wide.frame.rename({"time": str(names[0])})
     # A table of periods calls a run by its file.
-    return [replace(wide, name=sheets[0].name, frame=frame, units=units)]
+    return [replace(wide, name=sheets[0].name, frame=frame)]
 
 
 def _tag_columns(
-    sheets: Sequence[Sheet], options: LogOptions, known: Layout | None
-) -> list[dict[str, str]]:
-    """For each table, its columns of readings and their tags.
+    sheets: Sequence[Sheet], options: LogOptions, signals: Sequence[str]
+) -> tuple[list[dict[str, str]], bool]:
+    """For each table, its columns of readings and their tags; and whether any heading names none.
 
-    A column called `Value` is named after its file. One that all tables have is no tag if it only
-    describes them, as a unit or a quality does.
+    Such a column is named after its file. One that all tables have is no tag if it only describes
+    them, as a unit or a quality does.
     """
     common = set.intersection(*(set(sheet.columns) for sheet in sheets))
-    value = first_named(sorted(common - set(known.names if known else ())), VALUE_NAMES)
-    if not value and all(len(sheet.columns) == len(common) for sheet in sheets):
-        return []
-    if options.label and match_columns([options.label], sorted(common)):
-        return []
-    if any(named_like_run(n) and len({s.columns[n][0] for s in sheets}) > 1 for n in common):
-        return []
+    if len(common) > _MOST_SHARED or (
+        options.label and match_columns([options.label], sorted(common))
+    ):
+        return [], False
+    varies = (n for n in common if len({s.columns[n][0] for s in sheets}) > 1)
+    if any(named_like_run(n) and not _holds_units(sheets, n) for n in varies):
+        return [], False
     described = {n for n in common if all(s.columns[n].n_unique() == 1 for s in sheets)}
-    described |= {first_named(sorted(common), QUALITY_NAMES) or ""}
-    tagged = []
+    described -= {first_named(sorted(common), VALUE_NAMES)}
+    described |= {first_named(sorted(common), names) or "" for names in (QUALITY_NAMES, UNIT_NAMES)}
+    readings = []
     for sheet in sheets:
         time = find_time(sheet.frame, options, sheet.name)
-        tags = {
-            name: name
-            for name, column in sheet.columns.items()
-            if name not in (time, *described) and not (holds_dates(column) or holds_clock(column))
-        }
-        if value and sheet.is_file:
-            tags[value] = Path(Path(sheet.name).name.removesuffix(".gz")).stem
-        tagged.append(tags)
-    return tagged
+        own = [c for name, c in sheet.columns.items() if name not in (time, *described)]
+        readings.append([c.name for c in own if not (holds_dates(c) or holds_clock(c))])
+    unnamed = _unnamed_columns(sheets, readings, signals)
+    tagged = [
+        {name: _stem(sheet) if name == value and sheet.is_file else name for name in names}
+        for sheet, names, value in zip(sheets, readings, unnamed, strict=True)
+    ]
+    return tagged, any(unnamed)
+
+
+def _holds_units(sheets: Sequence[Sheet], name: str) -> bool:
+    """Whether a column called `unit` holds such as °C and bar, and not the numbers of machines."""
+    cells = [str(sheet.columns[name][0]) for sheet in sheets]
+    has_value = all(first_named(sheet.columns, VALUE_NAMES) for sheet in sheets)
+    is_numbered = all(cell[-1:].isdigit() or (len(cell) == 1 and cell.isalpha()) for cell in cells)
+    return has_value and bool(first_named([name], UNIT_NAMES)) and not is_numbered
+
+
+def _unnamed_columns(
+    sheets: Sequence[Sheet], readings: Sequence[list[str]], signals: Sequence[str]
+) -> list[str | None]:
+    """Each table's column whose heading does not say what it measures.
+
+    It is called such as `Value`, or it is each table's only reading, and holds unlike quantities.
+    """
+    free = [[n for n in names if not match_convertible(signals, [n])] for names in readings]
+    named = [first_named(names, VALUE_NAMES) for names in free]
+    headings = {folded(split_unit(names[0])[0]) if len(names) == 1 else None for names in free}
+    if any(named) or len(headings) > 1 or None in headings or any(len(r) > 1 for r in readings):
+        return named
+    pairs = [(sheet, sheet.columns[name]) for sheet, (name,) in zip(sheets, free, strict=True)]
+    units = filter(None, (unit_of(column, sheet) for sheet, column in pairs))
+    are_tags = (
+        match_columns(signals, list(map(_stem, sheets)))
+        or not are_convertible(units)
+        or are_unlike([column for _, column in pairs], far_apart=True)
+    )
+    return [column.name for _, column in pairs] if are_tags else named
+
+
+def _stem(sheet: Sheet) -> str:
+    return Path(Path(sheet.name).name.removesuffix(".gz")).stem
 
 
 def _are_disjoint(kinds: Sequence[frozenset[str]]) -> bool:
@@ -103,39 +144,52 @@ def _are_disjoint(kinds: Sequence[frozenset[str]]) -> bool:
     return len(distinct) > 1 and all(distinct) and len(frozenset().union(*distinct)) == count
 
 
-def _share_period(stretches: Sequence[_Stretch]) -> bool:
+def _share_period(stretches: Sequence[_Stretch], is_unnamed: bool) -> bool:
     """Whether different tags overlap in time. One tag twice over means two assets."""
     overlaps = {
-        one.tags == other.tags
+        one.tags == other.tags: (one.table, other.table)
         for one, other in combinations(stretches, 2)
         if min(one.last, other.last) - max(one.first, other.first)
         >= min(one.last - one.first, other.last - other.first) / 2
     }
-    return overlaps == {False}
+    if is_unnamed and len(overlaps) == 2:
+        # As runs, unlike points would be pooled under one heading.
+        raise FaultwiseError(
+            f"{' and '.join(overlaps[True])} cover the same period under one name, so the tables "
+            "cannot be joined; name each column after its point, or give one asset at a time"
+        )
+    return overlaps.keys() == {False}
 
 
-def _time_columns(
-    sheets: Sequence[Sheet], names: Sequence[str], clocks: Sequence[Times]
-) -> list[pl.Series]:
-    """Times with offsets stay as written where they can, since work orders go by the wall clock."""
-    columns = [sheet.columns[name] for sheet, name in zip(sheets, names, strict=True)]
-    is_zoned = all(clock.offsets is not None for clock in clocks)
-    if is_zoned and len({c.dtype for c in columns}) == 1 and all(map(holds_dates, columns)):
-        return columns
-    return [(clock if is_zoned else Times(clock.wall)).as_series("time") for clock in clocks]
+def _time_columns(clocks: Sequence[Times]) -> list[pl.Series]:
+    """Of one type. Times keep their offsets, since work orders go by the wall clock."""
+    wall = np.concatenate([clock.wall for clock in clocks])
+    times = Times(wall).as_series("time")
+    if all(clock.offsets is not None for clock in clocks):
+        seconds = np.concatenate([clock.seconds for clock in clocks])
+        offsets = np.rint(np.nan_to_num(wall - seconds))
+        times = with_offsets(Times(seconds, offsets=offsets).as_series("time"), offsets)
+    ends = np.cumsum([0, *(len(clock.seconds) for clock in clocks)]).tolist()
+    return [times[first:last].rename("time") for first, last in pairwise(ends)]
 
 
-def _readings(
-    sheet: Sheet, tags: dict[str, str], options: LogOptions
-) -> list[tuple[str, pl.Series]]:
-    """Typed by their own file's decimal mark, and blank where its quality disowns them."""
+def _readings(sheet: Sheet, tags: dict[str, str], options: LogOptions) -> list[pl.DataFrame]:
+    """Each tag's value and unit: typed by its file's decimal mark, and blank where it is bad."""
     untyped = [column for column in sheet.untyped if column.name in tags]
     own = replace(sheet, frame=sheet.frame.select(*map(sheet.columns.get, tags)), untyped=untyped)
     states = tuple(match_columns(options.categorical, list(tags)).values())
     frame = read_table(replace(own, is_file=False), LogOptions(categorical=states))
-    quality = first_named([name for name in sheet.columns if name not in tags], QUALITY_NAMES)
+    others = [name for name in sheet.columns if name not in tags]
+    quality, units = first_named(others, QUALITY_NAMES), first_named(others, UNIT_NAMES)
     readings = []
     for column in frame:
         good = good_readings(column, sheet.columns[quality]) if quality else None
-        readings.append((tags[column.name], column if good is None else good))
+        stated = pl.lit(unit_of(sheet.columns[column.name], sheet), pl.String)
+        unit = (
+            stated.fill_null(sheet.columns[units].cast(pl.String))
+            if units and len(tags) == 1
+            else stated
+        )
+        values = pl.DataFrame({"value": column if good is None else good})
+        readings.append(values.with_columns(tag=pl.lit(tags[column.name]), units=unit))
     return readings

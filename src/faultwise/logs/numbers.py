@@ -12,6 +12,7 @@ import numpy as np
 from faultwise.errors import FaultwiseError
 from faultwise.logs.deferred import pl
 from faultwise.logs.names import folded
+from faultwise.logs.units import conversion
 
 # polars and `re` both read these patterns, so that a table and a live sample agree.
 _GROUPING = {".": "[, '\u2019\u00a0\u202f\u2009]", ",": "[. '\u2019\u00a0\u202f\u2009]"}
@@ -34,7 +35,16 @@ _STATUS = (
 )
 _NO_STATE = frozenset(_STATUS.split("|"))
 # Among numbers these mean "no reading" too, but among words they may be states.
-_NO_NUMBER = _NO_STATE | {"none", "error", "err", "shutdown", "offline", "unknown", "failed"}
+_NO_NUMBER = _NO_STATE | {
+    "none",
+    "error",
+    "err",
+    "shutdown",
+    "offline",
+    "unknown",
+    "failed",
+    "unavailable",
+}
 
 
 def is_status(text: str, among_numbers: bool = False) -> bool:
@@ -70,8 +80,8 @@ def parse_number(text: str, decimal: str | None, unit: str | None = None) -> flo
     if decimal is None and "," in text and re.match(_EITHER, text):
         return math.nan
     for mark in _marks(decimal):
-        if (match := re.match(_PATTERNS[mark], text)) and match[2] in (None, unit):
-            number = float(re.sub(_GROUPING[mark], "", match[1]).replace(",", "."))
+        if (match := re.match(_PATTERNS[mark], text)) and (factor := conversion(match[2], unit)):
+            number = factor * float(re.sub(_GROUPING[mark], "", match[1]).replace(",", "."))
             return number if abs(number) < NO_READING else math.nan
     return math.nan
 
@@ -80,6 +90,7 @@ def parse_numbers(column: pl.Series, decimal: str | None, unit: str | None = Non
     """Floats, with null for a cell that holds no number.
 
     `decimal` settles 1,234 and 1.234. A cell that can be read in only one way is read that way.
+    One that has a unit is converted to `unit`, and is null if more than a prefix differs.
     """
     if column.dtype == pl.Float64:
         return column
@@ -103,8 +114,9 @@ def parse_numbers(column: pl.Series, decimal: str | None, unit: str | None = Non
             break
         digits, suffix = _plain_texts(rest).str.extract_groups(_PATTERNS[mark]).struct.unnest()
         digits = digits.str.replace_all(_GROUPING[mark], "").str.replace(",", ".", literal=True)
-        foreign = suffix.is_not_null() & (suffix != (unit or ""))
-        numbers = numbers.scatter(rows, digits.cast(pl.Float64, strict=False).set(foreign, None))
+        factors = {written: conversion(written, unit) for written in suffix.unique()}
+        scale = suffix.replace_strict(factors, return_dtype=pl.Float64)
+        numbers = numbers.scatter(rows, digits.cast(pl.Float64, strict=False) * scale)
     return numbers
 
 
@@ -144,16 +156,20 @@ def may_hold_numbers(column: pl.Series) -> bool:
 
 
 def written_unit(column: pl.Series, decimal: str | None) -> str | None:
-    """The unit after the numbers of a text column, as in "2.5 bar", if they agree on one."""
+    """The unit after the numbers of a text column, as in "2.5 bar", if most agree on one.
+
+    Of units that differ only by a prefix, it is the commonest.
+    """
     pattern = re.compile(_PATTERNS[decimal or "."])
     matches = list(filter(None, map(pattern.match, map(_plain_text, probe(column)))))
     units = [match[2] for match in matches if match[2]]
-    if len(set(units)) != 1 or 2 * len(units) <= len(matches):
+    unit = max(units, key=units.count, default="")
+    if 2 * sum(bool(conversion(other, unit)) for other in units) <= len(matches):
         return None
     # 2yr and 5yr are states.
     digits = {match[1] for match in matches}
-    measured = len(digits) > 12 or re.search("[.,]", "".join(digits)) or units[0][0] in "%°"
-    return units[0] if measured else None
+    measured = len(digits) > 12 or re.search("[.,]", "".join(digits)) or unit[0] in "%°"
+    return unit if measured else None
 
 
 def is_numeric(column: pl.Series, numbers: pl.Series) -> bool:

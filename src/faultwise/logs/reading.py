@@ -18,16 +18,17 @@ from faultwise.logs.labels import Labels, read_labels
 from faultwise.logs.layout import Layout
 from faultwise.logs.limits import check_shape
 from faultwise.logs.log import LeftOut, Log
-from faultwise.logs.names import match_columns, require_column
+from faultwise.logs.names import require_column, split_unit
 from faultwise.logs.options import DEFAULTS, LogOptions
 from faultwise.logs.periods import cover
 from faultwise.logs.repeats import without_repeats
 from faultwise.logs.rows import Rows, arrange, joined
-from faultwise.logs.sheet import Sheet, without_empty_rows
+from faultwise.logs.sheet import EmptyFileError, Sheet, without_empty_rows
 from faultwise.logs.signals import choose_signal, read_signal
 from faultwise.logs.states import state_name
 from faultwise.logs.tables import open_sheet
 from faultwise.logs.timeline import count_periods, find_period, steps_within
+from faultwise.logs.units import match_convertible
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,12 @@ def read_log(
     if not taken:
         reasons = listing(f"{entry.column} ({entry.reason})" for entry in left_out) or "no others"
         raise FaultwiseError(f"{place}: no column is a sensor: {reasons}; name one with --numeric")
+    if not any(np.fmin.reduce(values) < np.fmax.reduce(values) for _, (values, _) in taken):
+        names = listing(signal.name for signal, _ in taken)
+        raise FaultwiseError(
+            f"{place}: there is nothing to learn from, as no signal ({names}) has two different "
+            "readings; give a log in which some vary"
+        )
     layout = Layout(
         signals=tuple(signal for signal, _ in taken),
         time=rows.time_column,
@@ -155,9 +162,11 @@ def _open(
     columns: dict[str, None] = {}
     for sheet in opened:
         frame = sheet.frame
-        matches = match_columns(spellings, frame.columns)
+        matches = match_convertible(spellings, frame.columns)
         renamed = {column: name for name, column in matches.items() if column != name}
-        units = {renamed.get(column, column): unit for column, unit in sheet.units.items()}
+        # A unit in a heading outlasts the heading.
+        units = {name: unit for column, name in renamed.items() if (unit := split_unit(column)[1])}
+        units |= {renamed.get(column, column): unit for column, unit in sheet.units.items()}
         frame = frame.rename(renamed) if renamed else frame
         sheets.append(replace(sheet, frame=frame, units=units))
         spellings += [column for column in frame.columns if column not in matches]
@@ -170,17 +179,28 @@ def _open_asset(
     tables: Sequence[Table | Sheet], names: Iterator[str], options: LogOptions, known: Layout | None
 ) -> list[Sheet]:
     sheets: list[Sheet] = []
-    cells = 0
+    cells, empty = 0, []
     for table in tables:
-        sheet = _with_plain_cells(open_sheet(table, options, next(names), known))
+        try:
+            sheet = _with_plain_cells(open_sheet(table, options, next(names), known))
+        except EmptyFileError:
+            if len(tables) == 1:
+                raise
+            sheet = Sheet(str(table), pl.DataFrame())
         frame = without_empty_rows(sheet.frame) if sheet.is_file else sheet.frame
         if frame.is_empty():
-            raise FaultwiseError(f"{sheet.name}: has no rows; give a log with at least one")
+            empty.append(sheet.name)
+            continue
         frame = with_one_time(frame, options, known.names if known else ())
         sheets.append(replace(sheet, frame=frame))
         cells += frame.height * frame.width
         check_shape(_place(sheets), cells // frame.width, frame.width)
-    return side_by_side(sheets, options, known)
+    if not empty:
+        return side_by_side(sheets, options, known)
+    if not sheets:
+        raise FaultwiseError(f"{listing(empty, 1)}: has no rows; give a log with at least one")
+    first, *rest = side_by_side(sheets, options, known)
+    return [replace(first, notes=(f"Left out, no rows: {listing(empty, 20)}", *first.notes)), *rest]
 
 
 def _with_plain_cells(sheet: Sheet) -> Sheet:

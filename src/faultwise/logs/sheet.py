@@ -28,6 +28,10 @@ _PREAMBLES = ("TOA5", "TOACI1", "#group", "#datatype", "#default", "#NAMES", "#T
 _STATISTICS = frozenset({"", "avg", "smp", "min", "max", "tot", "std", "wvc", "tmx", "tmn"})
 
 
+class EmptyFileError(FaultwiseError):
+    """A file has not even a header."""
+
+
 @dataclass(frozen=True)
 class Sheet:
     """Named columns, whose cells may still be text."""
@@ -90,7 +94,7 @@ def find_header(head: Sequence[Sequence[str]], place: str) -> Header:
     described |= {line.number + 1 for line in lines if line.cells.get(0) == "#TYPES"}
     lines = [line for line in lines if line.number not in described]
     if not lines:
-        raise FaultwiseError(f"{place}: there is no table here; give one with a header and rows")
+        raise EmptyFileError(f"{place}: there is no table here; give one with a header and rows")
     later = lines[len(lines) // 2 :][-20:]
     valued = _valued_columns(later)
     above = _above_readings(lines, later, valued)

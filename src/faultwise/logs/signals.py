@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -22,6 +23,7 @@ from faultwise.logs.numbers import (
     is_status,
     may_hold_numbers,
     parse_numbers,
+    probe,
     written_unit,
 )
 from faultwise.logs.roles import named_like_label, why_not_categorical, why_not_numeric
@@ -29,6 +31,7 @@ from faultwise.logs.rows import Rows, joined
 from faultwise.logs.sheet import Sheet
 from faultwise.logs.states import UNSEEN, StateCodes, state_name
 from faultwise.logs.times import holds_clock, holds_dates
+from faultwise.logs.units import conversion
 
 Reading = tuple[Floats, Unreadable | None]
 
@@ -43,9 +46,9 @@ def read_signal(sheets: Sequence[Sheet], signal: Signal) -> Reading:
         if column is None:
             parts.append(np.full(len(sheet.frame), np.nan))
             continue
-        _check_unit(sheet, signal)
-        numbers = parse_numbers(column, sheet.decimal, signal.unit)
-        parts.append(numbers.to_numpy())
+        unit, factor = _unit_in(sheet, signal)
+        numbers = parse_numbers(column, sheet.decimal, unit)
+        parts.append(numbers.to_numpy() if factor == 1 else _converted(numbers, factor, signal))
         if numbers.null_count() > column.null_count():
             unread.append(column.filter(np.isnan(parts[-1])).cast(pl.String))
     values = np.concatenate(parts, dtype=np.float64)
@@ -78,13 +81,26 @@ def _unreadable(signal: Signal, count: int, cells: Sequence[object]) -> Unreadab
     return Unreadable(signal.name, count, examples) if count else None
 
 
-def _check_unit(sheet: Sheet, signal: Signal) -> None:
+def _unit_in(sheet: Sheet, signal: Signal) -> tuple[str | None, float]:
+    """The unit of a table's bare numbers, and the factor from that to the signal's."""
     unit = sheet.units.get(signal.name)
-    if unit and signal.unit and folded(unit) != folded(signal.unit):
+    if not (unit and signal.unit):
+        return signal.unit or unit, 1.0
+    if not (factor := conversion(unit, signal.unit)):
         raise FaultwiseError(
             f"{sheet.name}: {signal.name!r} is in {unit} here, and in {signal.unit} elsewhere; "
             "convert it, or spell the unit alike"
         )
+    return unit, factor
+
+
+def _converted(numbers: pl.Series, factor: float, signal: Signal) -> Floats:
+    """A no-data code would not be known once it was scaled."""
+    values = numbers.to_numpy()
+    low, high = find_span(values) if signal.span is None else np.divide(signal.span, factor)
+    converted = np.where(np.abs(values) < NO_READING, values * factor, np.nan)
+    converted[coded_rows(values, (low, high))] = np.nan
+    return converted
 
 
 def choose_signal(
@@ -117,6 +133,8 @@ def choose_signal(
                 f"{sheets[0].name}: {name!r} has over the limit of {MOST_STATES} states; "
                 "group them, or leave --categorical out"
             )
+        if all(re.search("[0-9]:[0-9]{2}", cell) for cell in probe(parts[0].cast(pl.String), 5)):
+            return LeftOut(name, "times in an unknown spelling (ISO 8601 is read)")
         return LeftOut(name, f"an identifier or free text (over {MOST_STATES} values)")
     signal, (values, unreadable) = stated
     values = rows.sorted(values)
@@ -138,7 +156,8 @@ def _is_flag(values: Floats) -> bool:
 def _as_numeric(
     sheets: Sequence[Sheet], name: str, parts: list[pl.Series], forced: bool
 ) -> tuple[Signal, Reading] | None:
-    unit = next((s.units[name] for s in sheets if name in s.units), None) or split_unit(name)[1]
+    stated = (s.units.get(name) or split_unit(name)[1] for s in sheets if name in s.columns)
+    unit = next(filter(None, stated), None)
     if all(part.dtype.is_numeric() or part.dtype == pl.Duration for part in parts):
         signal = Signal(name, unit=unit)
         return signal, read_signal(sheets, signal)
@@ -147,7 +166,8 @@ def _as_numeric(
     text = joined(sheets, name).cast(pl.String)
     if not (forced or may_hold_numbers(text)):
         return None
-    signal = Signal(name, unit=written_unit(text, sheets[0].decimal) or unit)
+    written = written_unit(text, sheets[0].decimal)
+    signal = Signal(name, unit=unit if conversion(written, unit) else written)
     reading = read_signal(sheets, signal)
     is_reading = forced or is_numeric(text, pl.Series(reading[0], nan_to_null=True))
     return (signal, reading) if is_reading else None

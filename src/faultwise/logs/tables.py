@@ -6,19 +6,19 @@ import gzip
 import mmap
 import os
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from io import BufferedIOBase, BytesIO
 from pathlib import Path
 
 from faultwise.errors import FaultwiseError
 from faultwise.logs.deferred import pl
-from faultwise.logs.delimited import Content, for_polars, read_delimited
+from faultwise.logs.delimited import Content, read_delimited
 from faultwise.logs.frames import Table, check_frame, from_pandas, is_pandas
 from faultwise.logs.historian import widened
 from faultwise.logs.layout import Layout
-from faultwise.logs.limits import MOST_BYTES, MOST_CELLS, check_names, check_shape, most_unpacked
-from faultwise.logs.names import distinct_names, match_columns, require_column
+from faultwise.logs.limits import MOST_BYTES, check_names, check_shape, most_unpacked
+from faultwise.logs.names import distinct_names, match_columns, require_column, split_unit
 from faultwise.logs.numbers import (
     find_decimal,
     is_numeric,
@@ -31,6 +31,7 @@ from faultwise.logs.options import DEFAULTS, LogOptions
 from faultwise.logs.quality import without_bad_readings
 from faultwise.logs.sheet import Sheet, without_empty_rows
 from faultwise.logs.times import holds_dates, parse_iso, parse_times
+from faultwise.logs.units import conversion
 
 
 def read_table(source: Table | Sheet, options: LogOptions = DEFAULTS) -> pl.DataFrame:
@@ -47,7 +48,10 @@ def read_table(source: Table | Sheet, options: LogOptions = DEFAULTS) -> pl.Data
 
     as_text, as_numbers, ignored = named("categorical"), named("numeric"), named("ignore")
     typed = [frame[name].cast(pl.String) for name in as_text]
-    typed += [parse_numbers(frame[name], sheet.decimal) for name in as_numbers]
+    typed += [
+        parse_numbers(frame[name], sheet.decimal, unit_of(frame[name], sheet))
+        for name in as_numbers
+    ]
     free = (c for c in sheet.untyped if c.name not in (*as_text, *as_numbers, *ignored))
     typed += [column for c in free if (column := _typed(c, sheet, options)) is not None]
     frame = frame.with_columns(typed) if typed else frame
@@ -62,10 +66,10 @@ def _typed(column: pl.Series, sheet: Sheet, options: LogOptions) -> pl.Series | 
     if (times := parse_iso(column)) is not None:
         return times
     if holds_dates(column):
-        return parse_times(column, sheet.name, options.day_first).as_series(column.name)
+        return parse_times(column, sheet.name, options.day_first).as_local(column.name)
     if not may_hold_numbers(column):
         return None
-    numbers = parse_numbers(column, sheet.decimal, written_unit(column, sheet.decimal))
+    numbers = parse_numbers(column, sheet.decimal, unit_of(column, sheet))
     if not is_numeric(column, numbers):
         return None
     numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
@@ -74,12 +78,24 @@ def _typed(column: pl.Series, sheet: Sheet, options: LogOptions) -> pl.Series | 
     return numbers
 
 
+def unit_of(column: pl.Series, sheet: Sheet) -> str | None:
+    """The unit in which `read_table` gives a column: its heading's, unless its cells differ."""
+    stated = sheet.units.get(column.name) or split_unit(column.name)[1]
+    written = written_unit(column, sheet.decimal) if column.dtype == pl.String else None
+    return stated if conversion(written, stated) else written
+
+
 def open_sheet(
-    source: Table | Sheet, options: LogOptions, name: str = "the table", known: Layout | None = None
+    source: Table | Sheet,
+    options: LogOptions,
+    name: str = "the table",
+    known: Layout | None = None,
+    signals: Collection[str] = (),
 ) -> Sheet:
     """The named columns of a file or frame, in wide form, and their decimal mark.
 
     What the table leaves open is taken to be as in the `known` layout. A sheet is already open.
+    `signals` are the columns that a network without a layout expects.
     """
     if isinstance(source, Sheet):
         return source
@@ -96,7 +112,9 @@ def open_sheet(
     check_shape(sheet.name, *sheet.frame.shape)
     if "^" in "".join(names := sheet.frame.columns):
         sheet = replace(sheet, frame=pl.DataFrame(sheet.frame.get_columns(), distinct_names(names)))
-    sheet = widened(sheet, options, known.period if known else None)
+    sheet = widened(
+        sheet, options, known.period if known else None, known.names if known else signals
+    )
     check_names(sheet.name, "column name", sheet.frame.columns)
     sheet = without_bad_readings(sheet, options)
     sheet = replace(sheet, untyped=texts_with_digits(sheet.frame))
@@ -121,7 +139,9 @@ def _open_file(path: Path, options: LogOptions, decimal: str | None) -> Sheet:
         cause = error.strerror or error
         raise FaultwiseError(f"{path}: cannot be read: {cause}; check the file's name") from error
     if content[:4] == b"PAR1":
-        return _read_parquet(content, path)
+        from faultwise.logs.parquet import read_parquet
+
+        return read_parquet(content, str(path))
     if content[:4] == b"PK\x03\x04":
         from faultwise.logs.workbook import read_workbook
 
@@ -159,15 +179,3 @@ def _check_bytes(path: Path, size: int, limit: int) -> None:
         raise FaultwiseError(
             f"{path}: its content is over the limit of {limit:,} bytes; split it into shorter runs"
         )
-
-
-def _read_parquet(content: Content, path: Path) -> Sheet:
-    try:
-        scan = pl.scan_parquet(for_polars(content, path), glob=False)
-        shape = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
-        check_shape(str(path), *shape, min(MOST_CELLS, most_unpacked(len(content))))
-        frame = scan.collect()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise FaultwiseError(f"{path}: this Parquet file is damaged; export it again") from error
-    frame.columns = distinct_names(frame.columns)
-    return Sheet(str(path), frame)

@@ -103,6 +103,9 @@ def read_times(
     other = parse_times(halves[0], place, day_first, usual)
     day, clock = (times, other) if times.dated else (other, times)
     seconds = day.wall // DAY * DAY + clock.wall % DAY
+    if (hours := halves[0] if times.dated else column).dtype == pl.String:
+        # 24:00 ends its day.
+        seconds += DAY * hours.str.starts_with("24:").fill_null(False).to_numpy()
     if clock.offsets is not None:
         seconds -= clock.offsets
     return Times(seconds, offsets=clock.offsets, day_first=day.day_first)

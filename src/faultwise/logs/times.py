@@ -15,14 +15,25 @@ from faultwise.arrays import Floats
 from faultwise.errors import FaultwiseError
 from faultwise.logs.deferred import pl
 from faultwise.logs.encoding import distinct_cells, factorized
+from faultwise.logs.months import (
+    ENGLISH,
+    WORD,
+    find_language,
+    is_filler,
+    is_ordinal,
+    lowered,
+    month_number,
+)
 from faultwise.logs.numbers import NO_READING, is_status, probe
+from faultwise.logs.zones import in_zone, zone_offsets
 
 DAY = 86_400.0
 _EPOCH = date(1970, 1, 1)
 _MIDNIGHT = datetime(1970, 1, 1)
 _SERIAL_EPOCH = 25_569
 _CLOCK = (
-    r"(?i)(?:^|[t\s_,:-])\s*([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]+|:[0-9]{3})?))?"
+    r"(?i)(?:^|[t\s_,:-])\s*((?:^[0-9]{1,4})?[0-9]{1,2}):([0-9]{2})"
+    r"(?::([0-9]{2}(?:[.,][0-9]+|:[0-9]{3})?))?"
     r"\s*([ap]\.?m\.?)?\s*(z|(?:utc|gmt)?\s?[-+][0-9]{1,2}(?::?[0-9]{2})?|[a-z]{3,4})?$"
 )
 # 20260313T080000 gets its marks, and "Fri Mar 13 08:00:00 CET 2026" its year beside the date.
@@ -31,13 +42,8 @@ _RESPELLINGS = {
     r" ([0-9]{2}:[0-9]{2}:[0-9]{2}(?: [A-Z]{3,4})?) ([0-9]{4})$": r" \2 \1",
 }
 _ISO = r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?"
-_MONTHS = (
-    "january januar janvier enero|february februar février febrero|march märz mrz mars marzo"
-    "|april avril abril|may mai mayo|june juni juin junio|july juli juillet julio"
-    "|august août agosto|september septembre septiembre|october oktober octobre octubre"
-    "|november novembre noviembre|december dezember décembre diciembre"
-)
-_FILLERS = r"st|nd|rd|th|er|of|at|de|[年月日]"
+# "2 days 03:00:00" from pandas and Python, and "2.03:00:00" from .NET.
+_WHOLE_DAYS = r"^([0-9]{1,5})(?: days?,? |d |\.)([0-9]{1,2}:[0-9]{2}:[0-9]{2})"
 _ZONES = {
     0: "z utc gmt wet",
     1: "cet mez bst west",
@@ -75,39 +81,66 @@ class Times:
         zone = None if self.offsets is None else "UTC"
         return (numbers * 1e6).round().cast(pl.Int64, strict=False).cast(pl.Datetime("us", zone))
 
+    def as_local(self, name: str) -> pl.Series:
+        """As `as_series`, but in a zone that keeps the wall clock, where there is one."""
+        instants = self.as_series(name)
+        zoned = None if self.offsets is None else in_zone(instants, self.offsets)
+        return instants if zoned is None else zoned
+
 
 @lru_cache(maxsize=1024)
-def _day(text: str, day_first: bool) -> float:
+def _day(text: str, day_first: bool, language: str = "") -> float:
     """Seconds from 1970 to the start of a date; NaN if it is none, read in this order."""
-    if len(text) > 40:
-        return math.nan
-    text = re.sub(r"^([0-9]{4})([0-9]{2})([0-9]{2})$", r"\1-\2-\3", text.strip().casefold())
-    parts = [p for p in re.findall(r"[0-9]+|[^\W\d_]+", text) if not re.fullmatch(_FILLERS, p)]
-    if len(parts) == 4 and parts[0].isalpha():
-        del parts[0]  # The day of the week, in whatever language.
     try:
-        first, second, third = parts
+        first, second, third = _fields(text)
         if not second.isdigit():
             year, month, day = (first, second, third) if len(first) == 4 else (third, second, first)
         elif len(first) == 4 and first.isdigit():
-            year, month, day = first, second, third
+            year, month, day = (first, second, third) if third.isdigit() else (first, third, second)
         elif first.isdigit() and day_first:
             year, month, day = third, second, first
         else:
             year, month, day = third, first, second
-        if len(year) not in (2, 4) or len(day) > 2 or not re.search(r"[-/.年]|[a-z]", text):
+        if len(year) not in (2, 4) or len(day) > 2 or not (year + day).isdigit():
             return math.nan
+        if not first.isdigit() and (" " not in text.strip() or len(year) == 2):
+            # GEN-01-12 is a tag, though "gen" is January in Italian.
+            language = ENGLISH
+        number = int(month) if month.isdigit() else month_number(month, language) or 0
         century = 0 if len(year) == 4 else 2000 if int(year) < 70 else 1900
-        return (date(int(year) + century, _month(month), int(day)) - _EPOCH).days * DAY
+        return (date(int(year) + century, number, int(day)) - _EPOCH).days * DAY
     except (ValueError, OverflowError):
         return math.nan
 
 
-def _month(text: str) -> int:
-    for number, names in enumerate(_MONTHS.split("|") if len(text) > 2 else (), 1):
-        if any(name.startswith(text) for name in names.split()):
-            return number
-    return int(text)
+@lru_cache(maxsize=1024)
+def _fields(text: str) -> tuple[str, ...]:
+    """A date's numbers and month, without its day of the week and words such as "of"."""
+    text = re.sub(r"^([0-9]{4})([0-9]{2})([0-9]{2})$", r"\1-\2-\3", lowered(text.strip()))
+    if len(text) > 60 or not re.search(rf"[-/.]|{WORD}", text):
+        return ()
+    parts = [part for part in re.findall(rf"[0-9]+|{WORD}", text) if not is_ordinal(part)]
+    numbers = [part for part in parts if part.isdigit()]
+    if len(numbers) not in (2, 3) or len(parts) == 3:
+        return tuple(parts)
+    if len(parts) == 4 and not parts[0].isdigit():
+        return tuple(parts[1:])
+    if 4 not in map(len, numbers):
+        return ()
+    if len(numbers) == 3 and text.isascii():
+        # 2026-03-13-A is a batch.
+        return ()
+    parts = [part for part in parts if not is_filler(part)]
+    while len(parts) > 3 and not parts[0].isdigit():
+        del parts[0]
+    # Hungarian and Turkish end with the day of the week.
+    ends_in_weekday = len(numbers) == 2 and len(parts) == 4 and not parts[3].isdigit()
+    return tuple(parts[:3] if ends_in_weekday else parts)
+
+
+def _language(dates: Iterable[str], place: str) -> str:
+    fields = (field for cell in dates for field in _fields(cell))
+    return find_language((field for field in fields if not field.isdigit()), place)
 
 
 def _offset(zone: str) -> float:
@@ -136,7 +169,7 @@ def looks_dated(text: str) -> bool:
 
 
 def looks_like_clock(text: str) -> bool:
-    return len(text) < 40 and re.match(_CLOCK, text.strip()) is not None
+    return len(text) < 40 and bool(re.match(_CLOCK, re.sub(_WHOLE_DAYS, r"\2", text.strip())))
 
 
 def holds_dates(column: pl.Series) -> bool:
@@ -188,8 +221,7 @@ def parse_times(
     seconds = column.dt.epoch("us").to_numpy() / 1e6
     if column.dtype.time_zone is None:
         return Times(seconds)
-    wall = column.dt.replace_time_zone(None).dt.epoch("us").to_numpy() / 1e6
-    return Times(seconds, offsets=np.nan_to_num(wall - seconds))
+    return Times(seconds, offsets=zone_offsets(column))
 
 
 def _parse_text(column: pl.Series, place: str, day_first: bool | None, usual: bool | None) -> Times:
@@ -198,17 +230,22 @@ def _parse_text(column: pl.Series, place: str, day_first: bool | None, usual: bo
     text = spellings.extend_constant(None, 1).str.strip_chars()
     for pattern, spelling in _RESPELLINGS.items():
         text = text.str.replace(pattern, spelling.replace("\\", "$"))
-    clock, offsets = _read_clock(text)
+    rows = np.where(rows < 0, len(spellings), rows)
+    dated = not holds_clock(column)
+    clock, offsets = _read_clock(text if dated else text.str.replace(_WHOLE_DAYS, "$2"))
     place = f"{place}, column {column.name!r}"
-    if dated := not holds_clock(column):
+    if dated:
         cells, positions = distinct_cells(text.str.replace(_CLOCK, ""))
         dates = [str(cell or "") for cell in cells]
         if day_first is None:
             day_first = _find_order(dates, usual, place)
-        days = np.array([_day(cell, bool(day_first)) for cell in dates])[positions]
+        language = _language(dates, place)
+        days = np.array([_day(cell, bool(day_first), language) for cell in dates])[positions]
         wall = days + np.where(clock >= DAY + 3600, np.inf, np.nan_to_num(clock))
     else:
-        wall = clock
+        days = text.str.extract(_WHOLE_DAYS).cast(pl.Float64).fill_null(0).to_numpy()
+        is_negative = text.str.starts_with("-").fill_null(False).to_numpy()
+        wall = np.where(is_negative, -clock, clock + DAY * days)
     instants = wall if offsets is None else wall - offsets
     for position in np.flatnonzero(~np.isfinite(instants[:-1])).tolist():
         if not is_status(cell := spellings[position], among_numbers=True):
@@ -260,6 +297,9 @@ def _find_order(dates: list[str], usual: bool | None, place: str) -> bool | None
 
 def _past_midnight(clock: Floats) -> Floats:
     """Start a new day wherever a time of day falls back by more than half of one."""
+    if ((clock < 0) | (clock >= DAY + 3600)).any():
+        # These are durations, which fall back only where a run starts over.
+        return clock
     known = np.flatnonzero(~np.isnan(clock))
     days = np.zeros(len(clock))
     days[known[1:]] = np.diff(clock[known]) < -DAY / 2
@@ -300,12 +340,12 @@ def seconds_of(value: object, day_first: bool | None) -> float:
 def _seconds_of_text(cell: str, usual: bool | None) -> float:
     """`_parse_text` for one cell, without the cost of a column."""
     text = _respelt(cell[:100])
-    if match := re.search(_CLOCK, text):
+    if not text.startswith("-") and (match := re.search(_CLOCK, text)):
         hour, minute, second, half, zone = match.groups("")
         hours = int(hour) % 12 + 12 * ("p" in half.lower()) if half else int(hour)
         seconds = float(re.sub("[,:]", ".", second) or 0)
         day = text[: match.start()]
-        midnight = _day(day, _order_of(day, usual)) if day else 0.0
+        midnight = _day(day, *_spelling_of(day, usual)) if day else 0.0
         moment = midnight + 3600 * hours + 60 * int(minute) + seconds - _offset(zone)
         if hours <= 24 and int(minute) < 60 and seconds < 61 and not math.isnan(moment):
             return moment
@@ -313,5 +353,5 @@ def _seconds_of_text(cell: str, usual: bool | None) -> float:
 
 
 @lru_cache(maxsize=64)
-def _order_of(day: str, usual: bool | None) -> bool:
-    return bool(_find_order([day], usual, "the sample"))
+def _spelling_of(day: str, usual: bool | None) -> tuple[bool, str]:
+    return bool(_find_order([day], usual, "the sample")), _language([day], "the sample")

@@ -24,6 +24,8 @@ from faultwise.logs.sheet import HEAD_ROWS, Sheet, find_header, under_header
 _DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 _MOST_CELLS_ANYWAY = 2_000_000
 _MOST_NOTE_ROWS = 20
+# The library spells a duration as the date that long after the workbook's epoch, 1900 or 1904.
+_NEAR_EPOCH = r"^(189[0-9]|19[0-4][0-9])-[0-9]{2}-[0-9]{2} [0-9]{2}:"
 _ADDRESS = rb"""r(?<!\wr)\s*=\s*["']"""
 _NOT_EMPTY = rb"""(?!"(?: s="[0-9]+")?/>)"""
 
@@ -45,6 +47,9 @@ def read_workbook(content: bytes, place: str, wanted: str | None) -> Sheet:
         texts = pl.DataFrame(sheets[name])
         numbers = pl.DataFrame(book.load_sheet(name, header_row=None, dtypes="float"))
         flags = pl.DataFrame(book.load_sheet(name, header_row=None, dtypes="boolean"))
+        if any(column.str.contains(_NEAR_EPOCH).any() for column in texts):
+            spans = pl.DataFrame(book.load_sheet(name, header_row=None, dtypes="duration"))
+            texts = pl.DataFrame(list(map(_with_durations, texts, spans)))
     except FaultwiseError:
         raise
     except (fastexcel.FastExcelError, *_DAMAGED_ARCHIVE) as error:
@@ -89,14 +94,25 @@ def _main_sheet(shapes: dict[str, tuple[int, int]], place: str) -> str:
 def _exact_text(texts: pl.Series, numbers: pl.Series, flags: pl.Series) -> pl.Series:
     """Cells as text that reads back as what the workbook holds.
 
-    The library rounds a number that it gives as text, and puts a date before a duration.
-    It gives a flag for every true number and for no text, so 1.234 can be marked as a fraction.
+    The library rounds a number that it gives as text. It gives a flag for every true number and
+    for no text, so 1.234 can be marked as a fraction.
     """
     rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     exact = numbers.cast(pl.String).zip_with(rounded, texts)
     marked = exact.str.replace(r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$", "${1}0")
-    exact = marked.zip_with(flags.is_not_null(), exact)
-    return exact.str.replace(r"^(1899-12-3[01]|1900-[0-9]{2}-[0-9]{2}) ", "")
+    return marked.zip_with(flags.is_not_null(), exact)
+
+
+def _with_durations(texts: pl.Series, spans: pl.Series) -> pl.Series:
+    """Times of day and durations as h:mm:ss, with as many hours as they have."""
+    is_duration = texts.str.contains(_NEAR_EPOCH).fill_null(False) & spans.is_not_null()
+    if not is_duration.any():
+        return texts
+    length = spans.dt.total_milliseconds()
+    hours = (length.abs() // 3_600_000).cast(pl.String).str.zfill(2)
+    rest = (length.abs() % 3_600_000).cast(pl.Datetime("ms")).dt.to_string(":%M:%S%.f")
+    spelt = ("-" + hours).zip_with(length < 0, hours) + rest
+    return spelt.zip_with(is_duration, texts).rename(texts.name)
 
 
 def _checked_copy(content: bytes, place: str) -> tuple[bytes, int]:

@@ -25,12 +25,17 @@ def write_table(frame: Any, path: PathLike) -> None:
             f"{path}: {suffix} cannot be written; end the name in .csv, .tsv, .parquet or .jsonl"
         )
     with replacing(path) as draft, draft.open("wb") as file:
-        if suffix == ".parquet":
-            table.write_parquet(file)
-        elif suffix == ".jsonl":
-            table.write_ndjson(file)
-        else:
-            _for_spreadsheets(table).write_csv(file, separator=_SEPARATORS[suffix])
+        try:
+            if suffix == ".parquet":
+                table.write_parquet(file)
+            elif suffix == ".jsonl":
+                table.write_ndjson(file)
+            else:
+                _for_spreadsheets(table).write_csv(file, separator=_SEPARATORS[suffix])
+        except pl.exceptions.PolarsError as error:
+            # polars reports a full disk as an error of its own.
+            cause = str(error).partition("\n")[0].rpartition("underlying IO error: ")[2]
+            raise FaultwiseError(f"{path}: cannot be written: {cause}") from error
 
 
 def _for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:

@@ -1,0 +1,167 @@
+"""Telling a long export from a wide table by its shape, whatever its headings are."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from faultwise.arrays import Floats, Ints
+from faultwise.logs.deferred import pl
+from faultwise.logs.encoding import distinct_cells
+from faultwise.logs.limits import MOST_COLUMNS
+from faultwise.logs.names import first_named, match_columns, words
+from faultwise.logs.numbers import is_status, may_hold_numbers, parse_numbers, probe, written_unit
+from faultwise.logs.options import LogOptions
+from faultwise.logs.quality import QUALITY_NAMES
+from faultwise.logs.roles import named_like_label
+from faultwise.logs.states import state_name
+from faultwise.logs.timeline import find_time, named_like_asset, named_like_run, read_times
+from faultwise.logs.times import holds_clock, holds_dates
+from faultwise.logs.units import UNIT_NAMES, are_convertible
+
+DERIVED_WORDS = frozenset(
+    "value time min minimum max maximum avg average mean std stdev sum range".split()  # noqa: SIM905
+)
+_MOST_WIDTH = 16
+# Like machines differ in level, but seldom by this factor.
+_FAR_APART = 3
+
+
+def find_long_columns(
+    frame: pl.DataFrame, options: LogOptions, signals: Collection[str], place: str
+) -> tuple[str, str, str] | None:
+    """The columns of time, tag and value.
+
+    The tags are few, and are logged side by side. One other column has readings, whose ranges are
+    unlike from tag to tag. A model's `signals` settle the matter wherever they are named.
+    """
+    columns = frame.get_columns()
+    floats = (column for column in columns if column.dtype.is_float() and not _is_derived(column))
+    if len(columns) > _MOST_WIDTH or sum(not column.has_nulls() for column in floats) > 2:
+        return None
+    if match_columns(list(signals), frame.columns) or not (
+        time := find_time(frame, options, place)
+    ):
+        return None
+    claimed = {time, *match_columns(options.named_columns, frame.columns).values()}
+    claimed |= {first_named(frame.columns, names) or "" for names in (UNIT_NAMES, QUALITY_NAMES)}
+    free = [c for c in columns if c.name not in claimed and not named_like_label(c.name)]
+    free = [column for column in free if not (holds_dates(column) or holds_clock(column))]
+    for tag in sorted(free, key=lambda column: column.dtype.is_numeric()):
+        if tag.dtype.is_float() or named_like_run(tag.name) or tag.n_unique() > MOST_COLUMNS:
+            continue
+        is_known = bool(signals and match_columns(list(signals), _names(tag)))
+        if not (is_known or _may_be_tags(tag, frame[time])):
+            continue
+        value = _only_readings(tag, [column for column in free if column is not tag], is_known)
+        if value is not None and (is_known or _are_tags(frame, time, tag, value, options, place)):
+            return time, tag.name, value.name
+    return None
+
+
+def _names(column: pl.Series) -> list[str]:
+    return list(map(state_name, column.unique()))
+
+
+def _is_derived(column: pl.Series) -> bool:
+    return set(words(column.name)) <= DERIVED_WORDS
+
+
+def _may_be_tags(column: pl.Series, times: pl.Series) -> bool:
+    """A quick test that spares a wide table's column of states a reading of its times."""
+    if not 2 <= column.n_unique() <= len(column) / 3:
+        return False
+    takes_turns = (column != column.shift()).sum() > len(column) / 20
+    return takes_turns or not times.is_sorted() or times.n_unique() < 0.7 * len(times)
+
+
+def _only_readings(tag: pl.Series, others: Sequence[pl.Series], is_known: bool) -> pl.Series | None:
+    """The one column of numbers that vary within tags. With more, the tags are assets."""
+    numbers = [
+        column
+        for column in others
+        if (may_hold_numbers(column) if column.dtype == pl.String else column.dtype.is_numeric())
+        and 2 * column.count() > len(column)
+        and not _counts_rows(column)
+    ]
+    tags = tag.n_unique()
+    levels = {column.name: pl.DataFrame([tag, column]).n_unique() / tags for column in numbers}
+    varied = [column for column in numbers if levels[column.name] > 2]
+    if not varied and is_known:
+        varied = [column for column in numbers if not column.dtype.is_integer()] or numbers
+    own = [column for column in varied if not _is_derived(column)]
+    mean = first_named([column.name for column in varied], "value mean avg average")
+    found = own or [column for column in varied if column.name == mean] or varied
+    return found[0] if len(found) == 1 else None
+
+
+def _counts_rows(column: pl.Series) -> bool:
+    """Whether a column is a database's key, or the time again as a number."""
+    whole = column.cast(pl.Int64, strict=False) if column.dtype == pl.String else column
+    if not whole.dtype.is_integer() or whole.has_nulls() or len(whole) < 9:
+        return False
+    return bool((whole > 1e9).all()) or (whole.is_sorted() and whole.n_unique() == len(whole))
+
+
+def _are_tags(
+    frame: pl.DataFrame,
+    time: str,
+    tag: pl.Series,
+    value: pl.Series,
+    options: LogOptions,
+    place: str,
+) -> bool:
+    seconds = read_times(frame, time, place, options.day_first, usual=True).seconds
+    runs = [name for name in frame.columns if named_like_run(name)]
+    runs += match_columns([options.run or ""], frame.columns).values()
+    codes = distinct_cells(tag).rows
+    keys = pl.DataFrame({"time": seconds} | {f"run {name}": frame[name] for name in runs})
+    moments, readings = keys.n_unique(), keys.with_columns(tag=codes).n_unique()
+    shares_times = moments < 0.7 * len(frame)
+    if readings < 0.9 * len(frame):
+        return False
+    if not shares_times and (tag.dtype.is_numeric() or not _are_concurrent(codes, seconds)):
+        return False
+    parts = pl.DataFrame({"tag": codes, "value": value}).partition_by("tag", include_key=False)
+    # Runs that start over repeat their times too, but one after the other and in plain numbers.
+    far_apart = named_like_asset(tag.name) or tag.dtype.is_numeric() or not holds_dates(frame[time])
+    if are_unlike([part.to_series() for part in parts], far_apart):
+        return True
+    # Like sensors that are listed one after the other, each on its own clock, must not be mixed.
+    return not shares_times and int(np.count_nonzero(np.diff(codes))) < len(parts)
+
+
+def _are_concurrent(codes: Ints, seconds: Floats) -> bool:
+    """Whether tags take turns in time. A plant's mode lasts, or changes on a regular clock."""
+    order = np.argsort(seconds, kind="stable")
+    switches = np.mean(np.diff(codes[order]) != 0)
+    by_chance = 1 - np.sum((np.bincount(codes) / len(codes)) ** 2)
+    steps = np.diff(seconds[order])
+    usual = np.median(np.nan_to_num(steps))
+    is_regular = np.mean(np.abs(steps - usual) <= 0.1 * usual) > 0.7
+    return bool(switches > (0.98 if is_regular else by_chance / 2))
+
+
+def are_unlike(columns: Sequence[pl.Series], far_apart: bool) -> bool:
+    """Whether some columns cannot be of one quantity: by their units, kinds or ranges.
+
+    Ranges are unlike if their middle 80% do not meet. `far_apart` asks for a wide factor too.
+    """
+    units, ranges, has_words = set(), [], False
+    for column in columns:
+        unit = written_unit(column, None) if column.dtype == pl.String else None
+        numbers = parse_numbers(column, None, unit).drop_nulls().drop_nans().to_numpy()
+        units |= {unit} if unit else set()
+        if len(numbers):
+            ranges.append(np.quantile(numbers, (0.1, 0.9)))
+        elif column.dtype == pl.String:
+            has_words |= not all(is_status(cell, among_numbers=True) for cell in probe(column))
+    if (has_words and ranges) or not are_convertible(units):
+        return True
+    if len(ranges) < 2:
+        return False
+    lows, highs = np.transpose(ranges)
+    low, high = highs.min(), lows.max()
+    near, far = sorted((abs(low), abs(high)))
+    return bool(low < high and (not far_apart or low < 0 < high or far > _FAR_APART * near))
