@@ -4,6 +4,7 @@ import pytest
 
 import faultwise as fw
 from faultwise.cli import main
+from faultwise.filtering import diagnose_log
 from faultwise.network import NetworkWarning, unroll, write_network
 from tests.filtering import plants
 
@@ -25,7 +26,15 @@ def monitor(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("frame", [pl.DataFrame, pd.DataFrame])
 @pytest.mark.parametrize(
-    ("cell", "state"), [("21,5", "low"), ("21.5 V", "low"), ("1,024.5", "high"), (3.4e38, None)]
+    ("cell", "state"),
+    [
+        ("21,5", "low"),
+        ("21.5 V", "low"),
+        ("900 mV", "low"),
+        ("0.1 kV", "high"),
+        ("1,024.5", "high"),
+        (3.4e38, None),
+    ],
 )
 def test_a_raw_number_means_what_it_does_in_any_log(monitor, frame, cell, state):
     expected = fw.Monitor(monitor.model).step({"volts": state, "flow": 1}).health
@@ -35,7 +44,7 @@ def test_a_raw_number_means_what_it_does_in_any_log(monitor, frame, cell, state)
 
 
 def test_another_unit_is_not_taken_for_that_of_the_thresholds(monitor):
-    assert "give a plain number" in monitor.step({"Bus (V)": "900 mV"}).unknown[0]
+    assert "give a plain number" in monitor.step({"Bus (V)": "900 mA"}).unknown[0]
 
 
 def test_a_sensor_without_its_column_is_told(monitor):
@@ -72,3 +81,42 @@ def test_query_takes_a_component_file(monitor, capsys, words, status, text):
     pl.DataFrame({"flow": [0.1]}).write_csv("log.csv")
     assert main(["query", "cooling.toml", *words.split()]) == status
     assert text in "".join(capsys.readouterr())
+
+
+MISSPELT = pl.DataFrame({"Buss (V)": [20.0, 20.5] * 5, "flow": [0.1, 0.2] * 5})
+
+
+def test_a_diagnosis_without_a_column_of_the_model_is_refused(monitor, capsys):
+    MISSPELT.write_csv("log.csv")
+    assert main(["diagnose", "cooling.toml", "log.csv", "-o", "out.csv"]) == 1
+    told = capsys.readouterr()
+    assert "reads 'Bus (V)', which the log lacks (did you mean 'Buss (V)'" in told.err
+    assert "No fault" not in told.out
+    with pytest.warns(NetworkWarning, match="no column feeds 'Bus"):
+        monitor.run(MISSPELT)
+
+
+def test_a_blank_column_says_that_a_sensor_was_not_read(monitor, capsys):
+    MISSPELT.with_columns(pl.lit(None).alias("Bus (V)")).drop("Buss (V)").write_csv("log.csv")
+    assert main(["diagnose", "cooling.toml", "log.csv", "-o", "out.csv"]) == 0
+    assert "pump" in capsys.readouterr().out
+
+
+def test_a_log_without_a_usable_reading_is_not_called_healthy(monitor):
+    blank = pl.DataFrame({"Bus (V)": ["Bad"] * 5, "flow": [None] * 5})
+    with pytest.raises(fw.FaultwiseError, match="no reading that the model can use"):
+        diagnose_log(monitor.model, blank)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Bus (V),flow\n21000 mV,1\n27 V,1\n",
+        "Bus (mV),flow\n21000,1\n27000,1\n",
+        "Bus,flow\nkV,l/s\n0.021,1\n0.027,1\n",
+    ],
+)
+def test_a_column_in_another_prefix_meets_the_thresholds_in_theirs(monitor, tmp_path, text):
+    (tmp_path / "log.csv").write_text(text)
+    expected = monitor.run(pl.DataFrame({"Bus (V)": [21, 27], "flow": [1, 1]}))
+    assert monitor.run("log.csv").to_numpy() == pytest.approx(expected.to_numpy())

@@ -174,7 +174,7 @@ def test_agrums_dialects_are_understood(read):
 def test_falling_and_point_intervals_find_their_states(read):
     text = XDSL.replace("<probabilities>", "<intervals>9 5 5 0</intervals><probabilities>")
     reader = Encoder(read(".xdsl", text)).readers[0]
-    assert [reader.state(value) for value in (7, 5, 4)] == [0, 1, 2]
+    assert [reader(value) for value in (7, 5, 4)] == [0, 1, 2]
 
 
 def test_genie_faults_costs_and_deterministic_nodes_are_read(read):

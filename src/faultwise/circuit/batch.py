@@ -36,6 +36,10 @@ def answer_table(
         )
     for message in filter(None, map(layout.encoder.slip, encoded.unused[:_COLUMNS_CHECKED])):
         warnings.warn(place + message, NetworkWarning, stacklevel=3)
+    if unfed := layout.encoder.unfed_columns(encoded.positions):
+        message = f"{place}there is no column {listing(map(repr, unfed))}; taken as never read"
+        warnings.warn(message, NetworkWarning, stacklevel=3)
+    encoded = layout.encoder.with_defaults(encoded)
     log_probabilities, posteriors = solve_rows(encoded.positions, encoded.codes)
     unanswered = np.isneginf(log_probabilities)
     if strict and unanswered.any():

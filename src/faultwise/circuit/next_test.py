@@ -37,11 +37,12 @@ def priced_tests(
     """The cost of each candidate.
 
     By default they are the unread nodes that are marked as observations. Failing any, one must
-    look inside the system, at the other unread nodes that are not in question.
+    look inside the system, at the other unread nodes that are not in question. A node that is not
+    `ranked` is never among them.
     """
     nodes = layout.network.nodes
     if tests is None:
-        unread = layout.others(layout.observed(log_indicators))
+        unread = [at for at in layout.others(layout.observed(log_indicators)) if nodes[at].ranked]
         marked = [at for at in unread if nodes[at].role == "observation"]
         tests = [nodes[at].name for at in marked or sorted({*unread} - {*targets})]
     prices = tests if isinstance(tests, Mapping) else {}

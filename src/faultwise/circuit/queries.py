@@ -46,6 +46,7 @@ class Circuit:
         check_size(self._tree, limit)
         self._runs_until_generated = RUNS_TO_REPAY
         self._no_evidence = np.ones(layout.starts[-1]).tobytes()
+        self._has_defaults = bool(layout.encoder.defaults)
         self._picks = {
             key: {None: b""}
             | {value: pick(layout.spans[position], state) for value, state in states.items()}
@@ -66,6 +67,8 @@ class Circuit:
 
     def query(self, evidence: Readings | None = None) -> Posteriors:
         """Every posterior. A value is a state, a weight for each state, or None if missing."""
+        if self._has_defaults:
+            return self._solve(self._layout.log_indicators(evidence))
         # The usual case, states spelt exactly, costs two look-ups a reading and one native call.
         known, runner = self._picks, self._runner
         try:

@@ -76,6 +76,9 @@ def _inspect(arguments: Namespace) -> None:
         notes = equipment.notes
     if not (arguments.between or arguments.component or arguments.bind):
         _show_summary(ontology)
+    if ontology.unused:
+        say("\nNot used; add any with --relation NAME=WEIGHT\n")
+        _show(("relation", "stated"), ontology.unused.items())
     for note in notes:
         complain(note)
 

@@ -117,6 +117,9 @@ def _answer(circuit: Circuit, arguments: argparse.Namespace) -> None:
         print(json.dumps(_document(answer, arguments.show, faults, explanation, tests)))
         return
     sections = [answer.table(arguments.show), _evidence_text(answer)]
+    if defaults := _defaults(circuit.network, evidence):
+        lines = [f"{name}={state}" for name, state in defaults.items()]
+        sections.append(_section("Observed by default (NODE= leaves one unobserved)", lines))
     if faults:
         lines = [f"{fault.probability:<9.4g}  {fault.node}={fault.state}" for fault in faults]
         sections.append(_section("Faults, likeliest first", lines[:_RANKS_SHOWN]))
@@ -151,6 +154,13 @@ def _evidence(network: Network, words: list[str]) -> dict[str, Any]:
         if evidence.setdefault(name, reading) != reading:
             raise FaultwiseError(f"node {name!r} is given two different states; keep one")
     return evidence
+
+
+def _defaults(network: Network, evidence: dict[str, Any]) -> dict[str, str]:
+    from faultwise.network import Encoder
+
+    nodes = (network.nodes[position] for position in Encoder(network).unmentioned(evidence))
+    return {node.name: node.default for node in nodes}
 
 
 def _takes_numbers(network: Network, key: str) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from faultwise.arrays import Floats
+from faultwise.errors import FaultwiseError
 from faultwise.filtering.diagnosis import Beliefs, Diagnosis, Diagnostician
 from faultwise.filtering.engine import LOG_LIKELIHOOD, Readings
 from faultwise.filtering.model import CompiledNetwork, Stage, compiled
@@ -14,7 +15,7 @@ from faultwise.filtering.samples import Observation
 from faultwise.filtering.tables import encode_logs
 from faultwise.logs import LogOptions, like
 from faultwise.logs.options import DEFAULTS
-from faultwise.network import DynamicNetwork, Network
+from faultwise.network import MISSING, DynamicNetwork, Network
 from faultwise.progress import Progress, silent
 
 # The beliefs that are judged together hold about this many numbers.
@@ -33,7 +34,9 @@ def diagnose_log(
     With `probabilities`, a column "P(node)" follows for each node that can fail.
     """
     model = compiled(model)
-    log = encode_logs(model, logs, options)
+    log = encode_logs(model, logs, options, needs_columns=True)
+    if log.readings.codes.size and (log.readings.codes == MISSING).all():
+        raise FaultwiseError("the log has no reading that the model can use; check its cells")
     judge = Diagnostician(model, "normal" if options.normal is None else str(options.normal))
     readings, places = log.readings, log.in_input_order(np.arange(len(log.flagged)))
     if not model.plant.network.persistent:

@@ -64,6 +64,8 @@ class SampleEncoder:
                 self._entries[key] = _Thresholds(entries, reader) if reader.node.edges else entries
 
     def encode(self, sample: Sample) -> Observation:
+        if self.encoder.defaults:
+            return self._encode_in_full(sample)
         try:
             seen = b"".join(map(getitem, map(self._entries.__getitem__, sample), sample.values()))
         except (KeyError, TypeError, AttributeError):

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,16 @@ from faultwise.filtering.model import MOST_STEPS, CompiledNetwork
 from faultwise.logs import LogOptions, read_table
 from faultwise.logs.deferred import pl
 from faultwise.logs.frames import as_list, is_pandas
+from faultwise.logs.names import split_unit
+from faultwise.logs.numbers import units_vary
 from faultwise.logs.options import DEFAULTS
 from faultwise.logs.rows import arrange
 from faultwise.logs.sheet import Sheet
 from faultwise.logs.tables import open_sheet
 from faultwise.logs.timeline import count_periods, find_period
+from faultwise.logs.units import conversion, match_convertible
 from faultwise.network import MISSING, NetworkWarning
+from faultwise.network.evidence import EncodedTable
 
 
 @dataclass(frozen=True)
@@ -38,8 +43,13 @@ class EncodedLog:
         return results if self.order is None else results[..., np.argsort(self.order)]
 
 
-def encode_logs(model: CompiledNetwork, logs: Any, options: LogOptions) -> EncodedLog:
-    """Each table is a run, or several if it has a run column. A gap in time is several steps."""
+def encode_logs(
+    model: CompiledNetwork, logs: Any, options: LogOptions, *, needs_columns: bool = False
+) -> EncodedLog:
+    """Each table is a run, or several if it has a run column. A gap in time is several steps.
+
+    With `needs_columns`, a node's `column` that no table has is an error, and not a warning.
+    """
     tables, encoder = as_list(logs), model.samples.encoder
     if not tables:
         raise FaultwiseError("no log was given; give at least one table")
@@ -52,6 +62,9 @@ def encode_logs(model: CompiledNetwork, logs: Any, options: LogOptions) -> Encod
         if not table.positions:
             known = listing(reader.source for reader in encoder.readers)
             raise FaultwiseError(f"{place}: no column feeds a node; name them as in {known}")
+    if needs_columns:
+        _check_columns(model, encoded, places[0])
+    for place, table in zip(places, encoded, strict=True):
         model.samples.note_unused(table.unused, alone=False)
         if unfed := _unfed_sensors(model, table.positions):
             message = f"{place}: no column feeds {listing(unfed)}; taken as never read"
@@ -59,6 +72,7 @@ def encode_logs(model: CompiledNetwork, logs: Any, options: LogOptions) -> Encod
         for message in table.unknown:
             warnings.warn(f"{place}: taken as missing: {message}", NetworkWarning, stacklevel=3)
 
+    encoded = list(map(encoder.with_defaults, encoded))
     positions = np.unique(np.concatenate([table.positions for table in encoded]))
     starts = np.cumsum([0, *map(len, frames)])
     codes = np.full((len(positions), starts[-1]), MISSING, np.int16)
@@ -78,21 +92,56 @@ def encode_logs(model: CompiledNetwork, logs: Any, options: LogOptions) -> Encod
 def _unfed_sensors(model: CompiledNetwork, fed: Collection[int]) -> list[str]:
     """Only the nodes with a column or thresholds are expected in a log. Others may be tests."""
     nodes = map(model.plant.nodes.__getitem__, model.plant.layout.others(fed))
-    return [repr(node.column or node.name) for node in nodes if node.column or node.edges]
+    return [repr(n.column or n.name) for n in nodes if (n.column or n.edges) and not n.default]
+
+
+def _check_columns(model: CompiledNetwork, tables: Sequence[EncodedTable], place: str) -> None:
+    """A fault that only an absent column would show could never be found."""
+    if absent := model.samples.encoder.unfed_columns({at for t in tables for at in t.positions}):
+        unused = [column for table in tables for column in table.unused]
+        near = "".join(f" (did you mean {n!r}?)" for n in get_close_matches(absent[0], unused, 1))
+        raise FaultwiseError(
+            f"{place}: the model reads {listing(map(repr, absent))}, which the log lacks{near}; "
+            "correct the model's `column`, or add the column, blank if it was not measured"
+        )
 
 
 def tidy_sheets(model: CompiledNetwork, tables: Sequence[Any], options: LogOptions) -> list[Sheet]:
     """Each table, read once, with its numbers and times typed. A sheet is taken to be tidy."""
-    sheets = []
+    sheets, sources = [], [reader.source for reader in model.samples.encoder.readers]
     for number, table in enumerate(tables, 1):
-        sheet = open_sheet(table, options, f"table {number}" if len(tables) > 1 else "the table")
-        if sheet is not table:
-            # States keep their spelling, even where they look like numbers or dates.
-            untyped = [column for column in sheet.untyped if not _names_states(model, column.name)]
-            frame = read_table(replace(sheet, untyped=untyped), options)
-            sheet = replace(sheet, frame=frame, untyped=(), is_file=False)
-        sheets.append(sheet)
+        name = f"table {number}" if len(tables) > 1 else "the table"
+        sheet = open_sheet(table, options, name, signals=sources)
+        sheets.append(sheet if sheet is table else _typed(model, sheet, options))
     return sheets
+
+
+def _typed(model: CompiledNetwork, sheet: Sheet, options: LogOptions) -> Sheet:
+    encoder = model.samples.encoder
+    unfed = encoder.unfed_columns(encoder.sources(sheet.columns))
+    unused = [column for column in sheet.columns if not encoder.positions(column)]
+    sheet = sheet.renamed(match_convertible(unfed, unused))
+    units = {
+        column: unit
+        for column in sheet.columns
+        for at in encoder.positions(column)
+        if (unit := split_unit(encoder.readers[at].source)[1])
+    }
+    # States keep their spelling, even where they look like numbers or dates. Thresholds without a
+    # unit could be meant in either W or kW, so cells of both are left for the node to refuse.
+    untyped = [
+        column
+        for column in sheet.untyped
+        if not _names_states(model, column.name)
+        and (column.name in units or not (encoder.positions(column.name) and units_vary(column)))
+    ]
+    frame = read_table(replace(sheet, untyped=untyped, units={**units, **sheet.units}), options)
+    # What a heading, a row or a column of units states is converted to the thresholds' unit.
+    factors = {name: conversion(sheet.units.get(name), unit) for name, unit in units.items()}
+    for name, factor in factors.items():
+        if name in frame.columns and frame[name].dtype.is_numeric() and factor not in (1, None):
+            frame = frame.with_columns(frame[name] * factor)
+    return replace(sheet, frame=frame, untyped=(), is_file=False)
 
 
 def _names_states(model: CompiledNetwork, column: str) -> bool:

@@ -172,6 +172,11 @@ def written_unit(column: pl.Series, decimal: str | None) -> str | None:
     return unit if measured else None
 
 
+def units_vary(column: pl.Series) -> bool:
+    """Whether the numbers of a text column are followed by more than one unit."""
+    return column.str.extract(f"[0-9]\\s?({_UNIT})$").drop_nulls().n_unique() > 1
+
+
 def is_numeric(column: pl.Series, numbers: pl.Series) -> bool:
     """Whether the words of a text column are gaps among readings, and not states."""
     if numbers.count() in (0, column.count()):

@@ -18,7 +18,7 @@ from faultwise.logs.labels import Labels, read_labels
 from faultwise.logs.layout import Layout
 from faultwise.logs.limits import check_shape
 from faultwise.logs.log import LeftOut, Log
-from faultwise.logs.names import require_column, split_unit
+from faultwise.logs.names import require_column
 from faultwise.logs.options import DEFAULTS, LogOptions
 from faultwise.logs.periods import cover
 from faultwise.logs.repeats import without_repeats
@@ -161,14 +161,9 @@ def _open(
     sheets: list[Sheet] = []
     columns: dict[str, None] = {}
     for sheet in opened:
-        frame = sheet.frame
-        matches = match_convertible(spellings, frame.columns)
-        renamed = {column: name for name, column in matches.items() if column != name}
-        # A unit in a heading outlasts the heading.
-        units = {name: unit for column, name in renamed.items() if (unit := split_unit(column)[1])}
-        units |= {renamed.get(column, column): unit for column, unit in sheet.units.items()}
-        frame = frame.rename(renamed) if renamed else frame
-        sheets.append(replace(sheet, frame=frame, units=units))
+        matches = match_convertible(spellings, sheet.frame.columns)
+        sheets.append(sheet.renamed(matches))
+        frame = sheets[-1].frame
         spellings += [column for column in frame.columns if column not in matches]
         columns.update(dict.fromkeys(frame.columns))
         check_shape(_place(sheets), sum(len(sheet.frame) for sheet in sheets), len(columns))

@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from faultwise.errors import FaultwiseError, counted
 from faultwise.logs.deferred import pl
-from faultwise.logs.names import distinct_names
+from faultwise.logs.names import distinct_names, split_unit
 from faultwise.logs.numbers import is_status, probe
 from faultwise.logs.times import looks_dated, looks_like_clock
 
@@ -49,6 +49,16 @@ class Sheet:
     def columns(self) -> dict[str, pl.Series]:
         """By name. The frame's own look-up costs a pass over all its names."""
         return {column.name: column for column in self.frame.get_columns()}
+
+    def renamed(self, matches: Mapping[str, str]) -> Sheet:
+        """With each column under the name that it matches. A heading's unit outlasts it."""
+        names = {column: name for name, column in matches.items() if column != name}
+        if not names:
+            return self
+        units = {name: unit for column, name in names.items() if (unit := split_unit(column)[1])}
+        units |= {names.get(column, column): unit for column, unit in self.units.items()}
+        untyped = [column.rename(names.get(column.name, column.name)) for column in self.untyped]
+        return replace(self, frame=self.frame.rename(names), units=units, untyped=untyped)
 
 
 @dataclass(frozen=True)

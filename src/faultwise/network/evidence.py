@@ -3,8 +3,8 @@
 import math
 import os
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -135,6 +135,12 @@ class Encoder:
             self._fed.setdefault(reader.node.name, [position])
         self._fed_loosely = self._by_spelling(folded)
         self._fed_without_unit = self._by_spelling(_without_unit)
+        self.defaults = {
+            position: reader.node.index(reader.node.default)
+            for position, reader in enumerate(self.readers)
+            if reader.node.default
+        }
+        """The state of each node that counts as observed unless it is mentioned."""
         self.exact = {
             key: (positions[0], self.readers[positions[0]].exact)
             for key, positions in self._fed.items()
@@ -188,9 +194,31 @@ class Encoder:
             chosen[position] = best[0]
         return chosen
 
+    def unmentioned(self, keys: Iterable[Any]) -> dict[int, int]:
+        """The default states of the nodes that none of some keys feeds."""
+        fed = {at for key in keys for at in self.positions(key)} if self.defaults else ()
+        return {at: state for at, state in self.defaults.items() if at not in fed}
+
+    def unfed_columns(self, fed: Collection[int]) -> list[str]:
+        """The columns that the model names, and that feed none of these nodes."""
+        nodes = (reader.node for at, reader in enumerate(self.readers) if at not in fed)
+        return list(
+            dict.fromkeys(node.column for node in nodes if node.column and not node.default)
+        )
+
+    def with_defaults(self, table: EncodedTable) -> EncodedTable:
+        """Add the default state of each node that has one, and no column."""
+        added = {at: state for at, state in self.defaults.items() if at not in table.positions}
+        if not added:
+            return table
+        states = np.array([*added.values()], np.int16)[:, None].repeat(len(table.flagged), axis=1)
+        positions = [*table.positions, *added]
+        codes = np.vstack([table.codes, states])[np.argsort(positions)]
+        return replace(table, positions=tuple(sorted(positions)), codes=codes)
+
     def encode(self, sample: Mapping[Any, Any], *, strict: bool = False) -> Evidence:
         """Encode one sample. With `strict`, an unknown key or value is an error."""
-        evidence = Evidence({}, {}, [], [])
+        evidence = Evidence(self.unmentioned(sample), {}, [], [])
         for key, value in sample.items():
             positions = self.positions(key)
             if not positions:

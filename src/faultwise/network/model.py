@@ -100,6 +100,10 @@ class Node:
     description: str = ""
     position: tuple[int, int] | None = None
     """Where an editor draws the node."""
+    default: str = ""
+    """The state that it is taken to be observed in, unless the evidence mentions it."""
+    ranked: bool = True
+    """Whether it may be offered as the next test."""
 
     def __post_init__(self) -> None:
         for field, (convert, wanted) in _CONVERSIONS.items():
@@ -118,6 +122,8 @@ class Node:
         check_distinct(self.previous, owner, "previous parent")
         for state in (*self.faults, *self.bands, *(state for _, state in self.aliases)):
             self.index(state)
+        if self.default:
+            self.index(self.default)
 
     def _check_readings(self) -> None:
         if not 0 <= self.cost < math.inf:

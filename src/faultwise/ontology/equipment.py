@@ -149,6 +149,8 @@ def _disconnections(ontology: Ontology, bound: Mapping[str, Binding]) -> list[st
         return []
     names = [name for island in apart for name in island]
     note = f"disconnected from the other bound components: {listing(names)}; add a relation"
+    if ontology.unused:
+        note += f" (not in use: {listing(ontology.unused, 4)})"
     if twin := ontology.misspelling(names[0]):
         note += f", or bind to {twin} if {names[0]} is a misspelling of it"
     return [note]

@@ -26,17 +26,25 @@ _DISTANCES_AT_ONCE = 4_000_000
 class Ontology:
     """Components and the links between them. Made by `read_ontology`."""
 
-    def __init__(self, links: Iterable[Link], names: Names, notes: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        links: Iterable[Link],
+        names: Names,
+        notes: Sequence[str] = (),
+        unused: Mapping[str, int] | None = None,
+    ) -> None:
         self.links = tuple(sorted(set(links)))
         self.names = names
         self.notes = tuple(notes)
+        self.unused = dict(unused or {})
+        """The relations that the files use but that give no links, and how often each is used."""
         ends = (end for link in self.links for end in link[:2])
         self._index = {iri: at for at, iri in enumerate(sorted({*names.iris, *ends}))}
         self._graph = self._matrix(("has-part", "feeds", "undirected"), both_ways=True)
         self._lengths_from = lru_cache(maxsize=64)(lambda at: dijkstra(self._graph, indices=at))
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Ontology, (self.links, self.names, self.notes)
+        return Ontology, (self.links, self.names, self.notes, self.unused)
 
     def __repr__(self) -> str:
         return f"Ontology({len(self.components)} components, {len(self.links)} links)"
@@ -189,9 +197,12 @@ def _interpreted(
             f"imports are not fetched; name their files to use them: {listing(imports, 3)}"
         )
     if not links:
-        unused = listing(properties.short(iri) for iri in properties.iris if is_named(iri))
-        notes.append(f"no known relation links any components; choose among: {unused or 'none'}")
-    return Ontology(links, Names(things, prefixes, labels, linked), notes)
+        known = listing(properties.short(iri) for iri in properties.iris if is_named(iri))
+        notes.append(f"no known relation links any components; choose among: {known or 'none'}")
+    uses = sorted(statements.uses().items(), key=lambda use: (-use[1], use[0]))
+    unused = {properties.short(iri): count for iri, count in uses if iri not in selected}
+    aliases = {iri: same for iri, same in statements.aliases.items() if is_named(iri)}
+    return Ontology(links, Names(things, prefixes, labels, linked, aliases), notes, unused)
 
 
 def _selected(

@@ -23,9 +23,12 @@ class Names:
         prefixes: Prefixes,
         labels: Mapping[str, Sequence[str]],
         linked: Set[str] = frozenset(),
+        aliases: Mapping[str, str] | None = None,
     ) -> None:
         self.linked = linked
         self.iris = tuple(sorted(iris))
+        self.aliases = aliases or {}
+        """Further IRIs of some of `iris`."""
         self.labels = labels
         self._prefixes = list(dict.fromkeys(prefixes))
         self._namespaces: dict[str, str] = {}
@@ -48,14 +51,15 @@ class Names:
         prefix, colon, rest = text.partition(":")
         expanded = [space + rest for known, space in self._prefixes if colon and known == prefix]
         for iri in (text, *expanded):
-            if iri in self._known:
-                return iri
+            if self.aliases.get(iri, iri) in self._known:
+                return self.aliases.get(iri, iri)
         matches = self._by_folded.get(text.casefold(), [])
         if colon and not expanded and not matches:
             # Conversion to N-Triples or XML drops a prefix that people go on writing.
             namesakes = self._by_folded.get(rest.casefold(), [])
             matches, text = [iri for iri in namesakes if self.short(iri) == iri], rest
         matches = [iri for iri in matches if local_name(iri) == text] or matches
+        matches = list(dict.fromkeys(self.aliases.get(iri, iri) for iri in matches))
         # Files declare bare namesakes from other vocabularies, to align with them.
         found = [iri for iri in matches if iri in self.linked] or matches
         if len(found) == 1:
@@ -78,7 +82,7 @@ class Names:
     @cached_property
     def _by_folded(self) -> dict[str, list[str]]:
         found = defaultdict(list)
-        for iri in self.iris:
+        for iri in (*self.iris, *self.aliases):
             spellings = (self.short(iri), local_name(iri), *self.labels.get(iri, ()))
             for spelling in {text.casefold() for text in spellings}:
                 found[spelling].append(iri)

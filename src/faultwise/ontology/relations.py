@@ -48,6 +48,7 @@ VOCABULARIES = re.compile(
 _CONTAINS = Relation(1.0, "has-part")
 _HAS_SUBSYSTEM = Relation(1.2, "has-part")
 _CONNECTED = Relation(1.4)
+_FEEDS = Relation(_CONNECTED.weight, "feeds")
 _STANDARD = (
     ("contains", "isContainedIn", _CONTAINS),
     ("isLocationOf", "hasLocation", _CONTAINS),
@@ -55,11 +56,16 @@ _STANDARD = (
     ("hasPoint", "isPointOf", _CONTAINS),
     ("hosts", "isHostedBy", _CONTAINS),
     ("hasSubSystem", "subSystemOf", _HAS_SUBSYSTEM),
+    ("hasSubSystem", "isSubSystemOf", _HAS_SUBSYSTEM),
     ("hasPart", "isPartOf", _HAS_SUBSYSTEM),
     ("hasSpace", "isSpaceOf", _HAS_SUBSYSTEM),
     ("consistsOf", "isPartOf", _HAS_SUBSYSTEM),
     ("connectedTo", "connectedTo", _CONNECTED),
-    ("feeds", "isFedBy", Relation(_CONNECTED.weight, "feeds")),
+    ("feeds", "isFedBy", _FEEDS),
+    ("controls", "isControlledBy", _FEEDS),
+    ("hasSubMeter", "isSubMeterOf", _FEEDS),
+    # A meter is as near to its load as a point is, but one meter may serve several loads.
+    ("meters", "isMeteredBy", Relation(_CONTAINS.weight)),
     # SEAS also spells a connection out, in two steps or in four; both add up to connectedTo.
     ("connectedThrough", "connectsSystem", Relation(_CONNECTED.weight / 2)),
     ("connectsAt", "connectionPointOf", Relation(_CONNECTED.weight / 4)),

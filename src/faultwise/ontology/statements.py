@@ -43,8 +43,8 @@ _RESTRICTIONS = """SELECT ?restriction ?property ?inverted ?filler ?universal {
         FILTER (STR(?most) = "0") } }"""
 
 _SUPERCLASSES = """SELECT ?class ?super {
-    ?class rdfs:subClassOf | owl:equivalentClass | ^owl:equivalentClass | owl:sameAs | ^owl:sameAs
-        ?super }"""
+    ?class rdfs:subClassOf | owl:equivalentClass | ^owl:equivalentClass ?super }"""
+_SAME = "SELECT ?one ?other { ?one owl:sameAs | ^owl:sameAs ?other FILTER (!isLiteral(?other)) }"
 _OPERANDS = """SELECT ?expression ?operand {
     ?expression owl:unionOf | owl:intersectionOf | owl:oneOf | rdf:first | rdf:rest ?operand }"""
 _UNIONS = """SELECT ?class ?list {
@@ -66,6 +66,10 @@ _PROPERTIES = """SELECT DISTINCT ?property {
     UNION { ?property rdfs:subPropertyOf | ^rdfs:subPropertyOf | owl:inverseOf | ^owl:inverseOf
         | owl:equivalentProperty | ^owl:equivalentProperty ?other }
     FILTER isIRI(?property) }"""
+_USES = """SELECT ?property (COUNT(*) AS ?count) {
+    { ?subject ?property ?object FILTER (!isLiteral(?object))
+      FILTER NOT EXISTS { ?subject a owl:Ontology } }
+    UNION { ?restriction owl:onProperty ?property } } GROUP BY ?property"""
 _SAME_WAY = """SELECT ?source ?heir {
     ?heir rdfs:subPropertyOf | owl:equivalentProperty | ^owl:equivalentProperty ?source }"""
 _OTHER_WAY = "SELECT ?source ?heir { ?heir owl:inverseOf | ^owl:inverseOf ?source }"
@@ -113,9 +117,18 @@ class Statements:
         self._walker = Walker()
         # A join could give as many rows as the square of the triples.
         self._most_rows = _MOST_ROWS_PER_TRIPLE * len(store)
+        self.aliases: dict[str, str] = {}
+        """For each name of a thing that has several, the one that answers use."""
+        self.properties = {iri for (iri,) in self._select(_PROPERTIES)}
+        self._same = grouped(self._select(_SAME))
+        for group in self._same_groups():
+            if self.properties.isdisjoint(group):
+                chosen = min(group, key=lambda node: (not is_named(node), node))
+                self.aliases |= dict.fromkeys(group - {chosen}, chosen)
+            else:
+                self.properties |= set(filter(is_named, group))
         self._operands = grouped(row for row in self._select(_OPERANDS) if not is_named(row[0]))
         self._superclasses = self._select(_SUPERCLASSES)
-        self.properties = {iri for (iri,) in self._select(_PROPERTIES)}
         self.types = grouped(self._select(_TYPES))
 
     def as_published(self) -> Iterator[Statement]:
@@ -162,21 +175,36 @@ class Statements:
         """Every declared class and instance."""
         others = {iri for (iri,) in self._select(_NOT_THINGS)} | self.properties
         classes = {iri for classes in self.types.values() for iri in classes}
-        classes.update(*self._superclasses)
+        classes.update(self.aliases.values(), *self._superclasses)
         return set(filter(is_named, (self.types.keys() | classes) - others))
 
     def implications(self) -> list[Implication]:
-        return [
+        same = [(one, other, False) for one in self.properties for other in self._same.get(one, ())]
+        return same + [
             (source, heir, query is _OTHER_WAY)
             for query in (_SAME_WAY, _OTHER_WAY)
             for source, heir in self._select(query)
         ]
+
+    def uses(self) -> dict[str, int]:
+        """How many triples and restrictions relate things by each of the user's properties."""
+        return {
+            iri: int(count) for iri, count in self._select(_USES, spell=_label) if is_named(iri)
+        }
 
     def labels(self) -> dict[str, list[str]]:
         return grouped(self._select(_LABELS, spell=_label))
 
     def missing_imports(self) -> list[str]:
         return sorted(iri for (iri,) in self._select(_IMPORTS))
+
+    def _same_groups(self) -> Iterator[set[str]]:
+        """The sets of names that `owl:sameAs` joins, at any remove."""
+        seen: set[str] = set()
+        for node in self._same:
+            if node not in seen:
+                seen |= (group := self._walker.reachable(node, self._same))
+                yield group
 
     def _opened(self, expression: str) -> set[str]:
         return self._walker.reachable(expression, self._operands)
@@ -194,4 +222,6 @@ class Statements:
             raise FaultwiseError(
                 "a restriction or class has very many definitions at once; give each its own node"
             )
+        if self.aliases:
+            return [tuple(self.aliases.get(str(node), node) for node in row) for row in found]
         return found

@@ -50,8 +50,9 @@ class _WordIndex:
         self._spellings = sorted(
             {
                 (iri, tuple(sorted(set(words(text)))))
-                for iri in names.linked
-                for text in (local_name(iri), *names.labels.get(iri, ()))
+                for own in (*names.linked, *names.aliases)
+                if (iri := names.aliases.get(own, own)) in names.linked
+                for text in (local_name(own), *names.labels.get(own, ()))
             }
         )
         holders = defaultdict(list)

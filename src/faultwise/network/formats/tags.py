@@ -74,11 +74,15 @@ def disguise(
         parents=tuple(names[parent] for parent in node.parents),
         previous=tuple(names[parent] for parent in node.previous),
         faults=tuple(states[state] for state in node.faults),
+        default=states.get(node.default, ""),
         bands=(),
         edges=(),
         aliases=(),
     )
-    fields: dict[str, Any] = {field: getattr(node, field) for field in (*_TEXTS, *_LISTS)}
+    fields: dict[str, Any] = {
+        field: getattr(node, field) for field in (*_TEXTS, *_LISTS, "default")
+    }
+    fields["ranked"] = "" if node.ranked else "no"
     fields["alias"] = [word for pair in node.aliases for word in pair]
     fields = {field: value for field, value in fields.items() if value and field not in native}
     if plain.states == node.states:
@@ -117,6 +121,8 @@ def _revealed(node: Node, fields: Mapping[str, list[str]], names: Mapping[str, s
     for field in ("states", "faults", "bands"):
         changes[field] = tuple(true.get(state, state) for state in getattr(node, field))
     changes |= {field: fields[field] for field in ("faults", "bands", "edges") if field in fields}
+    changes["default"] = fields.get("default", [true.get(node.default, node.default)])[0]
+    changes["ranked"] = node.ranked and "ranked" not in fields
     if node.label == names[node.name]:
         changes.setdefault("label", "")
     return replace(

@@ -43,9 +43,11 @@ def read(content: bytes) -> Document:
     check_node_count(len(elements))
     drawings = {node.get("id"): node for node in root.iterfind("extensions/genie//node")}
     costs = {node.get("id"): node for node in root.iterfind("observationcost/node")}
+    # A file that ranks no observation has made no choice among them.
+    has_ranks = root.find("nodes/*[@ranked='true']") is not None
     drafts = []
     for element in elements:
-        draft = _declared(element)
+        draft = _declared(element, has_ranks)
         details = {**draft.details, **_drawn(drawings.get(draft.name))}
         drafts.append(replace(draft, details=details | _cost(costs.get(draft.name))))
     title = root.find("extensions/genie")
@@ -65,7 +67,7 @@ def read(content: bytes) -> Document:
     return Document(name, first, description, text(root, f"properties/{_TAG}"), later)
 
 
-def _declared(element: Element) -> Draft:
+def _declared(element: Element, has_ranks: bool) -> Draft:
     name = element.get("id", "")
     if element.tag not in _KINDS:
         raise unsupported(name, element.tag)
@@ -76,10 +78,14 @@ def _declared(element: Element) -> Draft:
         states, details = from_intervals(name, states, numbers(bounds).tolist())
     elif len(points := text(element, "pointvalues").split()) == len(states):
         states = tuple(state or point for state, point in zip(states, points, strict=True))
-    tagged = zip(states, outcomes, strict=True)
+    tagged = list(zip(states, outcomes, strict=True))
     details["faults"] = tuple(state for state, outcome in tagged if outcome.get("fault") == "true")
     role = element.get("diagtype", "")
     details["role"] = role if role in ("observation", "target") else ""
+    if role == "observation":
+        defaults = (state for state, outcome in tagged if outcome.get("default") == "true")
+        details["default"] = next(defaults, "")
+        details["ranked"] = element.get("ranked") == "true" or not has_ranks
     parents = tuple(text(element, "parents").split())
     return Draft(name, states, parents, _filler(element, states), details, tag=text(element, _TAG))
 
@@ -124,8 +130,8 @@ def _report(root: Element, elements: Sequence[Element]) -> None:
     left_out |= {f"<{part.tag}>" for node in elements for part in node if part.tag not in _PARTS}
     properties = {entry.get("id") for entry in root.iter("property")} - {tags.KEY}
     left_out |= {f"the property {name}" for name in properties}
-    if root.find("nodes/*/state[@default='true']") is not None:
-        left_out.add("the default states of observations")
+    if root.find("nodes/*[@mandatory='true']") is not None:
+        left_out.add("which observations are mandatory")
     report_left_out(left_out)
 
 
@@ -237,7 +243,7 @@ def write(network: Network | DynamicNetwork, tag: str) -> list[str]:
     first = network.first if isinstance(network, DynamicNetwork) else network
     if later is not None:
         first = replace(later, nodes=tuple(_starting(node, first[node.name]) for node in later))
-    plain, node_tags = tags.disguise_all(first, _NATIVE, integers=False)
+    plain, node_tags = tags.disguise_all(first, _native_fields(first), integers=False)
     root = Element("smile", version="1.0", id=plain.name, numsamples="10000")
     add(add(root, "properties"), "property", tag, id=tags.KEY)
     nodes = add(root, "nodes")
@@ -257,6 +263,22 @@ def write(network: Network | DynamicNetwork, tag: str) -> list[str]:
     return markup.lines(root)
 
 
+def _native_fields(network: Network) -> list[str]:
+    """GeNIe has defaults and ranks for observations alone, and the tags keep any others."""
+    observations = [node for node in network if _is_observation(node)]
+    others = [node for node in network if not _is_observation(node)]
+    native = list(_NATIVE)
+    if not any(node.default for node in others):
+        native.append("default")
+    if all(node.ranked for node in others) and any(node.ranked for node in observations):
+        native.append("ranked")
+    return native
+
+
+def _is_observation(node: Node) -> bool:
+    return node.role == "observation" and not node.faults
+
+
 def _starting(later: Node, first: Node) -> Node:
     return replace(later, previous=(), table=first.table)
 
@@ -271,10 +293,16 @@ def _write_node(nodes: Element, node: Node, tag: str, *, on_plate: bool) -> None
     element = add(nodes, "cpt", id=node.name)
     if node.faults or node.role == "observation":
         element.set("diagtype", "target" if node.faults else "observation")
+    if _is_observation(node) and node.ranked:
+        element.set("ranked", "true")
     if on_plate:
         element.set("dynamic", "plate")
     for state in node.states:
-        add(element, "state", id=state, **({"fault": "true"} if state in node.faults else {}))
+        outcome = add(element, "state", id=state)
+        if state in node.faults:
+            outcome.set("fault", "true")
+        if state == node.default and _is_observation(node):
+            outcome.set("default", "true")
     if node.parents:
         add(element, "parents", " ".join(node.parents))
     add(element, "probabilities", spelt(node.table))
