@@ -93,13 +93,13 @@ def test_a_diagnosis_without_a_column_of_the_model_is_refused(monitor, capsys):
     assert "reads 'Bus (V)', which the log lacks (did you mean 'Buss (V)'" in told.err
     assert "No fault" not in told.out
     with pytest.warns(NetworkWarning, match="no column feeds 'Bus"):
-        monitor.run(MISSPELT)
+        monitor.run(MISSPELT.drop("Buss (V)"))
 
 
 def test_a_blank_column_says_that_a_sensor_was_not_read(monitor, capsys):
     MISSPELT.with_columns(pl.lit(None).alias("Bus (V)")).drop("Buss (V)").write_csv("log.csv")
     assert main(["diagnose", "cooling.toml", "log.csv", "-o", "out.csv"]) == 0
-    assert "pump" in capsys.readouterr().out
+    assert "because flow=low" in capsys.readouterr().out
 
 
 def test_a_log_without_a_usable_reading_is_not_called_healthy(monitor):

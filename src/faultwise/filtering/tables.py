@@ -17,7 +17,7 @@ from faultwise.logs import LogOptions, read_table
 from faultwise.logs.deferred import pl
 from faultwise.logs.frames import as_list, is_pandas
 from faultwise.logs.names import split_unit
-from faultwise.logs.numbers import units_vary
+from faultwise.logs.numbers import written_units
 from faultwise.logs.options import DEFAULTS
 from faultwise.logs.rows import arrange
 from faultwise.logs.sheet import Sheet
@@ -133,7 +133,7 @@ def _typed(model: CompiledNetwork, sheet: Sheet, options: LogOptions) -> Sheet:
         column
         for column in sheet.untyped
         if not _names_states(model, column.name)
-        and (column.name in units or not (encoder.positions(column.name) and units_vary(column)))
+        and (column.name in units or not (encoder.positions(column.name) and _units_vary(column)))
     ]
     frame = read_table(replace(sheet, untyped=untyped, units={**units, **sheet.units}), options)
     # What a heading, a row or a column of units states is converted to the thresholds' unit.
@@ -142,6 +142,10 @@ def _typed(model: CompiledNetwork, sheet: Sheet, options: LogOptions) -> Sheet:
         if name in frame.columns and frame[name].dtype.is_numeric() and factor not in (1, None):
             frame = frame.with_columns(frame[name] * factor)
     return replace(sheet, frame=frame, untyped=(), is_file=False)
+
+
+def _units_vary(column: pl.Series) -> bool:
+    return sum(map(bool, written_units(column))) > 1
 
 
 def _names_states(model: CompiledNetwork, column: str) -> bool:

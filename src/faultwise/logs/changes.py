@@ -27,8 +27,7 @@ class Changes(NamedTuple):
 
 
 def find_changes(values: pl.Series, tags: Ints, seconds: Floats, runs: Ints) -> Changes:
-    steps = np.diff(seconds)[np.diff(tags) == 0]
-    ties = np.arange(len(tags)) * (-1 if (steps < 0).sum() > 9 * (steps > 0).sum() else 1)
+    ties = np.arange(len(tags)) * np.where(_is_newest_first(tags, seconds), -1, 1)[tags]
     order = np.lexsort((ties, seconds))
     counts = np.bincount(tags)
     by_tag = np.split(order[np.lexsort((runs[order], tags[order]))], np.cumsum(counts)[:-1])
@@ -47,6 +46,15 @@ def find_changes(values: pl.Series, tags: Ints, seconds: Floats, runs: Ints) -> 
         # The changes themselves must make the rows.
         is_held[counts.argmax()] = False
     return Changes(is_held, is_old, order)
+
+
+def _is_newest_first(tags: Ints, seconds: Floats) -> Bools:
+    """For each tag. One whose readings are all of one time goes by the others."""
+    by_tag = np.argsort(tags, kind="stable")
+    tags = tags[by_tag]
+    steps = np.where(np.diff(tags, prepend=-1) == 0, np.diff(seconds[by_tag], prepend=0), 0)
+    back, on = np.bincount(tags, steps < 0), np.bincount(tags, steps > 0)
+    return np.where(back + on > 0, back > 9 * on, back.sum() > 9 * on.sum())
 
 
 def _usual_step(seconds: Floats) -> float:

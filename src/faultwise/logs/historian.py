@@ -9,6 +9,7 @@ import numpy as np
 
 from faultwise.arrays import Ints
 from faultwise.errors import FaultwiseError, counted, listing
+from faultwise.logs.calendar_fields import with_one_time
 from faultwise.logs.changes import find_changes
 from faultwise.logs.deferred import pl
 from faultwise.logs.encoding import distinct_cells
@@ -18,7 +19,7 @@ from faultwise.logs.numbers import may_hold_numbers
 from faultwise.logs.options import LogOptions
 from faultwise.logs.quality import QUALITY_NAMES, good_readings
 from faultwise.logs.scans import number_scans
-from faultwise.logs.shape import DERIVED_WORDS, find_long_columns
+from faultwise.logs.shape import DERIVED_WORDS, find_long_columns, run_columns
 from faultwise.logs.sheet import Sheet
 from faultwise.logs.states import state_key, state_name
 from faultwise.logs.timeline import find_time, named_like_asset, named_like_run, read_times
@@ -48,6 +49,8 @@ class _Readings:
     values: pl.Series
     units: dict[str, str]
     others: list[str]
+    runs: list[str]
+    """Those of the others that tell assets apart."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ def widened(
 def _place(long: _Readings, options: LogOptions, period: float | None, place: str) -> _Places:
     # The order of day and month is settled later; here the times need only tell rows apart.
     seconds = read_times(long.frame, long.time, place, options.day_first, usual=True).seconds
-    runs, count = _number_runs(long, options), len(seconds)
+    runs, count = _number_runs(long), len(seconds)
     is_held, is_old, placed = find_changes(long.values, long.codes, seconds, runs)
     makes_no_row = is_held[long.codes] | is_old
     rows = number_scans(seconds, runs, long.codes, makes_no_row, period)
@@ -166,12 +169,16 @@ def _find_readings(
 ) -> _Readings | None:
     if not 3 <= frame.width <= _MOST_WIDTH or frame.is_empty():
         return None
+    frame = with_one_time(frame, options, list(signals))
     claimed = match_columns([options.run or "", options.label or ""], frame.columns).values()
     free = [name for name in frame.columns if name not in claimed]
     found = _named_columns(frame, free, options, place)
     if not (found := found or find_long_columns(frame, options, signals, place)):
         return None
     time, tag, value = found
+    if not find_time(frame.drop(tag, value), options, place):
+        # Unix times under an unknown heading: as dates, they are found in the wide table too.
+        frame = frame.with_columns(read_times(frame, time, place, None).as_series(time))
     # WinCC notes its own starts and stops under tags such as $RT_OFF$.
     frame = frame.filter(~frame[tag].cast(pl.String).str.contains(r"^(\$RT_|\s*$|NaN$)"))
     if frame.is_empty():
@@ -188,14 +195,15 @@ def _find_readings(
     values = next((good for good in checked.values() if good is not None), values)
     # A status that is no quality, such as running or stopped, may be a signal.
     others = [
-        n for n in others if n not in checked or (checked[n] is None and words(n) == ["status"])
+        n for n in others if n not in checked or (checked[n] is None and "status" in words(n))
     ]
     units: dict[str, str] = {}
     unit = first_named([name for name in others if name in free], UNIT_NAMES)
     if unit and (stated := _in_units(values, frame[unit], tags, codes)):
         others.remove(unit)
         values, units = stated
-    return _Readings(frame, time, tags, codes, values, units, others)
+    runs = run_columns(frame[[time, tag, *others]], time, tag, options)
+    return _Readings(frame, time, tags, codes, values, units, others, runs)
 
 
 def _in_units(
@@ -257,11 +265,10 @@ def _number_tags(column: pl.Series, times: pl.Series, place: str) -> tuple[list[
     return [commonest[state_key(names[code])] for code in kept], codes[cells.rows]
 
 
-def _number_runs(long: _Readings, options: LogOptions) -> Ints:
-    names = [*match_columns([options.run or ""], long.others).values()]
-    if not (names := names or list(filter(named_like_run, long.others))):
+def _number_runs(long: _Readings) -> Ints:
+    if not long.runs:
         return np.zeros(len(long.frame), np.int64)
-    keys = pl.DataFrame([long.frame[name] for name in names])
+    keys = pl.DataFrame([long.frame[name] for name in long.runs])
     return keys.select(pl.struct(pl.all()).rank("dense")).to_series().to_numpy().astype(np.int64)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import combinations, pairwise
 from pathlib import Path
@@ -14,11 +14,11 @@ from faultwise.errors import FaultwiseError, counted
 from faultwise.logs.deferred import pl
 from faultwise.logs.historian import VALUE_NAMES, widened
 from faultwise.logs.layout import Layout
-from faultwise.logs.names import first_named, folded, match_columns, split_unit
+from faultwise.logs.names import first_named, folded, match_columns, split_unit, words
 from faultwise.logs.options import LogOptions
 from faultwise.logs.quality import QUALITY_NAMES, good_readings
 from faultwise.logs.rows import read_clocks
-from faultwise.logs.shape import are_unlike
+from faultwise.logs.shape import are_unlike, is_derived
 from faultwise.logs.sheet import Sheet
 from faultwise.logs.tables import read_table, unit_of
 from faultwise.logs.timeline import find_time, named_like_run
@@ -28,6 +28,8 @@ from faultwise.logs.zones import with_offsets
 
 # Tables of different tags share only their times and a few columns that describe the readings.
 _MOST_SHARED = 16
+# Beside other readings, PV is a controller's, or a solar array's.
+_ONLY_VALUE = f"{VALUE_NAMES} pv presentvalue istwert data y"
 
 
 class _Stretch(NamedTuple):
@@ -56,7 +58,10 @@ def side_by_side(sheets: list[Sheet], options: LogOptions, known: Layout | None)
         _Stretch(sheet.name, kind, float(np.nanmin(clock.seconds)), float(np.nanmax(clock.seconds)))
         for sheet, kind, clock in zip(sheets, kinds, clocks, strict=True)
     ]
-    if not _share_period(stretches, is_unnamed):
+    overlaps = _overlaps(stretches)
+    if len(overlaps) == 2 and (by_file := _named_by_file(sheets, tagged, options)):
+        tagged = by_file
+    elif not _share_period(overlaps, is_unnamed):
         return sheets
     parts = [_readings(sheet, tags, options) for sheet, tags in zip(sheets, tagged, strict=True)]
     times = _time_columns(clocks)
@@ -97,10 +102,13 @@ def _tag_columns(
         own = [c for name, c in sheet.columns.items() if name not in (time, *described)]
         readings.append([c.name for c in own if not (holds_dates(c) or holds_clock(c))])
     unnamed = _unnamed_columns(sheets, readings, signals)
-    tagged = [
-        {name: _stem(sheet) if name == value and sheet.is_file else name for name in names}
-        for sheet, names, value in zip(sheets, readings, unnamed, strict=True)
-    ]
+    tagged = []
+    for sheet, names, value in zip(sheets, readings, unnamed, strict=True):
+        by_file = _after_file(sheet, names)
+        if match_columns(signals, [*by_file.values()]) and not match_convertible(signals, names):
+            tagged.append(by_file)
+        else:
+            tagged.append({n: _stem(sheet) if n == value and sheet.is_file else n for n in names})
     return tagged, any(unnamed)
 
 
@@ -120,17 +128,13 @@ def _unnamed_columns(
     It is called such as `Value`, or it is each table's only reading, and holds unlike quantities.
     """
     free = [[n for n in names if not match_convertible(signals, [n])] for names in readings]
-    named = [first_named(names, VALUE_NAMES) for names in free]
+    named = [first_named(n, _ONLY_VALUE if len(n) == 1 else VALUE_NAMES) for n in free]
     headings = {folded(split_unit(names[0])[0]) if len(names) == 1 else None for names in free}
     if any(named) or len(headings) > 1 or None in headings or any(len(r) > 1 for r in readings):
         return named
     pairs = [(sheet, sheet.columns[name]) for sheet, (name,) in zip(sheets, free, strict=True)]
     units = filter(None, (unit_of(column, sheet) for sheet, column in pairs))
-    are_tags = (
-        match_columns(signals, list(map(_stem, sheets)))
-        or not are_convertible(units)
-        or are_unlike([column for _, column in pairs], far_apart=True)
-    )
+    are_tags = not are_convertible(units) or are_unlike([c for _, c in pairs], far_apart=True)
     return [column.name for _, column in pairs] if are_tags else named
 
 
@@ -144,14 +148,47 @@ def _are_disjoint(kinds: Sequence[frozenset[str]]) -> bool:
     return len(distinct) > 1 and all(distinct) and len(frozenset().union(*distinct)) == count
 
 
-def _share_period(stretches: Sequence[_Stretch], is_unnamed: bool) -> bool:
-    """Whether different tags overlap in time. One tag twice over means two assets."""
-    overlaps = {
+def _overlaps(stretches: Sequence[_Stretch]) -> dict[bool, tuple[str, str]]:
+    """Two tables that overlap in time and hold the same tags (True), and two that hold others."""
+    return {
         one.tags == other.tags: (one.table, other.table)
         for one, other in combinations(stretches, 2)
         if min(one.last, other.last) - max(one.first, other.first)
         >= min(one.last - one.first, other.last - other.first) / 2
     }
+
+
+def _named_by_file(
+    sheets: Sequence[Sheet], tagged: Sequence[dict[str, str]], options: LogOptions
+) -> list[dict[str, str]] | None:
+    """Tags for files of one point each, whose headings give only its kind, as `Temp in °C` does."""
+    stems = [folded(_stem(sheet)) for sheet in sheets]
+    if len(set(stems)) < len(stems) or not all(sheet.is_file for sheet in sheets):
+        return None
+    if not all(len(tags) == 1 or all(map(is_derived, tags)) for tags in tagged):
+        return None
+    if all(_stem_has(sheet, next(iter(tags))) for sheet, tags in zip(sheets, tagged, strict=True)):
+        # north_flow.csv and south_flow.csv, both headed Flow, are one tag of two assets.
+        return None
+    return [
+        tags if match_columns(options.named_columns, [*tags]) else _after_file(sheet, tags)
+        for sheet, tags in zip(sheets, tagged, strict=True)
+    ]
+
+
+def _stem_has(sheet: Sheet, heading: str) -> bool:
+    return bool(words(heading)) and set(words(heading)) <= set(words(_stem(sheet)))
+
+
+def _after_file(sheet: Sheet, columns: Collection[str]) -> dict[str, str]:
+    """A point's statistics, such as its mean and its maximum, keep their headings too."""
+    return {
+        name: f"{_stem(sheet)} {name}" if len(columns) > 1 else _stem(sheet) for name in columns
+    }
+
+
+def _share_period(overlaps: dict[bool, tuple[str, str]], is_unnamed: bool) -> bool:
+    """Whether different tags overlap in time. One tag twice over means two assets."""
     if is_unnamed and len(overlaps) == 2:
         # As runs, unlike points would be pooled under one heading.
         raise FaultwiseError(

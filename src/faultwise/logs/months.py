@@ -1,6 +1,7 @@
 """The words of a date in any language, from the Unicode CLDR by way of Babel."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 
@@ -75,7 +76,7 @@ def _names(language: str) -> Mapping[str, int]:
     from babel import Locale
 
     months = Locale.parse(language).months
-    return {
+    names = {
         words[-1]: number
         for context in ("format", "stand-alone")
         for width in ("wide", "abbreviated")
@@ -85,11 +86,19 @@ def _names(language: str) -> Mapping[str, int]:
         and (words := re.findall(WORD, lowered(name)))
         and (len(words) == 1 or len(words[0]) <= 2)
     }
+    return {spelt: number for name, number in names.items() for spelt in _in_ascii(name)} | names
+
+
+def _in_ascii(name: str) -> set[str]:
+    """As systems without accents write it: "aout" for "août", and "maerz" for "märz"."""
+    spellings = (unicodedata.normalize("NFD", text) for text in (name, name.replace("ä", "ae")))
+    return set(filter(str.isascii, (re.sub("[\u0300-\u036f]", "", text) for text in spellings)))
 
 
 def lowered(text: str) -> str:
     """In lower case, with Turkish's two i's as one, and an elision such as "d'" set apart."""
-    return text.casefold().replace("i\u0307", "i").replace("\u0131", "i").replace("\u2019", "'")
+    text = unicodedata.normalize("NFC", text).casefold()
+    return text.replace("i\u0307", "i").replace("\u0131", "i").replace("\u2019", "'")
 
 
 @cache
@@ -101,7 +110,8 @@ def _fillers() -> frozenset[str]:
         patterns = locale.date_formats.values()
         texts = [re.sub(r"%\(\w+\)s", " ", pattern.format) for pattern in patterns]
         texts += map(str, locale.datetime_formats.values())
-        texts += [name for name in locale.months["format"]["wide"].values() if name[0].isdigit()]
+        months = (locale.months["format"][width][1] for width in ("wide", "abbreviated"))
+        texts += [name for name in months if re.search(r"\d", name)]
         found.update(re.findall(WORD, lowered(" ".join(texts))))
     return frozenset(found)
 

@@ -172,9 +172,10 @@ def written_unit(column: pl.Series, decimal: str | None) -> str | None:
     return unit if measured else None
 
 
-def units_vary(column: pl.Series) -> bool:
-    """Whether the numbers of a text column are followed by more than one unit."""
-    return column.str.extract(f"[0-9]\\s?({_UNIT})$").drop_nulls().n_unique() > 1
+def written_units(column: pl.Series) -> list[str]:
+    """Each unit that follows a number of a text column, with "" for none."""
+    units = column.str.extract(f"^\\s*[-+]?[0-9][0-9.,]*\\s?({_UNIT}|)\\s*$")
+    return units.drop_nulls().unique(maintain_order=True).to_list()
 
 
 def is_numeric(column: pl.Series, numbers: pl.Series) -> bool:

@@ -15,7 +15,8 @@ from faultwise.logs.sheet import Sheet
 from faultwise.logs.states import state_key
 
 QUALITY_NAMES = (
-    "opcquality qualitydetail dataintegrity quality qualitycode valuequality good validity status"
+    "opcquality qualitydetail dataintegrity quality qualitycode valuequality good validity"
+    " statuscode status"
 )
 _GOOD = r"good.*|ok|192"
 _BAD = r"bad.*|invalid|comm.*fail.*"
@@ -31,7 +32,9 @@ def good_readings(values: pl.Series, quality: pl.Series) -> pl.Series | None:
     name, said = folded(quality.name), [key for key in keys if key]
     if name in ("good", "validity") or "true" in map(folded, cells.values):
         is_bad = [key == "0" for key in keys]
-    elif name == "status" and not all(re.fullmatch(_ANY, key) or is_status(key) for key in said):
+    elif name in ("status", "statuscode") and not all(
+        re.fullmatch(_ANY, key) or is_status(key) for key in said
+    ):
         # A status such as ok and leak is the plant's, and not the historian's.
         return None
     elif any(re.fullmatch(_GOOD, key) for key in said):

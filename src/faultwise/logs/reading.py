@@ -73,7 +73,10 @@ def read_log(
     taken = [choice for choice in choices if not isinstance(choice, LeftOut)]
     if not taken:
         reasons = listing(f"{entry.column} ({entry.reason})" for entry in left_out) or "no others"
-        raise FaultwiseError(f"{place}: no column is a sensor: {reasons}; name one with --numeric")
+        raise FaultwiseError(
+            f"{place}: no column is a sensor: {reasons}; expected a column of numbers or states "
+            "that vary from row to row, or one named with --numeric"
+        )
     if not any(np.fmin.reduce(values) < np.fmax.reduce(values) for _, (values, _) in taken):
         names = listing(signal.name for signal, _ in taken)
         raise FaultwiseError(
@@ -183,7 +186,7 @@ def _open_asset(
                 raise
             sheet = Sheet(str(table), pl.DataFrame())
         frame = without_empty_rows(sheet.frame) if sheet.is_file else sheet.frame
-        if frame.is_empty():
+        if frame.is_empty() or (len(tables) > 1 and sheet.is_file and _is_remark(frame)):
             empty.append(sheet.name)
             continue
         frame = with_one_time(frame, options, known.names if known else ())
@@ -196,6 +199,12 @@ def _open_asset(
         raise FaultwiseError(f"{listing(empty, 1)}: has no rows; give a log with at least one")
     first, *rest = side_by_side(sheets, options, known)
     return [replace(first, notes=(f"Left out, no rows: {listing(empty, 20)}", *first.notes)), *rest]
+
+
+def _is_remark(frame: pl.DataFrame) -> bool:
+    """Whether all that stands under the header is one cell such as "No data"."""
+    cells = [cell for cell in frame.row(0) if cell is not None] if len(frame) == 1 else []
+    return len(cells) == 1 < frame.width and not any(map(str.isdigit, str(cells[0])))
 
 
 def _with_plain_cells(sheet: Sheet) -> Sheet:

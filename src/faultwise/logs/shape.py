@@ -16,7 +16,13 @@ from faultwise.logs.options import LogOptions
 from faultwise.logs.quality import QUALITY_NAMES
 from faultwise.logs.roles import named_like_label
 from faultwise.logs.states import state_name
-from faultwise.logs.timeline import find_time, named_like_asset, named_like_run, read_times
+from faultwise.logs.timeline import (
+    find_time,
+    find_unix_time,
+    named_like_asset,
+    named_like_run,
+    read_times,
+)
 from faultwise.logs.times import holds_clock, holds_dates
 from faultwise.logs.units import UNIT_NAMES, are_convertible
 
@@ -37,35 +43,57 @@ def find_long_columns(
     unlike from tag to tag. A model's `signals` settle the matter wherever they are named.
     """
     columns = frame.get_columns()
-    floats = (column for column in columns if column.dtype.is_float() and not _is_derived(column))
+    floats = (
+        column for column in columns if column.dtype.is_float() and not is_derived(column.name)
+    )
     if len(columns) > _MOST_WIDTH or sum(not column.has_nulls() for column in floats) > 2:
         return None
-    if match_columns(list(signals), frame.columns) or not (
-        time := find_time(frame, options, place)
-    ):
+    if match_columns(list(signals), frame.columns):
+        return None
+    time = find_time(frame, options, place)
+    if not (time := find_unix_time(frame, options) if time is options.time is None else time):
         return None
     claimed = {time, *match_columns(options.named_columns, frame.columns).values()}
     claimed |= {first_named(frame.columns, names) or "" for names in (UNIT_NAMES, QUALITY_NAMES)}
-    free = [c for c in columns if c.name not in claimed and not named_like_label(c.name)]
-    free = [column for column in free if not (holds_dates(column) or holds_clock(column))]
-    for tag in sorted(free, key=lambda column: column.dtype.is_numeric()):
-        if tag.dtype.is_float() or named_like_run(tag.name) or tag.n_unique() > MOST_COLUMNS:
+    free = [c for c in columns if not (c.name in claimed or holds_dates(c) or holds_clock(c))]
+    readings = [column for column in free if not named_like_label(column.name)]
+    for tag in sorted(free, key=lambda c: (_may_name_runs(c.name), c.dtype.is_numeric())):
+        if tag.dtype.is_float() or tag.n_unique() > MOST_COLUMNS:
             continue
         is_known = bool(signals and match_columns(list(signals), _names(tag)))
         if not (is_known or _may_be_tags(tag, frame[time])):
             continue
-        value = _only_readings(tag, [column for column in free if column is not tag], is_known)
+        value = _only_readings(tag, [column for column in readings if column is not tag], is_known)
         if value is not None and (is_known or _are_tags(frame, time, tag, value, options, place)):
             return time, tag.name, value.name
     return None
+
+
+def run_columns(frame: pl.DataFrame, time: str, tag: str, options: LogOptions) -> list[str]:
+    """The columns that tell a long export's assets apart: by name, or as a tag's times repeat."""
+    others = [name for name in frame.columns if name not in (time, tag)]
+    named = [*match_columns([options.run or ""], others).values()]
+    if named := named or list(filter(named_like_run, others)):
+        return named
+    texts = [frame[name] for name in others if frame[name].dtype == pl.String]
+    texts = [c for c in texts if not (may_hold_numbers(c) or holds_dates(c) or holds_clock(c))]
+    if options.run is not None or not texts or frame.n_unique([time, tag]) > 0.7 * len(frame):
+        return []
+    few = (column.name for column in texts if 3 * column.n_unique() <= len(frame))
+    return [name for name in few if frame.n_unique([time, tag, name]) > 0.99 * len(frame)][:1]
+
+
+def _may_name_runs(name: str) -> bool:
+    return named_like_run(name) or named_like_label(name)
 
 
 def _names(column: pl.Series) -> list[str]:
     return list(map(state_name, column.unique()))
 
 
-def _is_derived(column: pl.Series) -> bool:
-    return set(words(column.name)) <= DERIVED_WORDS
+def is_derived(name: str) -> bool:
+    """Whether a heading names only a statistic of the value, such as its maximum."""
+    return set(words(name)) <= DERIVED_WORDS
 
 
 def _may_be_tags(column: pl.Series, times: pl.Series) -> bool:
@@ -90,7 +118,7 @@ def _only_readings(tag: pl.Series, others: Sequence[pl.Series], is_known: bool) 
     varied = [column for column in numbers if levels[column.name] > 2]
     if not varied and is_known:
         varied = [column for column in numbers if not column.dtype.is_integer()] or numbers
-    own = [column for column in varied if not _is_derived(column)]
+    own = [column for column in varied if not is_derived(column.name)]
     mean = first_named([column.name for column in varied], "value mean avg average")
     found = own or [column for column in varied if column.name == mean] or varied
     return found[0] if len(found) == 1 else None
@@ -112,24 +140,31 @@ def _are_tags(
     options: LogOptions,
     place: str,
 ) -> bool:
-    seconds = read_times(frame, time, place, options.day_first, usual=True).seconds
-    runs = [name for name in frame.columns if named_like_run(name)]
-    runs += match_columns([options.run or ""], frame.columns).values()
+    times = read_times(frame, time, place, options.day_first, usual=True)
+    seconds, runs = times.seconds, run_columns(frame, time, tag.name, options)
     codes = distinct_cells(tag).rows
     keys = pl.DataFrame({"time": seconds} | {f"run {name}": frame[name] for name in runs})
     moments, readings = keys.n_unique(), keys.with_columns(tag=codes).n_unique()
     shares_times = moments < 0.7 * len(frame)
     if readings < 0.9 * len(frame):
         return False
+    if _may_name_runs(tag.name):
+        is_side_by_side = times.dated and (shares_times or _are_concurrent(codes, seconds))
+        return is_side_by_side and not runs and are_unlike(_by_tag(codes, value), far_apart=True)
     if not shares_times and (tag.dtype.is_numeric() or not _are_concurrent(codes, seconds)):
         return False
-    parts = pl.DataFrame({"tag": codes, "value": value}).partition_by("tag", include_key=False)
+    parts = _by_tag(codes, value)
     # Runs that start over repeat their times too, but one after the other and in plain numbers.
-    far_apart = named_like_asset(tag.name) or tag.dtype.is_numeric() or not holds_dates(frame[time])
-    if are_unlike([part.to_series() for part in parts], far_apart):
+    far_apart = named_like_asset(tag.name) or tag.dtype.is_numeric() or not times.dated
+    if are_unlike(parts, far_apart):
         return True
     # Like sensors that are listed one after the other, each on its own clock, must not be mixed.
     return not shares_times and int(np.count_nonzero(np.diff(codes))) < len(parts)
+
+
+def _by_tag(codes: Ints, value: pl.Series) -> list[pl.Series]:
+    parts = pl.DataFrame({"tag": codes, "value": value}).partition_by("tag", include_key=False)
+    return [part.to_series() for part in parts]
 
 
 def _are_concurrent(codes: Ints, seconds: Floats) -> bool:

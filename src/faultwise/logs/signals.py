@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from faultwise.arrays import Floats
-from faultwise.errors import FaultwiseError
+from faultwise.errors import FaultwiseError, listing
 from faultwise.logs.codes import coded_rows, find_span
 from faultwise.logs.deferred import pl
 from faultwise.logs.encoding import Cells, distinct_cells
@@ -25,6 +25,7 @@ from faultwise.logs.numbers import (
     parse_numbers,
     probe,
     written_unit,
+    written_units,
 )
 from faultwise.logs.roles import named_like_label, why_not_categorical, why_not_numeric
 from faultwise.logs.rows import Rows, joined
@@ -127,14 +128,15 @@ def choose_signal(
         if not forced and _is_flag(values[:50]) and _is_flag(values):
             signal = Signal(name, ("0", "1"))
         return signal, (values, unreadable)
-    if not (stated := _as_categorical(joined(sheets, name))):
+    column = joined(sheets, name)
+    if not forced and (reason := _why_unread(column)):
+        return LeftOut(name, reason)
+    if not (stated := _as_categorical(column)):
         if forced:
             raise FaultwiseError(
                 f"{sheets[0].name}: {name!r} has over the limit of {MOST_STATES} states; "
                 "group them, or leave --categorical out"
             )
-        if all(re.search("[0-9]:[0-9]{2}", cell) for cell in probe(parts[0].cast(pl.String), 5)):
-            return LeftOut(name, "times in an unknown spelling (ISO 8601 is read)")
         return LeftOut(name, f"an identifier or free text (over {MOST_STATES} values)")
     signal, (values, unreadable) = stated
     values = rows.sorted(values)
@@ -143,6 +145,18 @@ def choose_signal(
     ):
         return LeftOut(name, reason)
     return signal, (values, unreadable)
+
+
+def _why_unread(column: pl.Series) -> str | None:
+    """Times and measurements that cannot be read are no states, however few they are."""
+    if column.dtype != pl.String or len(set(cells := probe(column))) <= 12:
+        return None
+    if all(re.search("[0-9]:[0-9]{2}", cell) for cell in cells):
+        return "times in an unknown spelling (ISO 8601 is read)"
+    measured = sum(bool(re.match(r"\s*[-+]?[0-9]+([.,][0-9]| [^0-9])", cell)) for cell in cells)
+    if 2 * measured > len(cells) and len(units := written_units(column)) > 1:
+        return f"numbers in unlike units ({listing((unit or 'none' for unit in units), 4)})"
+    return None
 
 
 def _holds_times(column: pl.Series) -> bool:

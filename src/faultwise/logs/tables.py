@@ -138,7 +138,7 @@ def _open_file(path: Path, options: LogOptions, decimal: str | None) -> Sheet:
     except OSError as error:
         cause = error.strerror or error
         raise FaultwiseError(f"{path}: cannot be read: {cause}; check the file's name") from error
-    if content[:4] == b"PAR1":
+    if content[:4] == b"PAR1" or content[-5:] == b"\0PAR1":
         from faultwise.logs.parquet import read_parquet
 
         return read_parquet(content, str(path))

@@ -66,6 +66,16 @@ def find_time(frame: pl.DataFrame, options: LogOptions, place: str) -> str | Non
     return None
 
 
+def find_unix_time(frame: pl.DataFrame, options: LogOptions) -> str | None:
+    """The column of Unix times with the most values, whatever its name."""
+    stamps = {}
+    for column in filter(_may_count, _unclaimed(frame, options)):
+        numbers = parse_numbers(column, None).to_numpy()
+        if (numbers > 1e5).all() and is_epoch(numbers):
+            stamps[column.name] = column.n_unique()
+    return max(stamps, key=stamps.__getitem__, default=None)
+
+
 def _unclaimed(frame: pl.DataFrame, options: LogOptions) -> list[pl.Series]:
     claimed = set(match_columns(options.named_columns, frame.columns).values())
     return [column for column in frame.get_columns() if column.name not in claimed]

@@ -11,15 +11,18 @@ UNIT_NAMES = (
     "units uom engunits engineeringunits unitofmeasure unitofmeasurement unitsabbreviation einheit"
     " unité unit"
 )
-_EXPONENTS = {"p": -12, "n": -9, "µ": -6, "μ": -6, "u": -6, "m": -3, "c": -2, "": 0, "h": 2}
-_EXPONENTS |= {"k": 3, "K": 3, "M": 6, "G": 9, "T": 12}
+_EXPONENTS = {"p": -12, "n": -9, "µ": -6, "μ": -6, "u": -6, "m": -3, "c": -2, "d": -1}
+_EXPONENTS |= {"": 0, "da": 1, "h": 2, "k": 3, "K": 3, "M": 6, "G": 9, "T": 12}
 _PREFIXES = {prefix: 10.0**exponent for prefix, exponent in _EXPONENTS.items()}
 _PREFIXES |= {f"{prefix}i": 1024.0**power for power, prefix in enumerate("KMGT", 1)}
-# A dashboard that shortens 0.002 s to 2 ms also shortens 120 s to 2 min.
-_SECONDS = {"min": 60.0, "mins": 60.0, "h": 3600.0, "hour": 3600.0, "hours": 3600.0}
-_SECONDS |= {"day": 86_400.0, "days": 86_400.0}
+# A dashboard that shortens 0.002 s to 2 ms also shortens 120 s to 2 min, and 2000 kg to 2 t.
+_MULTIPLES = {"t": {"g": 1e6}} | {
+    name: {"s": seconds}
+    for names, seconds in (("min mins", 60.0), ("h hour hours", 3600.0), ("day days", 86_400.0))
+    for name in names.split()
+}
 # The first letter of these is no prefix.
-_WHOLE = frozenset({"mph", "kph", "nmi", "mil", "pt", "ppm", "kt", "hp"})
+_WHOLE = frozenset({"mph", "kph", "nmi", "mil", "pt", "ppm", "kt", "hp", "dB", "dBA", "dBm"})
 
 
 @lru_cache(maxsize=1024)
@@ -34,7 +37,8 @@ def conversion(given: str | None, wanted: str | None) -> float | None:
         return None
     sizes, wanted_sizes = _sizes(given), _sizes(wanted)
     if shared := sizes.keys() & wanted_sizes.keys():
-        base = max(shared, key=len)
+        # KiB and MiB are multiples of B, and not of iB.
+        base = min(shared, key=len)
         return float(f"{sizes[base] / wanted_sizes[base]:.15g}")
     return 1.0 if folded(given) == folded(wanted) else None
 
@@ -61,10 +65,8 @@ def match_convertible(wanted: Sequence[str], columns: Sequence[str]) -> dict[str
 
 def _sizes(unit: str) -> dict[str, float]:
     """Each unit that this may be a multiple of, and the multiple: mm is 1 mm or 0.001 m."""
-    if unit in _SECONDS:
-        return {"s": _SECONDS[unit]}
-    sizes = {}
-    for prefix, size in {"": 1.0}.items() if unit in _WHOLE else _PREFIXES.items():
+    sizes = dict(_MULTIPLES.get(unit, {}))
+    for prefix, size in {"": 1.0}.items() if sizes or unit in _WHOLE else _PREFIXES.items():
         base = unit[len(prefix) :]
         if unit.startswith(prefix) and (match := re.match(r"[^\W\d_²³]+\^?([23²³]?)", base)):
             # The prefix of cm³ is cubed too.
