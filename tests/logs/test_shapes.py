@@ -195,3 +195,16 @@ def test_a_log_with_nothing_to_learn_from_says_what_was_expected(tmp_path, cells
         read_log(path)
     with pytest.raises(FaultwiseError, match="nothing to learn from"):
         read_log(path, LogOptions(numeric=["a"]))
+
+
+def test_a_table_of_whole_numbers_is_wide():
+    counts = np.random.default_rng(0).integers(0, 30, (3000, 3))
+    frame = pl.DataFrame(counts, TAGS).with_columns(time=np.arange(3000) % 100)
+    assert read_log(frame).values.tolist() == counts.tolist()
+
+
+@pytest.mark.parametrize("kind", [pl.Categorical, pl.Enum(TAGS)])
+def test_typed_tags_are_found_beside_cells_that_are_no_readings(kind):
+    wide = pl.DataFrame(VALUES, TAGS).with_columns(when=pl.Series(TIMES))
+    long = wide.unpivot(index="when", variable_name="what", value_name="x")
+    assert_is_the_table(read_log(long.cast({"what": kind}).with_columns(notes=pl.lit([1]))))

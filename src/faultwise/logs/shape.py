@@ -30,6 +30,9 @@ DERIVED_WORDS = frozenset(
     "value time min minimum max maximum avg average mean std stdev sum range".split()  # noqa: SIM905
 )
 _MOST_WIDTH = 16
+_MOST_FLOATS = 3
+_MOST_NUMBERS = 6
+_GLANCE = 2000
 # Like machines differ in level, but seldom by this factor.
 _FAR_APART = 3
 
@@ -42,31 +45,43 @@ def find_long_columns(
     The tags are few, and are logged side by side. One other column has readings, whose ranges are
     unlike from tag to tag. A model's `signals` settle the matter wherever they are named.
     """
-    columns = frame.get_columns()
-    floats = (
-        column for column in columns if column.dtype.is_float() and not is_derived(column.name)
-    )
-    if len(columns) > _MOST_WIDTH or sum(not column.has_nulls() for column in floats) > 2:
-        return None
-    if match_columns(list(signals), frame.columns):
+    if _is_plainly_wide(frame) or match_columns(list(signals), frame.columns):
         return None
     time = find_time(frame, options, place)
     if not (time := find_unix_time(frame, options) if time is options.time is None else time):
         return None
     claimed = {time, *match_columns(options.named_columns, frame.columns).values()}
     claimed |= {first_named(frame.columns, names) or "" for names in (UNIT_NAMES, QUALITY_NAMES)}
-    free = [c for c in columns if not (c.name in claimed or holds_dates(c) or holds_clock(c))]
-    readings = [column for column in free if not named_like_label(column.name)]
-    for tag in sorted(free, key=lambda c: (_may_name_runs(c.name), c.dtype.is_numeric())):
-        if tag.dtype.is_float() or tag.n_unique() > MOST_COLUMNS:
+    free = [c for c in frame if not (c.name in claimed or holds_dates(c) or holds_clock(c))]
+    readings = [c.name for c in free if not named_like_label(c.name) and _may_be_readings(c)]
+    tags = [column for column in free if _may_be_names(column.dtype)] if readings else []
+    if tags and not signals and (frame[time][1:] > frame[time][:-1]).all():
+        # No two rows share a time, so only words that take turns from the start can be tags.
+        frame = frame.head(_GLANCE)
+        tags = [frame[column.name] for column in tags if not column.dtype.is_numeric()]
+        tags = [column for column in tags if _takes_turns(column)]
+    for tag in sorted(tags, key=lambda c: (_may_name_runs(c.name), c.dtype.is_numeric())):
+        others = [frame[name] for name in readings if name != tag.name]
+        if len(frame) > _GLANCE and _has_own_sensors(tag, others):
+            continue
+        if tag.n_unique() > MOST_COLUMNS:
             continue
         is_known = bool(signals and match_columns(list(signals), _names(tag)))
         if not (is_known or _may_be_tags(tag, frame[time])):
             continue
-        value = _only_readings(tag, [column for column in readings if column is not tag], is_known)
+        value = _only_readings(tag, others, is_known)
         if value is not None and (is_known or _are_tags(frame, time, tag, value, options, place)):
             return time, tag.name, value.name
     return None
+
+
+def _is_plainly_wide(frame: pl.DataFrame) -> bool:
+    """Beside its readings, a long export has few columns of numbers: keys, limits and codes."""
+    if frame.width > _MOST_WIDTH:
+        return True
+    own = [c for c in frame if not is_derived(c.name) and 2 * c.null_count() < len(c)]
+    floats = sum(column.dtype.is_float() for column in own)
+    return floats > _MOST_FLOATS or floats + sum(c.dtype.is_integer() for c in own) > _MOST_NUMBERS
 
 
 def run_columns(frame: pl.DataFrame, time: str, tag: str, options: LogOptions) -> list[str]:
@@ -81,6 +96,10 @@ def run_columns(frame: pl.DataFrame, time: str, tag: str, options: LogOptions) -
         return []
     few = (column.name for column in texts if 3 * column.n_unique() <= len(frame))
     return [name for name in few if frame.n_unique([time, tag, name]) > 0.99 * len(frame)][:1]
+
+
+def _may_be_names(kind: pl.DataType) -> bool:
+    return kind.is_integer() or kind in (pl.String, pl.Categorical, pl.Enum)
 
 
 def _may_name_runs(name: str) -> bool:
@@ -100,23 +119,36 @@ def _may_be_tags(column: pl.Series, times: pl.Series) -> bool:
     """A quick test that spares a wide table's column of states a reading of its times."""
     if not 2 <= column.n_unique() <= len(column) / 3:
         return False
-    takes_turns = (column != column.shift()).sum() > len(column) / 20
-    return takes_turns or not times.is_sorted() or times.n_unique() < 0.7 * len(times)
+    return _takes_turns(column) or not times.is_sorted() or times.n_unique() < 0.7 * len(times)
 
 
-def _only_readings(tag: pl.Series, others: Sequence[pl.Series], is_known: bool) -> pl.Series | None:
+def _takes_turns(column: pl.Series) -> bool:
+    return bool((column[1:] != column[:-1]).sum() > len(column) / 20)
+
+
+def _may_be_readings(column: pl.Series) -> bool:
+    is_number = may_hold_numbers(column) if column.dtype == pl.String else column.dtype.is_numeric()
+    return is_number and 2 * column.count() > len(column)
+
+
+def _varied(tag: pl.Series, numbers: Sequence[pl.Series]) -> list[pl.Series]:
+    """The columns that vary within tags, as a tag's limits do not."""
+    least = 2 * tag.n_unique()
+    return [c for c in numbers if pl.DataFrame([tag, c]).n_unique() > least and not _counts_rows(c)]
+
+
+def _has_own_sensors(tag: pl.Series, numbers: Sequence[pl.Series]) -> bool:
+    """Whether the first rows already show several readings to a row."""
+    own = [column.head(_GLANCE) for column in numbers if not is_derived(column.name)]
+    return len(_varied(tag.head(_GLANCE), own)) > 1
+
+
+def _only_readings(
+    tag: pl.Series, numbers: Sequence[pl.Series], is_known: bool
+) -> pl.Series | None:
     """The one column of numbers that vary within tags. With more, the tags are assets."""
-    numbers = [
-        column
-        for column in others
-        if (may_hold_numbers(column) if column.dtype == pl.String else column.dtype.is_numeric())
-        and 2 * column.count() > len(column)
-        and not _counts_rows(column)
-    ]
-    tags = tag.n_unique()
-    levels = {column.name: pl.DataFrame([tag, column]).n_unique() / tags for column in numbers}
-    varied = [column for column in numbers if levels[column.name] > 2]
-    if not varied and is_known:
+    if not (varied := _varied(tag, numbers)) and is_known:
+        numbers = [column for column in numbers if not _counts_rows(column)]
         varied = [column for column in numbers if not column.dtype.is_integer()] or numbers
     own = [column for column in varied if not is_derived(column.name)]
     mean = first_named([column.name for column in varied], "value mean avg average")

@@ -70,8 +70,9 @@ def find_unix_time(frame: pl.DataFrame, options: LogOptions) -> str | None:
     """The column of Unix times with the most values, whatever its name."""
     stamps = {}
     for column in filter(_may_count, _unclaimed(frame, options)):
-        numbers = parse_numbers(column, None).to_numpy()
-        if (numbers > 1e5).all() and is_epoch(numbers):
+        # Below 1e5, a spreadsheet's days could not be told from readings.
+        first = parse_numbers(column.head(1), None).to_numpy()
+        if (first > 1e5).all() and is_epoch(parse_numbers(column, None).to_numpy()):
             stamps[column.name] = column.n_unique()
     return max(stamps, key=stamps.__getitem__, default=None)
 

@@ -30,17 +30,17 @@ class Column(NamedTuple):
 
 def whole_numbers(name: str, values: Any) -> Column | None:
     """Small whole numbers as states, with NaN as a gap. None if they are measurements."""
-    if not len(values):
+    known = values[~np.isnan(values)] if values.dtype.kind == "f" else values
+    if not len(known) or not -MOST_STATES <= known.min() <= known.max() <= MOST_STATES:
         return None
-    if not -MOST_STATES <= np.fmin.reduce(values) <= np.fmax.reduce(values) <= MOST_STATES:
-        return None
-    if values.dtype.kind == "f" and (np.floor(values) < values).any():
+    if values.dtype.kind == "f" and (np.floor(known) < known).any():
         return None
     levels, codes = factorized(values)
     # Numbers that stand for many states start near 0. Whole degrees or per cent are measurements.
     if len(levels) > (_MOST_CODES if 0 <= levels[0] <= 2 else FEW_LEVELS):
         return None
-    return Column(name, levels.astype(bool if values.dtype.kind == "b" else int).tolist(), codes)
+    states = levels.astype(bool if values.dtype.kind == "b" else int).tolist()
+    return Column(name, states, codes.astype(np.int16))
 
 
 def distinct_numbers(name: str, values: Floats) -> Column:
