@@ -22,6 +22,7 @@ def lines(template, tags=TAGS, by_tag=True):
         template.format(
             t=TIMES[row],
             unix=int(SECONDS[row]),
+            days=SECONDS[row] / 86_400 + 25_569,
             n=n,
             tag=TAGS[key],
             unit=UNITS[TAGS[key]],
@@ -59,6 +60,7 @@ def assert_is_the_table(log):
         ("id,when,what,how much,site", "{n},{t},{tag},{x},north"),
         ("Date,Time,Kanal,Istwert", "{t:%Y-%m-%d},{t:%H:%M},{tag},{x}"),
         ("clock,topic,payload", "{unix},{tag},{x}"),
+        ("stamp,what,x", "{days:.10f},{tag},{x}"),
         ("ts,key,dbl", "{unix}000,{tag},{x}"),
         ("Year,Month,Day,Hour,Minute,what,x", "{t:%Y,%m,%d,%H,%M},{tag},{x}"),
         ("statistic_id,start,mean,max", "{tag},{t},{x},{top}"),
@@ -120,6 +122,7 @@ def test_like_assets_with_one_sensor_stay_runs(asset):
     ("header", "template"),
     [
         ("Timestamp,Value ({unit})", "{t},{x}"),
+        ("Timestamp,Value\uff08{unit}\uff09", "{t},{x}"),
         ("Timestamp,Waarde [{unit}]", "{t},{x}"),
         ("Timestamp,Messwert in {unit}", "{t},{x}"),
         ("Timestamp,Value_{unit}", "{t},{x}"),

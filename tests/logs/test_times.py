@@ -133,3 +133,32 @@ def test_durations_as_text_keep_their_days(spelling):
     cells = [spelling.format(h=hour, d=hour // 24, r=hour % 24) for hour in range(96)]
     log = read_log(pl.DataFrame({"Elapsed": cells, "flow": FLOW}))
     assert log.times.tolist() == [3600 * hour for hour in range(96)]
+
+
+@pytest.mark.parametrize("hours", [0.25, 2, 8])
+def test_a_spreadsheets_days_are_dates_at_any_step(hours):
+    days = np.round(45_728 + np.arange(96) * hours / 24, 10)
+    log = read_log(pl.DataFrame({"time": days, "flow": FLOW}))
+    first = datetime(2025, 3, 12, tzinfo=UTC).timestamp()
+    assert log.times.tolist() == (first + 3600 * hours * np.arange(96)).tolist()
+
+
+def test_seconds_of_the_day_are_no_spreadsheets_days():
+    log = read_log(pl.DataFrame({"time": 45_728 + np.arange(96) / 10, "flow": FLOW}))
+    assert (log.layout.dated, log.layout.period) == (False, 0.1)
+
+
+@pytest.mark.parametrize("kind", [str, float])
+@pytest.mark.parametrize(
+    ("start", "end", "last"),
+    [
+        (45_729.0833333333, 45_729.375, 33),
+        (45_729.0833333333, 45_729, 47),
+        (1741831200, 1741856400, 33),
+    ],
+)
+def test_events_may_be_given_in_numbers_for_a_dated_log(start, end, last, kind):
+    times = [datetime(2025, 3, 12) + timedelta(hours=hour) for hour in range(96)]
+    events = pl.DataFrame({"start": [kind(start)], "end": kind(end), "fault": "leak"})
+    log = read_log(pl.DataFrame({"time": times, "flow": FLOW}), LogOptions(events=events))
+    assert np.flatnonzero(log.labels).tolist() == list(range(26, last + 1))

@@ -177,7 +177,7 @@ def _find_readings(
         return None
     time, tag, value = found
     if not find_time(frame.drop(tag, value), options, place):
-        # Unix times under an unknown heading: as dates, they are found in the wide table too.
+        # Times as numbers under an unknown heading: as dates, the wide table shows them too.
         frame = frame.with_columns(read_times(frame, time, place, None).as_series(time))
     # WinCC notes its own starts and stops under tags such as $RT_OFF$.
     frame = frame.filter(~frame[tag].cast(pl.String).str.contains(r"^(\$RT_|\s*$|NaN$)"))

@@ -7,7 +7,9 @@ from functools import lru_cache
 
 from faultwise.errors import FaultwiseError, suggestion
 
-_UNIT = r"(.*\S)\s*[\[(]([^\[\]()]{1,20})[\])]"
+# East Asian keyboards give full-width brackets.
+_OPENING, _CLOSING = "([\uff08\uff3b\u3010", ")]\uff09\uff3d\u3011"
+_UNIT = r"(.*\S)\s*[{0}]([^{0}{1}]{{1,20}})[{1}]".format(*map(re.escape, (_OPENING, _CLOSING)))
 _BETWEEN_NUMBERS = re.compile(r"(?<=[0-9]) (?=[0-9])")
 
 
@@ -22,7 +24,7 @@ def folded(name: object) -> str:
 
 def split_unit(name: str) -> tuple[str, str | None]:
     """`Flow [l/s]` gives `Flow` and `l/s`."""
-    match = re.fullmatch(_UNIT, name) if name.endswith((")", "]")) and len(name) < 200 else None
+    match = re.fullmatch(_UNIT, name) if name[-1:] in _CLOSING and len(name) < 200 else None
     return (match[1], match[2].strip()) if match and not match[2].isdigit() else (name, None)
 
 

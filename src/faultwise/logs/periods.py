@@ -17,7 +17,7 @@ from faultwise.logs.sheet import Sheet, without_empty_rows
 from faultwise.logs.states import state_key, state_name
 from faultwise.logs.tables import open_sheet
 from faultwise.logs.timeline import agreed_order, named_like_run, read_times
-from faultwise.logs.times import DAY, Times, holds_clock, holds_dates
+from faultwise.logs.times import DAY, Times, from_epoch, holds_clock, holds_dates, is_recent
 
 _STARTS = "start from begin started opened onset starttime startdate actstart reported raised"
 _ENDS = (
@@ -144,6 +144,8 @@ def _bounds(
         read_times(frame, frame.columns[0], sheet.name, day_first, usual, sheet.decimal)
         for frame in frames
     )
+    if log.dated:
+        begin, finish = _as_dates(begin), _as_dates(finish)
     if begin.dated != log.dated and not np.isnan(begin.seconds).all():
         kind = "dates" if log.dated else "plain numbers"
         raise FaultwiseError(f"{sheet.name}: give {start!r} and {end!r} as {kind}, as the log does")
@@ -160,8 +162,17 @@ def _bounds(
     return begins, np.where(np.isnan(ends), np.inf, ends), clock
 
 
+def _as_dates(times: Times) -> Times:
+    """Beside a dated log, a few numbers are enough to show Unix time or a spreadsheet's days."""
+    seconds = from_epoch(times.seconds)
+    return Times(seconds) if not times.dated and is_recent(seconds[~np.isnan(seconds)]) else times
+
+
 def _only_days(column: pl.Series) -> Bools:
     """Which cells have no time of day."""
+    if column.dtype.is_numeric():
+        return ((column < 1e5) & (column % 1 == 0)).fill_null(False).to_numpy()
     if column.dtype == pl.String:
-        return ~column.str.contains(":|[0-9]{9}|T[0-9]").fill_null(True).to_numpy()
+        has_time = column.str.contains(r":|[0-9]{9}|T[0-9]|^\s*[0-9]{5}[.,][0-9]*[1-9]")
+        return ~has_time.fill_null(True).to_numpy()
     return np.full(len(column), column.dtype == pl.Date)

@@ -17,8 +17,8 @@ from faultwise.logs.quality import QUALITY_NAMES
 from faultwise.logs.roles import named_like_label
 from faultwise.logs.states import state_name
 from faultwise.logs.timeline import (
+    find_epoch_time,
     find_time,
-    find_unix_time,
     named_like_asset,
     named_like_run,
     read_times,
@@ -48,7 +48,7 @@ def find_long_columns(
     if _is_plainly_wide(frame) or match_columns(list(signals), frame.columns):
         return None
     time = find_time(frame, options, place)
-    if not (time := find_unix_time(frame, options) if time is options.time is None else time):
+    if not (time := find_epoch_time(frame, options) if time is options.time is None else time):
         return None
     claimed = {time, *match_columns(options.named_columns, frame.columns).values()}
     claimed |= {first_named(frame.columns, names) or "" for names in (UNIT_NAMES, QUALITY_NAMES)}

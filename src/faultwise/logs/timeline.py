@@ -20,6 +20,7 @@ from faultwise.logs.times import (
     DAY,
     Times,
     from_epoch,
+    has_day_fractions,
     holds_clock,
     holds_dates,
     is_epoch,
@@ -66,13 +67,13 @@ def find_time(frame: pl.DataFrame, options: LogOptions, place: str) -> str | Non
     return None
 
 
-def find_unix_time(frame: pl.DataFrame, options: LogOptions) -> str | None:
-    """The column of Unix times with the most values, whatever its name."""
+def find_epoch_time(frame: pl.DataFrame, options: LogOptions) -> str | None:
+    """The column of Unix times or spreadsheet days with the most values, whatever its name."""
     stamps = {}
     for column in filter(_may_count, _unclaimed(frame, options)):
-        # Below 1e5, a spreadsheet's days could not be told from readings.
-        first = parse_numbers(column.head(1), None).to_numpy()
-        if (first > 1e5).all() and is_epoch(parse_numbers(column, None).to_numpy()):
+        first = parse_numbers(column.head(20), None).to_numpy()
+        may_be_times = (first > 9e8).all() or has_day_fractions(first)
+        if may_be_times and is_epoch(parse_numbers(column, None).to_numpy()):
             stamps[column.name] = column.n_unique()
     return max(stamps, key=stamps.__getitem__, default=None)
 

@@ -316,12 +316,25 @@ def from_epoch(numbers: Floats) -> Floats:
 def is_epoch(numbers: Floats) -> bool:
     """Whether numbers, read by `from_epoch`, all fall between 1998 and 2096."""
     numbers = numbers[~np.isnan(numbers)]
-    if len(numbers) < 2 or (
-        numbers.max() < 1e5 and not 0 < np.median(np.abs(np.diff(numbers))) < 0.05
-    ):
+    if len(numbers) < 2 or not is_recent(from_epoch(numbers[:1])):
         return False
-    seconds = from_epoch(numbers)
+    if numbers.max() < 1e5 and not has_day_fractions(numbers):
+        # Rows of one time, as in a long export, are no step.
+        steps = np.abs(np.diff(numbers))
+        if not (steps.any() and np.median(steps[steps > 0]) < 0.05):
+            return False
+    return is_recent(from_epoch(numbers))
+
+
+def is_recent(seconds: Floats) -> bool:
     return bool(((seconds > 9e8) & (seconds < 4e9)).all())
+
+
+def has_day_fractions(numbers: Floats) -> bool:
+    """Whether long decimals are whole seconds of a day, as .8333333333 is 20:00:00."""
+    seconds = numbers[np.isfinite(numbers)] * DAY
+    is_long = np.abs(numbers - np.round(numbers, 5)) > 1e-7
+    return bool(is_long.any() and (np.abs(seconds - np.rint(seconds)) < 0.01).all())
 
 
 def seconds_of(value: object, day_first: bool | None) -> float:
