@@ -96,10 +96,10 @@ def test_a_diagnosis_without_a_column_of_the_model_is_refused(monitor, capsys):
         monitor.run(MISSPELT.drop("Buss (V)"))
 
 
-def test_a_blank_column_says_that_a_sensor_was_not_read(monitor, capsys):
+def test_a_blank_column_says_that_a_sensor_was_not_read(monitor):
     MISSPELT.with_columns(pl.lit(None).alias("Bus (V)")).drop("Buss (V)").write_csv("log.csv")
-    assert main(["diagnose", "cooling.toml", "log.csv", "-o", "out.csv"]) == 0
-    assert "because flow=low" in capsys.readouterr().out
+    with pytest.warns(NetworkWarning, match="no reading of 'Bus"):
+        assert diagnose_log(monitor.model, "log.csv")["because"][-1] == "flow=low"
 
 
 def test_a_log_without_a_usable_reading_is_not_called_healthy(monitor):

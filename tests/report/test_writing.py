@@ -112,7 +112,11 @@ def test_examining_a_network_gives_its_table(pump):
 
 
 def test_a_network_says_what_the_log_cannot_show(pump):
-    with pytest.warns(UserWarning, match="no column feeds 'pressure'"):
+    network = fw.read_network(pump[0])
+    with pytest.raises(fw.FaultwiseError, match="'pressure', which the log lacks"):
+        examine_network(network, pl.read_csv(pump[1]).drop("pressure"))
+    Path(pump[0]).write_text(Path(pump[0]).read_text().replace('column = "pressure"', ""))
+    with pytest.warns(UserWarning, match="no column feeds 'meter2'"):
         found = examine_network(fw.read_network(pump[0]), pl.read_csv(pump[1]).drop("pressure"))
     assert view_model(found).limits[0] == "No reading in this log depends on meter2.health"
 

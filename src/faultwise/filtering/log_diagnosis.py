@@ -1,12 +1,13 @@
 """A whole log, diagnosed by a network."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from faultwise.arrays import Floats
-from faultwise.errors import FaultwiseError
+from faultwise.errors import FaultwiseError, listing
 from faultwise.filtering.diagnosis import Beliefs, Diagnosis, Diagnostician
 from faultwise.filtering.engine import LOG_LIKELIHOOD, Readings
 from faultwise.filtering.model import CompiledNetwork, Stage, compiled
@@ -15,7 +16,7 @@ from faultwise.filtering.samples import Observation
 from faultwise.filtering.tables import encode_logs
 from faultwise.logs import LogOptions, like
 from faultwise.logs.options import DEFAULTS
-from faultwise.network import MISSING, DynamicNetwork, Network
+from faultwise.network import MISSING, DynamicNetwork, Network, NetworkWarning
 from faultwise.progress import Progress, silent
 
 # The beliefs that are judged together hold about this many numbers.
@@ -35,8 +36,7 @@ def diagnose_log(
     """
     model = compiled(model)
     log = encode_logs(model, logs, options, needs_columns=True)
-    if log.readings.codes.size and (log.readings.codes == MISSING).all():
-        raise FaultwiseError("the log has no reading that the model can use; check its cells")
+    _check_readings(model, log.readings)
     judge = Diagnostician(model, "normal" if options.normal is None else str(options.normal))
     readings, places = log.readings, log.in_input_order(np.arange(len(log.flagged)))
     if not model.plant.network.persistent:
@@ -103,3 +103,16 @@ def _rows(model: CompiledNetwork, readings: Readings) -> Iterator[Beliefs]:
             follower.reset()
         observation = Observation(readings.evidence(row), ())
         yield Beliefs.of(follower.observe(observation, max(elapsed, 1)))
+
+
+def _check_readings(model: CompiledNetwork, readings: Readings) -> None:
+    """Without readings, a faulty plant would pass for healthy."""
+    if not readings.codes.size:
+        return
+    is_blank = readings.codes.max(axis=1) == MISSING
+    if is_blank.all():
+        raise FaultwiseError("the log has no reading that the model can use; check its cells")
+    nodes = (model.plant.nodes[at] for at in readings.positions[is_blank])
+    if blank := [repr(node.column) for node in nodes if node.column]:
+        message = f"the log has no reading of {listing(blank)}; taken as never read"
+        warnings.warn(message, NetworkWarning, stacklevel=3)

@@ -177,14 +177,12 @@ def _open_asset(
     tables: Sequence[Table | Sheet], names: Iterator[str], options: LogOptions, known: Layout | None
 ) -> list[Sheet]:
     sheets: list[Sheet] = []
-    cells, empty = 0, []
+    cells, empty, headless = 0, [], None
     for table in tables:
         try:
             sheet = _with_plain_cells(open_sheet(table, options, next(names), known))
-        except EmptyFileError:
-            if len(tables) == 1:
-                raise
-            sheet = Sheet(str(table), pl.DataFrame())
+        except EmptyFileError as error:
+            headless, sheet = error, Sheet(str(table), pl.DataFrame())
         frame = without_empty_rows(sheet.frame) if sheet.is_file else sheet.frame
         if frame.is_empty() or (len(tables) > 1 and sheet.is_file and _is_remark(frame)):
             empty.append(sheet.name)
@@ -193,11 +191,15 @@ def _open_asset(
         sheets.append(replace(sheet, frame=frame))
         cells += frame.height * frame.width
         check_shape(_place(sheets), cells // frame.width, frame.width)
+    tidy = side_by_side(sheets, options, known)
+    if headless and len(tidy) == len(sheets):
+        # Among points, one may have logged nothing. Among runs, an export has failed.
+        raise headless
     if not empty:
-        return side_by_side(sheets, options, known)
+        return tidy
     if not sheets:
         raise FaultwiseError(f"{listing(empty, 1)}: has no rows; give a log with at least one")
-    first, *rest = side_by_side(sheets, options, known)
+    first, *rest = tidy
     return [replace(first, notes=(f"Left out, no rows: {listing(empty, 20)}", *first.notes)), *rest]
 
 
