@@ -25,6 +25,22 @@ def pump_log(rows, seed, leak=None):
 
 
 @pytest.fixture(scope="session")
+def make_log():
+    return pump_log
+
+
+@pytest.fixture(scope="session")
+def verdicts():
+    """The diagnoses in some replies, or in a table from `diagnose`, without the keys they echo."""
+
+    def extract(replies):
+        rows = replies.to_dicts() if isinstance(replies, pl.DataFrame) else replies
+        return [(row["diagnosis"], row["probability"], row["because"]) for row in rows]
+
+    return extract
+
+
+@pytest.fixture(scope="session")
 def model():
     return fw.Diagnoser().fit(pump_log(1500, 0))
 
@@ -78,16 +94,19 @@ def readings():
 
 @pytest.fixture
 def watch(model):
-    """Watch some messages, in batches of seven, from start to clean finish."""
+    """Watch some messages in batches, from start to clean finish. One may come with its topic."""
 
-    def run(messages, model=model, state=None, **options):
-        lines = [m if isinstance(m, bytes) else json.dumps(m).encode() for m in messages]
+    def run(messages, model=model, state=None, batch=7, **options):
+        pairs = [m if isinstance(m, tuple) else (None, m) for m in messages]
+        topics = [topic for topic, _ in pairs]
+        lines = [m if isinstance(m, bytes) else json.dumps(m).encode() for _, m in pairs]
         replies, said = [], []
         with Watcher(model, WatchOptions(**options), state, said.append) as watcher:
-            for start in range(0, len(lines), 7):
-                replies += [reply for _, reply in watcher.take(lines[start : start + 7])]
+            for at in range(0, len(lines), batch):
+                replies += watcher.take(lines[at : at + batch], topics[at : at + batch])
                 watcher.delivered()
-        return SimpleNamespace(replies=replies, said=said, watcher=watcher)
+            replies += watcher.finish()
+        return SimpleNamespace(replies=[reply for _, reply in replies], said=said, watcher=watcher)
 
     return run
 
@@ -97,8 +116,8 @@ def start(model_file):
     """Start `faultwise watch` as a process, which does not outlive the test."""
     started = []
 
-    def launch(*words, **options):
-        command = [sys.executable, "-m", "faultwise", "watch", model_file, *map(str, words)]
+    def launch(*words, model=model_file, **options):
+        command = [sys.executable, "-m", "faultwise", "watch", model, *map(str, words)]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         started.append(subprocess.Popen(command, **pipes | options))
         return started[-1]

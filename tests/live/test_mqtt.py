@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -131,6 +132,7 @@ def test_a_broker_restart_and_kill_9_change_no_reply(
     replies = plant.replies_until(expected[-1])
     second.terminate()
     assert second.wait() == 0
+    assert b"lost the session" not in second.stderr.read()
 
     def distinct(replies):
         return {json.dumps(reply, sort_keys=True) for reply in replies}
@@ -155,12 +157,72 @@ def test_a_broker_that_forgets_the_session_is_subscribed_to_again_without_retain
     broker.process.kill()
     broker.process.wait()
     broker.start()
-    wait_for(process, "connected again")
+    wait_for(process, "the broker has lost the session")
     plant.wait_until_subscribed()
     plant.client.publish("faultwise/samples/a", b"\xff", 1)
     plant.publish(two_assets[:40])
     assert plant.replies_until(expected[-1])[-20:] == expected[20:]
     wait_for(process, "a message from 'a': not JSON")
+
+
+def test_a_session_that_was_lost_between_runs_is_reported(broker, start, tmp_path):
+    words = ("--mqtt", broker.url, "--state", tmp_path / "state")
+    for is_reported in (False, True):
+        broker.start("allow_anonymous true\npersistence false")
+        process = start(*words)
+        wait_for(process, "listening")
+        broker.stop()
+        assert (b"lost the session" in process.stderr.readline()) == is_reported
+        process.kill()
+        process.wait()
+
+
+def test_one_value_to_a_topic_gives_the_replies_of_whole_samples(
+    broker, plant, start, samples, watch
+):
+    samples = [{key: s[key] for key in list(s)[1:]} for s in samples[:30]]
+    process = start("--mqtt", broker.url, "--subscribe", "plant/#")
+    wait_for(process, "listening")
+    for sample in samples:
+        for tag, value in sample.items():
+            plant.client.publish(f"plant/p1/{tag}", value, 1)
+    expected = watch([sample | {"asset": "p1"} for sample in samples]).replies
+    assert [plant.heard.get(timeout=PATIENCE)[1] for _ in samples] == expected
+
+
+def test_a_brokers_keep_alive_is_followed_its_expiry_reported_and_its_qos_0_refused(
+    model_file, monkeypatch, capsys
+):
+    """A scripted broker, since Mosquitto does not offer these terms."""
+    monkeypatch.setattr("faultwise.live.mqtt._KEEPALIVE", 60_000)
+    monkeypatch.setattr("faultwise.live.mqtt._PATIENCE", PATIENCE)
+    terms = paho.Properties(paho.PacketTypes.CONNACK)
+    terms.SessionExpiryInterval, terms.ServerKeepAlive = 60, 3
+
+    def answer(listener):
+        with listener.accept()[0] as link, link.makefile("rb") as incoming:
+
+            def packet():
+                kind, size = incoming.read(2)
+                return kind >> 4, incoming.read(size)
+
+            packet()
+            link.sendall(bytes([0x20, 2 + len(terms.pack()), 0, 0]) + terms.pack())
+            (_, subscription), (kind, _) = packet(), packet()
+            # SUBACK with the subscription's number, no properties and QoS 0.
+            link.sendall(bytes([0x90, 4, *subscription[:2], 0, 0]))
+            incoming.read(1)
+            return kind
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        listener.settimeout(PATIENCE)
+        after_subscription = pool.submit(answer, listener)
+        url = f"mqtt://127.0.0.1:{listener.getsockname()[1]}"
+        assert main(["watch", str(model_file), "--mqtt", url]) == 1
+    assert after_subscription.result() == paho.PacketTypes.PINGREQ
+    expiry, refusal = capsys.readouterr().err.splitlines()
+    assert "keeps a session for 60 s, not 3,600 s" in expiry
+    assert "grants only QoS 0" in refusal
 
 
 def test_a_brokers_limits_on_packets_are_kept(broker, start, two_assets, watch):

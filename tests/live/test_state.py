@@ -3,6 +3,7 @@ import random
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -136,3 +137,14 @@ def test_no_flipped_bit_gives_another_belief(model, two_assets, tmp_path):
         except FaultwiseError:
             refusals += 1
     assert refusals > 30
+
+
+@pytest.mark.parametrize("again", [0, 20, 37, 43, 46])
+def test_a_state_of_version_0_1_goes_on(watch, tmp_path, again):
+    """It was saved after 40 lines of the stream, and has 6 more in its journal."""
+    folder = shutil.copytree(Path(__file__).with_name("format1"), tmp_path / "format1")
+    lines, network = (folder / "stream.jsonl").read_bytes().splitlines(), folder / "cooling.toml"
+    found, expected = watch(lines[again:], network, folder / "watch.state"), watch(lines, network)
+    assert found.replies == [pytest.approx(reply) for reply in expected.replies[46:]]
+    assert [asset.samples for asset in found.watcher.assets.values()] == [20] * 3
+    assert not watch(lines[9:], network, folder / "watch.state").replies

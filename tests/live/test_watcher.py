@@ -136,17 +136,6 @@ def test_a_sensor_that_a_network_never_gets_is_told_once(network, readings, watc
     assert found.said == ["line 1: has no volts; taken as missing"]
 
 
-def test_one_time_from_far_ahead_does_not_silence_an_asset(samples, watch):
-    for at in (0, 10):
-        stream = [*samples[:at], samples[at] | {"time": "2099-01-01T00:00:00"}, *samples[at + 1 :]]
-        found = watch([*stream[:50], *stream])
-        assert found.replies[at + 1 :] == watch(samples[at + 2 :]).replies
-
-
-def test_samples_that_a_near_one_overtook_stay_late(samples, watch):
-    assert len(watch([*samples[:5], samples[200], *samples[5:200]]).replies) == 6
-
-
 def test_untidy_samples_give_the_same_replies(samples, watch):
     untidy = [
         {f" {k.upper()}": str(v) for k, v in reversed(s.items())} | {"x": [1]} for s in samples
@@ -296,8 +285,9 @@ def test_numbers_part_equal_times_and_may_start_over_as_time_goes_on(samples, wa
 
 
 def test_a_reset_frees_an_asset_from_a_wrong_clock(samples, watch):
-    found = watch([samples[0] | {"time": "2099-01-01T00:00:00"}, samples[1], RESET, *samples[2:9]])
-    assert found.replies[1:] == watch(samples[2:9]).replies
+    wrong = [sample | {"time": f"2099-01-01T00:00:{n}0"} for n, sample in enumerate(samples[:2])]
+    found = watch([*wrong, samples[1], RESET, *samples[2:9]])
+    assert found.replies[2:] == watch(samples[2:9]).replies
 
 
 def test_assets_past_the_limit_are_refused_but_old_runs_make_room(samples, watch, tmp_path):

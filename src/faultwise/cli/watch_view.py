@@ -36,15 +36,15 @@ def live_view(watcher: Watcher, title: str) -> Iterator[None]:
 
 
 def frame(watcher: Watcher, title: str, height: int) -> Group:
-    assets, normal = list(watcher.assets.values()), watcher.model.normal
+    assets = list(watcher.assets.values())
     heading = _text(title, "bold")
     if not assets:
         return Group(heading.append("  waiting for samples", "not bold dim"))
 
     def urgency(asset: Asset) -> tuple[bool, float, str]:
-        reply = asset.reply or {"diagnosis": normal}
-        is_well = reply["diagnosis"] == normal
-        return is_well, 0.0 if is_well else -round(reply["probability"], 1), asset.name
+        if (reply := asset.reply) and asset.is_in_alarm:
+            return False, -round(reply["probability"], 1), asset.name
+        return True, 0.0, asset.name
 
     faulty = sum(not urgency(asset)[0] for asset in assets)
     skipped = sum(watcher.reporter.skipped.values())
@@ -64,7 +64,7 @@ def frame(watcher: Watcher, title: str, height: int) -> Group:
     each = max(2, min(room // max(faulty, 1), _MOST_RANKED))
     for asset in heapq.nsmallest(room, assets, key=urgency):
         is_detailed = not urgency(asset)[0] or len(assets) == 1
-        rows = list(_rows(asset, normal, each if is_detailed else 1))[: room - table.row_count]
+        rows = list(_rows(asset, each if is_detailed else 1))[: room - table.row_count]
         for position, row in enumerate(rows):
             table.add_row(*[_text("" if position else asset.name, "bold")] * is_named, *row)
         shown += bool(rows)
@@ -72,12 +72,13 @@ def frame(watcher: Watcher, title: str, height: int) -> Group:
     return Group(heading, "", table, *rest)
 
 
-def _rows(asset: Asset, normal: str, most: int) -> Iterator[tuple[Text, Text, Text]]:
+def _rows(asset: Asset, most: int) -> Iterator[tuple[Text, Text, Text]]:
     """The diagnosis, then the other faults by rank, with the reasons beside them."""
     if not (reply := asset.reply):
-        yield _text("reset", "dim"), Text(), Text()
+        yield _text("reset" if asset.samples else "waiting for a row", "dim"), Text(), Text()
         return
-    name, is_well = reply["diagnosis"], reply["diagnosis"] == normal
+    name, normal = reply["diagnosis"], asset.model.normal
+    colour = "red" if asset.is_in_alarm else "green" if name == normal else "dim"
     since = "" if asset.since is None else f" since {asset.since}"
     span = f"{asset.samples - asset.onset:,} samples{since}"
     if (silence := time.time() - asset.seen) > _QUIET_SECONDS:
@@ -96,7 +97,7 @@ def _rows(asset: Asset, normal: str, most: int) -> Iterator[tuple[Text, Text, Te
             continue
         fault, chance = ranked[position]
         is_named = position == 0 or fault in present
-        style = "yellow" if not is_named else "green" if is_well else "red"
+        style = colour if is_named else "yellow"
         yield _text(fault, style), Text(f"{chance:.2f} " + "█" * round(_BAR * chance), style), note
 
 

@@ -1,20 +1,25 @@
 """All that is kept about one asset: its belief, its clock and its latest diagnosis."""
 
+from base64 import b64encode
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import orjson
 
+from faultwise.filtering.protocol import State
+from faultwise.live.assembly import Assembly
 from faultwise.live.clocks import Clock
-from faultwise.live.models import Belief, Reply
+from faultwise.live.models import Belief, Reply, Watched
 
 _PLAIN = ("name", "is_run", "reply", "samples", "onset", "since", "seen")
+_NOT_ASSESSED = "not assessed"
 
 
 @dataclass(slots=True, eq=False)
 class Asset:
     name: str
+    model: Watched
     belief: Belief
     is_run: bool = False
     """Whether its name came from the run key. Runs end, so these may be forgotten."""
@@ -28,20 +33,52 @@ class Asset:
     """The time or number, as it was sent, of the first sample with this diagnosis."""
     seen: float = 0.0
     """When the last message came, by this computer's clock."""
+    assembly: Assembly | None = None
+    """Of its rows, where its readings come one at a time."""
+    earlier: State | None = None
+    """The belief before the last sample, if that was the first or followed a gap: a stray may."""
+    is_refitted: bool = False
+    """Whether it was saved under another model."""
+
+    @property
+    def is_in_alarm(self) -> bool:
+        reply = self.reply
+        return reply is not None and reply["diagnosis"] not in (self.model.normal, _NOT_ASSESSED)
 
     def to_bytes(self) -> bytes:
-        """A line of JSON, and the bytes of the belief's arrays."""
-        state = self.belief.state()
+        """A line of JSON, and the bytes of the beliefs' arrays."""
         header = {name: getattr(self, name) for name in (*_PLAIN, "clock")}
-        header["arrays"] = [(name, a.dtype.str, a.shape, a.nbytes) for name, a in state.items()]
-        return b"".join([orjson.dumps(header), b"\n", *(a.tobytes() for a in state.values())])
+        header["model"] = self.model.fingerprint
+        header["assembly"] = self.assembly and self.assembly.to_json()
+        states = {"arrays": self.belief.state(), "earlier": self.earlier or {}}
+        for key, state in states.items():
+            header[key] = [(name, a.dtype.str, a.shape, a.nbytes) for name, a in state.items()]
+        arrays = (a.tobytes() for state in states.values() for a in state.values())
+        line = orjson.dumps(header, default=lambda records: b64encode(records).decode())
+        return b"".join([line, b"\n", *arrays])
+
+    @staticmethod
+    def name_in(saved: bytes) -> str:
+        return orjson.loads(saved.partition(b"\n")[0])["name"]
 
     @classmethod
-    def from_bytes(cls, saved: bytes, belief: Belief) -> "Asset":
+    def from_bytes(cls, saved: bytes, model: Watched) -> "Asset":
+        """Under a model that was fitted again, as a fleet's may be, only the clock goes on."""
         line, _, rest = saved.partition(b"\n")
-        header, state = orjson.loads(line), {}
-        for name, kind, shape, size in header["arrays"]:
-            state[name], rest = np.frombuffer(rest[:size], kind).reshape(shape), rest[size:]
-        belief.restore(state)
+        header = orjson.loads(line)
         plain = {name: header[name] for name in _PLAIN}
-        return cls(belief=belief, clock=Clock.from_json(header["clock"]), **plain)
+        asset = cls(
+            model=model, belief=model.start(), clock=Clock.from_json(header["clock"]), **plain
+        )
+        if header.get("model", model.fingerprint) != model.fingerprint:
+            asset.reply, asset.is_refitted = None, True
+            return asset
+        states: dict[str, dict[str, Any]] = {"arrays": {}, "earlier": {}}
+        for key, state in states.items():
+            for name, kind, shape, size in header.get(key, ()):
+                state[name], rest = np.frombuffer(rest[:size], kind).reshape(shape), rest[size:]
+        asset.belief.restore(states["arrays"])
+        asset.earlier = states["earlier"] or None
+        if assembly := header.get("assembly"):
+            asset.assembly = Assembly.from_json(assembly)
+        return asset

@@ -1,10 +1,14 @@
 """Telling an asset's new samples from repeated and late ones, and counting the steps between."""
 
+import sys
+from base64 import b64decode
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 
+from faultwise.live.history import FIRST_KEPT, HOUR, History, record_of
 from faultwise.logs.timeline import count_periods_once, find_period
 from faultwise.logs.times import DAY
 
@@ -14,8 +18,9 @@ Stamp = tuple[float | None, float | None]
 UNSTAMPED: Stamp = (None, None)
 _REMEMBERED = 32
 _MOST_TIES = 1_000
-# A time is taken for wrong if the stream would need this many samples to catch up with it.
-_HOPELESS = 1_000
+# Distances, in usual steps.
+_NEAR, _FAR = 4, 10
+_YEAR = 365 * DAY
 _LEAST_WAITS, _MOST_WAITS = 5, 200
 
 
@@ -37,18 +42,42 @@ def past_midnight(stamp: Stamp, last: Stamp) -> Stamp:
     return time + DAY * round((last[0] - time) / DAY), number
 
 
+class Order(Enum):
+    """Where a sample stands to those that have counted."""
+
+    NEXT = auto()
+    LATE = auto()
+    """It has counted already, or a later one has overtaken it."""
+    STARTS_OVER = auto()
+    """It is new, and the clock or the count has gone back."""
+    AFTER_STRAY = auto()
+    """It goes on from the sample before the last, whose stamp was wrong."""
+
+
+def _position(stamp: Stamp) -> float | None:
+    return stamp[1] if stamp[0] is None else stamp[0]
+
+
 @dataclass(slots=True)
 class Clock:
     last: Stamp = UNSTAMPED
     """Of the latest sample that counted."""
-    ties: list[int] = field(default_factory=list)
-    """The checksums of the samples that counted with that stamp."""
-    before: float | None = None
-    """The time before that of the latest sample."""
     was_timed: bool = False
     """Whether the latest sample had a time of its own."""
+    history: History = field(default_factory=History)
+    highest: float | None = None
+    """Once the clock has gone back: up to here, a later stamp may be a replay too."""
+    peak: float | None = None
+    """Where the count last wrapped, or the hour was repeated."""
+    is_resumed: bool = False
+    """Whether no sample has counted since a restart, after which a replay is expected."""
     passed: Stamp | None = None
     """Of the latest message, if that was skipped."""
+    passed_checksum: int = 0
+    passed_is_new: bool = False
+    """Whether that message had certainly not counted."""
+    unchecked: int = 0
+    """How many more samples of the present replay may lack a record."""
     leap: Stamp | None = None
     """Of a sample that lay too far ahead, if none has counted since."""
     wrong_times: list[float] = field(default_factory=list)
@@ -57,40 +86,136 @@ class Clock:
     run: str = ""
     earlier_runs: dict[str, Stamp] = field(default_factory=dict)
 
-    def admits(self, stamp: Stamp, checksum: int) -> bool:
-        """Whether a sample is new. Without a number, its readings decide among equal times."""
-        time, number = stamp
+    def place(self, stamp: Stamp, checksum: int) -> Order:
+        """Judge a sample. Unless it is late, `advance` is to follow."""
+        if self.highest is None and self.passed is None and follows(stamp, self.last):
+            return Order.NEXT
+        position, last = _position(stamp), self.last[stamp[0] is None]
+        if position is None or last is None:
+            return Order.NEXT
         if follows(stamp, self.last):
-            return time not in self.wrong_times
-        is_tied = number is None and time == self.last[0]
-        return is_tied and checksum not in self.ties and len(self.ties) < _MOST_TIES
+            order = self._place_ahead(position, last, checksum)
+        else:
+            order = self._place_behind(stamp, position, last, checksum)
+        if order is Order.LATE:
+            self.passed, self.passed_checksum = stamp, checksum
+        elif order is not Order.NEXT:
+            self.highest = self.history.bounds()[1]
+        if order is Order.AFTER_STRAY:
+            self.wrong_times = [*self.wrong_times, last][-_REMEMBERED:]
+        return order
+
+    def _place_ahead(self, position: float, last: float, checksum: int) -> Order:
+        self.passed_is_new, record = False, record_of(position, checksum)
+        if self.highest is not None and position <= self.highest and position != last:
+            if record in self.history.records and self._is_replay(record):
+                return self._replayed(record)
+        elif self.highest is not None and position > self.highest and not self.passed:
+            self.highest = None
+        if self._goes_on_unchecked(position, last):
+            return Order.LATE
+        return Order.LATE if self.unchecked and position in self.wrong_times else Order.NEXT
+
+    def _place_behind(self, stamp: Stamp, position: float, last: float, checksum: int) -> Order:
+        history, record = self.history, record_of(position, checksum)
+        first = _position(self.passed) if self.passed and self.passed_is_new else None
+        self.passed_is_new = False
+        is_recorded = record in history.records or (position, checksum) == history.hour
+        if is_recorded and self.passed:
+            return self._replayed(record)
+        repeats = self._wraps(stamp) or self._repeats_hour(stamp[0], last)
+        if is_recorded and (not repeats or self._is_replay(record)):
+            return self._replayed(record)
+        if self._goes_on_unchecked(position, last):
+            return Order.LATE
+        is_tie, is_second = stamp[1] is None, first is not None and first < position
+        if position == last and not repeats and (is_tie or not is_second):
+            return Order.NEXT if is_tie and history.position(_MOST_TIES) != last else Order.LATE
+        if repeats:
+            self.peak = last
+            return Order.STARTS_OVER
+        if self._may_have_counted(position):
+            self.unchecked = self.unchecked or history.dropped
+            return Order.LATE
+        self.unchecked = 0
+        # One new sample from the past may be late or stray itself, so it takes two as a rule.
+        if self._shows_stray(position, last):
+            return Order.AFTER_STRAY
+        if first is not None and is_second:
+            before = history.position(2)
+            return Order.AFTER_STRAY if before is None or before < first else Order.STARTS_OVER
+        self.passed_is_new = True
+        return Order.LATE
+
+    def _is_replay(self, record: bytes) -> bool:
+        """Of a sample with a record. Steady readings come back with each turn of a counter."""
+        if self.history.tells_samples_apart():
+            return True
+        if (position := _position(self.passed or UNSTAMPED)) is None:
+            return False
+        passed, records = record_of(position, self.passed_checksum), self.history.records
+        return passed + record in records and not records.endswith(passed)
+
+    def _replayed(self, record: bytes) -> Order:
+        self.unchecked = self.history.dropped if self.history.is_early(record) else 0
+        return Order.LATE
+
+    def _goes_on_unchecked(self, position: float, last: float) -> bool:
+        """Whether a replay is going through an earlier turn of the count or the hour."""
+        passed = _position(self.passed or UNSTAMPED)
+        if not self.unchecked or passed is None or self.peak is None or position > self.peak:
+            return False
+        if position > last and not 0 <= position - passed <= _NEAR * self.history.step():
+            return False
+        self.unchecked -= 1
+        return True
+
+    def _wraps(self, stamp: Stamp) -> bool:
+        """Whether a count has gone back to its start, as when it overflows or its sender boots."""
+        (time, number), (last_time, last) = stamp, self.last
+        if number is None or last is None or time not in (None, last_time) or number >= last:
+            return False
+        # Where no record would show a replay, only an overflow will do.
+        is_full = last >= 255 and int(last + 1).bit_count() == 1
+        if not is_full and (self.history.lacks_start or time != last_time):
+            return False
+        return number < FIRST_KEPT and number <= last / 8
+
+    def _repeats_hour(self, time: float | None, last: float) -> bool:
+        """Whether the clock was put back by an hour on the hour, as at the end of summer time."""
+        if time is None or not (last - HOUR < time < last and time // HOUR == last // HOUR):
+            return False
+        history = self.history
+        if history.may_have_dropped(time) and (history.hour or (0,))[0] // HOUR != time // HOUR:
+            return False
+        return time + HOUR - last <= min(_NEAR * history.step(), HOUR / 2 + history.step() / 2)
+
+    def _may_have_counted(self, position: float) -> bool:
+        """Whether a sample without a record may be of a replay all the same."""
+        history = self.history
+        if history.lacks_start and history.may_have_dropped(position):
+            return True
+        if not (history.span or self.is_resumed) or 0 <= position < FIRST_KEPT * history.step():
+            return False
+        # A replay may begin before the first sample that counted.
+        is_before = self.is_resumed and 0 < history.bounds()[0] - position < _YEAR
+        return is_before or history.may_have_dropped(position)
+
+    def _shows_stray(self, position: float, last: float) -> bool:
+        """Whether a new sample lies much nearer to the one before the last than to the last."""
+        if (before := self.history.position(2)) is None:
+            return last - position > HOUR
+        return 0 < _FAR * (position - before) < last - position
 
     def advance(self, stamp: Stamp, checksum: int) -> None:
         """Count a sample."""
         (time, number), (last_time, last_number) = stamp, self.last
-        if time is not None and time != last_time:
-            self.before, self.ties = last_time, [checksum]
-        elif time is not None and number is None:
-            self.ties.append(checksum)
+        position = number if time is None and last_time is None else time
+        if position is not None and self.history.add(position, checksum) and self.highest:
+            self.highest = self.history.bounds()[1]
         self.last = last_time if time is None else time, last_number if number is None else number
         self.was_timed, self.passed, self.leap = time is not None, None, None
-
-    def turns_back(self, stamp: Stamp) -> bool:
-        """Whether a sample that is not admitted shows the last time to be a stray from far ahead.
-
-        It does if it is the second in a row that goes on from the time before the stray. Neither
-        can be a replay, since no sample has counted in between.
-        """
-        time, skipped, last = stamp[0], (self.passed or UNSTAMPED)[0], self.last[0]
-        self.passed = stamp
-        if time is None or skipped is None or last is None:
-            return False
-        goes_on = (self.before is None or self.before < skipped) and skipped < time
-        if not (goes_on and last - time > _HOPELESS * (time - skipped)):
-            return False
-        self.wrong_times = [*self.wrong_times, last][-_REMEMBERED:]
-        self.last = skipped, None
-        return True
+        self.is_resumed, self.unchecked = False, 0
 
     def confirms_leap(self, stamp: Stamp) -> bool:
         """Whether this is the second sample in a row from far ahead."""
@@ -100,32 +225,38 @@ class Clock:
     def begins_run(self, run: str, stamp: Stamp) -> bool:
         """Change to another run, unless this is a replay of an earlier one."""
         if not follows(stamp, self.earlier_runs.get(run, UNSTAMPED)):
-            self.passed = stamp
+            self.passed, self.passed_is_new = stamp, False
             return False
         self.earlier_runs.pop(run, None)
         runs = [*self.earlier_runs.items(), (self.run, self.last)][-_REMEMBERED:]
         self.run, self.last, self.earlier_runs = run, UNSTAMPED, dict(runs)
-        self.wrong_times = []
+        self.history, self.highest, self.peak, self.wrong_times = History(), None, None, []
         return True
 
     def admits_reset(self, stamp: Stamp) -> bool:
         """Whether a reset is new. One without a stamp starts the clock over as well."""
-        if stamp == UNSTAMPED:
+        position, last = _position(stamp), self.last[stamp[0] is None]
+        if position is None:
             # In a replay, it comes straight after the same sample as it did before.
             if self.passed in self.resets:
                 return False
-            stamp, self.last = self.last, UNSTAMPED
-        elif not follows(stamp, self.last) and (follows(self.last, stamp) or stamp in self.resets):
-            return False
+            stamp, self.last, self.highest = self.last, UNSTAMPED, None
         elif self.last == UNSTAMPED:
             return True
+        elif stamp in self.resets and (self.passed or not follows(stamp, self.last)):
+            return False
+        elif last is not None and not follows(stamp, self.last) and follows(self.last, stamp):
+            goes_back = self._wraps(stamp) or self._repeats_hour(stamp[0], last)
+            if not (goes_back or self._shows_stray(position, last)):
+                return False
         self.resets = [*self.resets, stamp][-_REMEMBERED:]
         return True
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Clock":
         """JSON has no tuples, and stamps are compared as tuples."""
-        clock = cls(**fields)
+        history = _history_of(fields)
+        clock = cls(**fields, history=history)
         for name in ("last", "passed", "leap"):
             setattr(clock, name, fields[name] and tuple(fields[name]))
         clock.resets = list(map(tuple, fields["resets"]))
@@ -133,11 +264,27 @@ class Clock:
         return clock
 
 
+def _history_of(fields: dict[str, Any]) -> History:
+    """Take the history out of a saved clock."""
+    if saved := fields.pop("history", None):
+        span, hour = (saved[name] and tuple(saved[name]) for name in ("span", "hour"))
+        return History(bytearray(b64decode(saved["records"])), saved["dropped"], span, hour)
+    # Version 0.1 kept only the checksums of the samples at the last time.
+    ties, before, (time, number) = fields.pop("ties"), fields.pop("before"), fields["last"]
+    if (position := _position((time, number))) is None:
+        return History()
+    known = [(before, 0)] * (before is not None) + [(position, checksum) for checksum in ties]
+    records = bytearray().join(record_of(*pair) for pair in known)
+    if time is not None and before is None and not fields["resets"]:
+        return History(records)
+    return History(records, sys.maxsize, (None, position if before is None else before))
+
+
 class Pace:
     """The usual time between samples, for a model that does not know it, from the first ones."""
 
-    def __init__(self, period: float | None, is_known: bool) -> None:
-        self.period, self.is_known = period, is_known or period is not None
+    def __init__(self, period: float | None) -> None:
+        self.period, self.is_known = period, period is not None
         self.waits: list[float] = []
 
     def steps(self, wait: float) -> int:

@@ -8,7 +8,9 @@ from faultwise.filtering import Diagnosis
 from faultwise.live.models import Watched
 from faultwise.live.options import WatchOptions
 from faultwise.logs import Layout, match_columns
+from faultwise.logs.historian import VALUE_NAMES
 from faultwise.logs.names import first_named, words
+from faultwise.logs.quality import QUALITY_NAMES
 from faultwise.logs.timeline import TIME_NAMES, named_like_run
 
 _USUAL_NAMES = {
@@ -17,6 +19,10 @@ _USUAL_NAMES = {
     "time": f"{TIME_NAMES} ts",
     "sequence": "seq sequence seqno sequencenumber",
 }
+TAG_TIMES = f"{_USUAL_NAMES['time']} sourcetimestamp t lastchanged lastupdated"
+"""Beside a tag and its value, these can only be times."""
+VALUE_KEYS = f"{VALUE_NAMES} v state"
+_QUALITY_KEYS = (*QUALITY_NAMES.split(), "statuscode", "q")
 _CLOCK_NAMES = "time zeit uhrzeit timeofday"
 _SPELLS = ("run", "batch", "lot", "experiment", "trial", "episode", "session", "flight", "test")
 # A site holds several machines, and a unit may be one of measure.
@@ -49,27 +55,25 @@ def find_keys(model: Watched, options: WatchOptions, keys: Sequence[str]) -> Key
     readings = model.fed_by(keys)
     claimed = set(readings.values())
     free = [key for key in keys if key not in claimed]
-    told = {role: getattr(options, role) for role in _USUAL_NAMES}
-    roles = _find_roles(told, model.layout, keys, free)
+    roles = find_roles(options, model.layout, keys, free)
     date, halves = None, (first_named(free, "date datum"), first_named(free, _CLOCK_NAMES))
     if all(halves) and roles["time"] in halves:
         date, roles["time"] = halves
     # A plant may have a signal called "reset", but does not send it alone.
     reset = first_named(claimed if len(claimed) == 1 else (), "reset") or first_named(free, "reset")
     # A mistyped option would merge assets or count a replay twice. A reset needs only its asset.
-    for role in roles if claimed - {reset} else ["asset"]:
-        if told[role] and not roles[role]:
-            raise FaultwiseError(
-                f"has no key {told[role]!r} for --{role}, but {listing(keys):.200}"
-            )
+    for role in roles if claimed - {reset} else ["asset"] * bool(reset):
+        if (told := getattr(options, role)) and not roles[role]:
+            raise FaultwiseError(f"has no key {told!r} for --{role}, but {listing(keys):.200}")
     unused = [key for key in free if key not in (*roles.values(), date, reset)]
     return Keys(**roles, date=date, reset=reset, readings=readings, unused=unused)
 
 
-def _find_roles(
-    told: dict[str, str | None], learnt: Layout, keys: Sequence[str], free: list[str]
+def find_roles(
+    options: WatchOptions, learnt: Layout, keys: Sequence[str], free: list[str]
 ) -> dict[str, str | None]:
     """The key that the user named, or that training had, or that has a usual name."""
+    told = {role: getattr(options, role) for role in _USUAL_NAMES}
     roles: dict[str, str | None] = {}
     for role, name in told.items():
         name = getattr(learnt, role, None) if name is None else name
@@ -85,6 +89,10 @@ def _find_roles(
     if told["asset"] is None and not roles["asset"] and _says(roles["run"] or "run", _SPELLS):
         roles["asset"] = next((key for key in parting if not _says(key, _SPELLS)), None)
     return roles
+
+
+def is_quality(key: str) -> bool:
+    return "".join(words(key)[-1:]) in _QUALITY_KEYS or "".join(words(key)) in _QUALITY_KEYS
 
 
 def _says(key: str, kinds: Sequence[str]) -> bool:

@@ -1,6 +1,5 @@
-"""One line of a stream, read: whose it is, when it was taken, and its readings."""
+"""One message of a stream, read: whose it is, when it was taken, and its readings."""
 
-import json
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,25 +13,29 @@ from faultwise.errors import FaultwiseError, listing
 from faultwise.live.clocks import Stamp
 from faultwise.live.keys import Keys, find_keys
 from faultwise.live.models import Reply, Watched
+from faultwise.live.nesting import flat_names, leaves, parts_of
 from faultwise.live.options import (
     MOST_KEYS,
-    MOST_LINE_BYTES,
     MOST_NAME_LENGTH,
     MOST_TEXT_LENGTH,
     WatchOptions,
 )
+from faultwise.live.parsing import Fields
 from faultwise.live.reporting import Reporter
 from faultwise.live.spelling import Spelling
+from faultwise.live.tags import Qualities, TagKeys, TagReader, find_tag_keys
+from faultwise.logs import match_columns
 from faultwise.logs.names import folded
 from faultwise.logs.states import is_switch, state_name
 from faultwise.logs.times import DAY, looks_like_clock
 
-# The forms that are kept for reuse may come from lines of this many bytes in all.
-_KEPT_BYTES, _BYTES_A_FORM = 2**21, 2**10
+# The forms that are kept for reuse may have keys of this many bytes in all.
+_KEPT_BYTES, _BYTES_A_FORM, _BYTES_A_KEY = 2**21, 2**10, 2**5
 
 
 @dataclass(slots=True)
 class Message:
+    model: Watched
     asset: str
     is_run: bool
     """Whether the asset's name is that of a run."""
@@ -47,12 +50,18 @@ class Message:
     """The start of its reply."""
     when: Any
     """Its time or number, as it was sent."""
+    signal: str | None = None
+    """Its only signal, if it may be part of a row."""
+    is_tag: bool = False
+    """Whether it certainly is, as its tag or topic named the signal."""
 
 
 class _Form:
     """What is worked out once for all messages with the same keys."""
 
-    def __init__(self, keys: Keys, model: Watched, has_strangers: bool) -> None:
+    def __init__(
+        self, keys: Keys, model: Watched, has_strangers: bool, tags: TagKeys | None
+    ) -> None:
         self.keys, self.echoes = keys._replace(unused=[]), tuple(keys.echoes.items())
         sources = model.named(keys.readings)
         self.names, self.cells = tuple(sources), _getter([*sources.values()])
@@ -61,6 +70,17 @@ class _Form:
         is_renamed = self.names != tuple(sources.values())
         self.is_plain = model.is_learnt and bool(sources) and not (has_strangers or is_renamed)
         """Whether the sample itself can stand for its readings."""
+        self.tag_keys = tags
+        self.signal = self.names[0] if len(self.names) == 1 and len(model.signals) > 1 else None
+        stems = {
+            key[: -len("quality")].rstrip(" ._-/:"): key
+            for key in keys.unused
+            if key.lower().endswith("quality")
+        }
+        by_key = {key: name for name, key in sources.items()}
+        matched = match_columns([*stems], [*by_key]).items()
+        self.qualities = [(by_key[key], stems[stem]) for stem, key in matched]
+        """Each signal that has a key such as `Flow Quality`, and that key."""
 
 
 def _getter(keys: list[str]) -> Callable[[dict[str, Any]], Sequence[Any]]:
@@ -68,21 +88,96 @@ def _getter(keys: list[str]) -> Callable[[dict[str, Any]], Sequence[Any]]:
 
 
 class MessageReader:
-    def __init__(self, model: Watched, options: WatchOptions, reporter: Reporter) -> None:
-        self._model, self._options, self._reporter = model, options, reporter
+    """Reads the messages for one model. `prefix` tells its remarks from those on other models."""
+
+    def __init__(
+        self, model: Watched, options: WatchOptions, reporter: Reporter, prefix: str = ""
+    ) -> None:
+        self.model, self._options, self._reporter, self._prefix = model, options, reporter, prefix
+        self.fingerprint, self.readers = model.fingerprint, {"": self}
         self.spelling = Spelling(model, options, reporter)
+        self._tags, self._qualities = TagReader(model), Qualities()
+        self._has_tag_topics = False
+        # A network takes an object as soft evidence.
+        self._whole = () if model.is_learnt else frozenset(model.signals)
         self.forget_forms()
+
+    @property
+    def expected(self) -> str:
+        return f"the model's signals ({listing(self.model.signals, 4)}) as keys, tags or topics"
+
+    def model_of(self, asset: str) -> Watched:
+        return self.model
+
+    def has_model(self, asset: str) -> bool:
+        return True
+
+    def takes_values(self, topic: str) -> bool:
+        """Whether a payload on this topic may be a bare value."""
+        return self._has_tag_topics or self._tags.signal_in(topic) is not None
 
     def forget_forms(self) -> None:
         self._forms: dict[tuple[Any, ...], _Form] = {}
+        self._flat_names: dict[tuple[Any, ...], list[str | None]] = {}
         self._kept_bytes = 0
 
-    def read(self, line: bytes, origin: str | None) -> Message | None:
-        """None for a blank line. `origin` is the asset, if the transport names one."""
-        if (sample := _parse(line)) is None:
+    def read(
+        self, sample: Fields, origin: str | None, is_nested: bool
+    ) -> Message | list[Fields] | None:
+        """`origin` is the asset or topic, if the transport names one.
+
+        A message that lists several gives those, and one of a tag that is no signal gives None.
+        """
+        flat = self._flattened(sample) if is_nested else sample
+        shape = (origin is None, *flat)
+        form = self._forms.get(shape) or self._new_form(shape)
+        if form.tag_keys:
+            if is_nested and (parts := list(parts_of(sample))):
+                return parts
+            return self._read_tag(flat, origin, form.tag_keys)
+        if origin and form.signal:
+            signal, asset = self._tags.signal_in(origin) or ("", "")
+            if signal == form.signal:
+                return self._as_tag(flat, asset or None)
+        return self._read_flat(flat, origin, form)
+
+    def _flattened(self, sample: Fields) -> Fields:
+        found = leaves(sample, self._whole)
+        if (names := self._flat_names.get(paths := tuple(found))) is None:
+            names, remark = flat_names(self.model, self._options, paths)
+            if remark:
+                self._reporter.once(f"{self._prefix}.", remark)
+            self._make_room([key for path in paths for key in path])
+            self._flat_names[paths] = names
+        cells = zip(names, found.values(), strict=True)
+        return {name: cell for name, cell in cells if name is not None}
+
+    def _read_tag(self, sample: Fields, origin: str | None, keys: TagKeys) -> Message | None:
+        if (found := self._tags.read(sample, keys, origin)) is None:
+            names = [sample[key] for key in keys.names if type(sample[key]) is str]
+            if not (keys.values and (names or origin)):
+                raise FaultwiseError(self._emptiness(sample, None))
+            self._reporter.foreign(names[0] if names else str(origin), self.model.signals)
             return None
+        signal, value, topic, prefix = found
+        self._has_tag_topics |= topic != origin
+        if keys.quality and self._qualities.is_bad(keys.quality, sample[keys.quality]):
+            value = None
+        flat = {own: sample[key] for own, key in keys.kept.items()} | {signal: value}
+        message = self._as_tag(flat, topic)
+        if prefix and not message.asset and self._options.asset is None:
+            message.asset, message.echo = prefix, {"asset": prefix} | message.echo
+        return message
+
+    def _as_tag(self, sample: Fields, origin: str | None) -> Message:
         shape = (origin is None, *sample)
-        form = self._forms.get(shape) or self._new_form(shape, len(line))
+        form = self._forms.get(shape) or self._new_form(shape, is_tag=True)
+        message = self._read_flat(sample, origin, form)
+        if form.signal:
+            message.signal, message.is_tag = form.signal, True
+        return message
+
+    def _read_flat(self, sample: Fields, origin: str | None, form: _Form) -> Message:
         asset_key, run_key, time_key, sequence_key, date_key, reset_key, _, _ = form.keys
 
         echo = {} if origin is None else {"asset": origin}
@@ -112,6 +207,7 @@ class MessageReader:
             raise FaultwiseError(self._emptiness(sample, reset_key))
         readings, checksum = self._readings(sample, form)
         return Message(
+            self.model,
             asset if type(asset) is str else state_name(asset),
             origin is None and not asset_key and bool(run),
             run,
@@ -122,6 +218,7 @@ class MessageReader:
             checksum,
             echo,
             when,
+            form.signal if self.model.is_learnt else None,
         )
 
     def _readings(self, sample: dict[str, Any], form: _Form) -> tuple[dict[str, Any], int]:
@@ -135,58 +232,38 @@ class MessageReader:
             readings = {name: _cut(cell) for name, cell in readings.items()}
         if b'"' in written and str in map(type, form.numbers(sample)):
             readings = self.spelling.with_numbers(readings)
+        for name, key in form.qualities:
+            if self._qualities.is_bad(key, sample[key]):
+                readings[name] = None
         return readings, zlib.crc32(written, form.checksum)
 
-    def _new_form(self, shape: tuple[Any, ...], size: int) -> _Form:
+    def _new_form(self, shape: tuple[Any, ...], is_tag: bool = False) -> _Form:
         names_itself, *names = shape
         if len(names) > MOST_KEYS:
             raise FaultwiseError(f"is over the limit of {MOST_KEYS:,} keys")
-        model, options = self._model, self._options
+        model, options = self.model, self._options
         names = [name for name in names if len(name) <= MOST_NAME_LENGTH or name in model.signals]
         keys = find_keys(model, options if names_itself else replace(options, asset=""), names)
-        if (
-            keys.readings
-            and not keys.reset
-            and (lacking := model.lacking(keys.readings, keys.unused))
-        ):
-            self._reporter.once("", f"has no {listing(lacking)}; taken as missing")
+        # What a row of single readings lacks is known only once it is assembled.
+        is_whole = len(keys.readings) > (is_tag or model.is_learnt) and not keys.reset
+        if is_whole and (lacking := model.lacking(keys.readings, keys.unused)):
+            self._reporter.once(self._prefix, f"has no {listing(lacking)}; taken as missing")
+        self._make_room(shape[1:])
+        has_strangers = bool(keys.unused) or len(names) < len(shape) - 1
+        tags = None if keys.readings or keys.reset else find_tag_keys(keys, options)
+        form = self._forms[shape] = _Form(keys, model, has_strangers, tags)
+        return form
+
+    def _make_room(self, keys: Sequence[str]) -> None:
         if self._kept_bytes > _KEPT_BYTES:
             self.forget_forms()
-        self._kept_bytes += size + _BYTES_A_FORM
-        has_strangers = bool(keys.unused) or len(names) < len(shape) - 1
-        form = self._forms[shape] = _Form(keys, model, has_strangers)
-        return form
+        self._kept_bytes += _BYTES_A_FORM + _BYTES_A_KEY * len(keys) + sum(map(len, keys))
 
     def _emptiness(self, sample: dict[str, Any], reset_key: str | None) -> str:
         if reset_key:
             return 'a reset is written "reset": true'
         instead = f", but {listing(sample, 4):.200}" if sample else ""
-        return f"has none of the model's signals ({listing(self._model.signals, 4)}){instead}"
-
-
-def _parse(line: bytes) -> dict[str, Any] | None:
-    if len(line) > MOST_LINE_BYTES:
-        raise FaultwiseError(f"is over the limit of {MOST_LINE_BYTES:,} bytes")
-    try:
-        sample = orjson.loads(line)
-    except orjson.JSONDecodeError:
-        if not line.strip():
-            return None
-        sample = _parse_leniently(line)
-    if type(sample) is not dict:
-        raise FaultwiseError('not a JSON object; send one per line, such as {"flow": 1.5}')
-    return sample
-
-
-def _parse_leniently(line: bytes) -> Any:
-    """A line that strict JSON refuses. NaN, as Python and numpy write it, is a missing reading."""
-    try:
-        return orjson.loads(orjson.dumps(json.loads(line)))
-    except json.JSONDecodeError as error:
-        reason = f"{error.msg.lower().removesuffix(' at')} at character {error.pos + 1}"
-    except (ValueError, TypeError, RecursionError):
-        reason = "it is not UTF-8, is nested too deeply or has too long a number"
-    raise FaultwiseError(f"not JSON: {reason}")
+        return f"has none of the model's signals ({listing(self.model.signals, 4)}){instead}"
 
 
 def _too_much(what: str) -> FaultwiseError:

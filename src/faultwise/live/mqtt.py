@@ -36,6 +36,8 @@ _MOST_WAITING_BYTES, _BYTES_A_MESSAGE = 2**28, 2**11
 _MOST_UNCONFIRMED = 20
 _PUBLISH_HEADER = 10
 _KEEPALIVE = 30
+# A ping goes out between turns, and a broker may ask for one every second.
+_TURN = 0.25
 _PATIENCE = 15.0
 _FIRST_RETRY, _LONGEST_RETRY = 0.1, 10.0
 _DURABLE_SESSION, _PASSING_SESSION = 7 * 86_400, 3_600
@@ -104,6 +106,7 @@ def serve_mqtt(watcher: Watcher, broker: Broker, topics: Topics) -> None:
     reply_topic = lru_cache(2**14)(topics.reply_topic)
     try:
         link.open()
+        link.check_session(watcher.had_session())
         while True:
             messages = link.receive()
             replies = watcher.take(
@@ -114,6 +117,7 @@ def serve_mqtt(watcher: Watcher, broker: Broker, topics: Topics) -> None:
             link.send([(reply_topic(asset), orjson.dumps(reply)) for asset, reply in replies])
             watcher.delivered()
             link.acknowledge(messages)
+            watcher.check_fed()
     finally:
         link.close()
 
@@ -145,6 +149,10 @@ class _Link:
         self._waiting_bytes = self._connections = self._unconfirmed = 0
         self._most_unconfirmed, self._largest_packet = _MOST_UNCONFIRMED, math.inf
         self._refusal: str | None = None
+        self._has_session: bool | None = None
+        """Whether the broker still had it, at the first answer since the link was last ready."""
+        self._farewell = ""
+        self._expiry = _DURABLE_SESSION if is_durable else _PASSING_SESSION
         self._told: set[str] = set()
         # A session keeps its subscriptions, so another filter needs another session.
         session = hashlib.sha256(f"{identity} {topics.samples}".encode()).hexdigest()[:14]
@@ -156,7 +164,7 @@ class _Link:
         )
         client.on_socket_open, client.on_connect = self._on_socket_open, self._on_connect
         client.on_subscribe, client.on_publish = self._on_subscribe, self._on_publish
-        client.on_message = self._on_message
+        client.on_message, client.on_disconnect = self._on_message, self._on_disconnect
         if broker.tls:
             client.tls_set_context(broker.tls)
         if broker.user:
@@ -167,10 +175,17 @@ class _Link:
             raise FaultwiseError(f"{self._broker}: {problem}")
         self._complain(f"{self._broker}: listening to {self._topics.samples}")
 
+    def check_session(self, is_expected: bool) -> None:
+        if is_expected and not self._has_session:
+            self._complain(
+                f"{self._broker}: the broker has lost the session, and with it any samples that "
+                "were published meanwhile; turn on its persistence, and check its session expiry"
+            )
+
     def receive(self) -> list[tuple[MQTTMessage, int]]:
         """Wait for a message, and take with it those that have come already."""
         while not self._inbox:
-            self._turn(1.0)
+            self._turn()
         count = 0
         while count < len(self._inbox) < _MOST_IN_BATCH:
             count = len(self._inbox)
@@ -188,11 +203,11 @@ class _Link:
                 )
                 continue
             while self._unconfirmed >= self._most_unconfirmed:
-                self._turn(1.0)
+                self._turn()
             self._unconfirmed += 1
             self._client.publish(topic, payload, qos=1)
         while self._unconfirmed:
-            self._turn(1.0)
+            self._turn()
 
     def acknowledge(self, messages: list[tuple[MQTTMessage, int]]) -> None:
         for message, connection in messages:
@@ -207,25 +222,25 @@ class _Link:
             properties.SessionExpiryInterval = 0
         self._client.disconnect(properties=properties)
 
-    def _turn(self, timeout: float) -> None:
-        if not self._client.loop(timeout):
+    def _turn(self) -> None:
+        if not self._client.loop(_TURN):
             return
-        self._complain(f"{self._broker}: the connection is lost; trying again")
-        delay, told = _FIRST_RETRY, None
+        self._complain(f"{self._broker}: the connection is lost{self._farewell}; trying again")
+        delay, told, self._has_session = _FIRST_RETRY, None, None
         time.sleep(delay)
         while problem := self._connect():
             if problem != told:
                 self._complain(f"{self._broker}: {(told := problem)}")
             time.sleep(delay := min(2 * delay, _LONGEST_RETRY))
         self._complain(f"{self._broker}: connected again")
+        self.check_session(is_expected=True)
 
     def _connect(self) -> str | None:
         """Connect and subscribe, or else say why not."""
         self._connections, self._is_ready, self._refusal = self._connections + 1, False, None
+        self._farewell = ""
         properties = Properties(PacketTypes.CONNECT)
-        properties.SessionExpiryInterval = (
-            _DURABLE_SESSION if self._is_durable else _PASSING_SESSION
-        )
+        properties.SessionExpiryInterval = self._expiry
         properties.ReceiveMaximum = RECEIPTS_KEPT // 4
         properties.MaximumPacketSize = 2 * MOST_LINE_BYTES
         broker, deadline = self._broker, time.monotonic() + _PATIENCE
@@ -251,7 +266,7 @@ class _Link:
     def _on_socket_open(_: Client, __: Any, opened: Any) -> None:
         opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def _on_connect(self, client: Client, _: Any, __: Any, reason: Any, limits: Any) -> None:
+    def _on_connect(self, client: Client, _: Any, flags: Any, reason: Any, limits: Any) -> None:
         if reason.is_failure:
             self._refusal = f"the broker refuses: {reason}; check the user and the password"
             return
@@ -259,6 +274,13 @@ class _Link:
         if getattr(limits, "MaximumQoS", 1) < 1:
             self._refusal = "the broker offers no QoS 1, so samples could be lost; allow it there"
             return
+        if self._has_session is None:
+            self._has_session = flags.session_present
+        if (expiry := getattr(limits, "SessionExpiryInterval", self._expiry)) < self._expiry:
+            self._tell_once(
+                f"the broker keeps a session for {expiry:,} s, not {self._expiry:,} s; "
+                "a longer break loses samples"
+            )
         self._most_unconfirmed = min(getattr(limits, "ReceiveMaximum", 2**16), _MOST_UNCONFIRMED)
         self._largest_packet = getattr(limits, "MaximumPacketSize", math.inf)
         # A retained message is an old sample, or an old reset, and would come at every connection.
@@ -270,7 +292,16 @@ class _Link:
     def _on_subscribe(self, _: Client, __: Any, ___: int, reasons: Any, ____: Any) -> None:
         if reasons[0].is_failure:
             self._refusal = f"the broker refuses {self._topics.samples}: {reasons[0]}"
+        elif reasons[0].value < 1:
+            self._refusal = (
+                f"the broker grants only QoS 0 on {self._topics.samples}, so samples could be "
+                "lost; allow QoS 1 there"
+            )
         self._is_ready = True
+
+    def _on_disconnect(self, _: Client, __: Any, flags: Any, reason: Any, ___: Any) -> None:
+        if flags.is_disconnect_packet_from_server:
+            self._farewell = f" ({reason})"
 
     def _on_publish(self, _: Client, __: Any, ___: int, reason: Any, ____: Any) -> None:
         self._unconfirmed -= 1

@@ -6,6 +6,7 @@ from io import BufferedIOBase
 import orjson
 
 from faultwise.live.options import MOST_LINE_BYTES
+from faultwise.live.roster import Replies
 from faultwise.live.watcher import Watcher
 
 # A network's step is slow beside a diagnoser's, and a batch must not keep its first reply waiting.
@@ -14,13 +15,19 @@ _LEARNT_CHUNK, _NETWORK_CHUNK = 2**16, 2**11
 
 def serve_pipe(watcher: Watcher, source: BufferedIOBase, send: Callable[[bytes], object]) -> None:
     """Answer lines until `source` ends. Every reply is sent before more input is waited for."""
+    for lines in waiting_lines(source, _LEARNT_CHUNK if watcher.is_learnt else _NETWORK_CHUNK):
+        send_lines(watcher, watcher.take(lines), send)
+        watcher.check_fed()
+    if replies := watcher.finish():
+        send_lines(watcher, replies, send)
+    watcher.check_fed(has_ended=True)
+
+
+def send_lines(watcher: Watcher, replies: Replies, send: Callable[[bytes], object]) -> None:
     dumps, newline = orjson.dumps, orjson.OPT_APPEND_NEWLINE
-    for lines in waiting_lines(
-        source, _LEARNT_CHUNK if watcher.model.is_learnt else _NETWORK_CHUNK
-    ):
-        if replies := watcher.take(lines):
-            send(b"".join([dumps(reply, None, newline) for _, reply in replies]))
-        watcher.delivered()
+    if replies:
+        send(b"".join([dumps(reply, None, newline) for _, reply in replies]))
+    watcher.delivered()
 
 
 def waiting_lines(source: BufferedIOBase, size: int) -> Iterator[list[bytes]]:

@@ -42,19 +42,18 @@ class _Collector:
 
         chances = gauge("fault_probability", "The probability of each fault.", "fault")
         diagnoses = gauge("diagnosis", "The probability of the present diagnosis.", "diagnosis")
-        alarms = gauge("alarm", "1 while the diagnosis is other than healthy.")
+        alarms = gauge("alarm", "1 while the diagnosis is a fault.")
         seen = gauge("last_message_timestamp_seconds", "When the last message came.")
         samples = CounterMetricFamily("faultwise_samples", "Samples diagnosed.", labels=["asset"])
         skipped = CounterMetricFamily("faultwise_skipped", "Messages skipped.", labels=["reason"])
-        normal = self._watcher.model.normal
         for asset in list(self._watcher.assets.values()):
             samples.add_metric([asset.name], asset.samples)
             seen.add_metric([asset.name], asset.seen)
             if reply := asset.reply:
                 diagnoses.add_metric([asset.name, reply["diagnosis"]], reply["probability"])
-                alarms.add_metric([asset.name], int(reply["diagnosis"] != normal))
+                alarms.add_metric([asset.name], int(asset.is_in_alarm))
                 for fault, chance in asset.belief.probabilities().items():
-                    if fault != normal:
+                    if fault != asset.model.normal:
                         chances.add_metric([asset.name, fault], chance)
         for reason, count in self._watcher.reporter.skipped.items():
             skipped.add_metric([reason], count)

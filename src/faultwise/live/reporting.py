@@ -1,9 +1,12 @@
 """Telling the user which messages were skipped, without a flood when a stream is replayed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+from faultwise.errors import listing
 
 _LATE_TOLD = 10
 _MOST_SUBJECTS = 200
+_MOST_TAGS, _LONGEST_TAG = 20_000, 200
 
 
 class Reporter:
@@ -19,15 +22,35 @@ class Reporter:
         self.skipped = {"malformed": 0, "late": 0}
         self._stretch, self._stretch_end = 0, 0
         self._told: set[str] = set()
+        self.first_refusal = ""
+        """Why the first message that fed no signal did not."""
+        self.refusals = 0
+        """How many such messages have come since one was of a tag not met before."""
+        self._foreign: set[str] = set()
 
     def malformed(self, reason: str) -> None:
         self.end_stretch()
         self.skipped["malformed"] += 1
+        self.first_refusal, self.refusals = self.first_refusal or reason, self.refusals + 1
         self.remark(f"{reason}; skipped")
+
+    def foreign(self, tag: str, signals: Sequence[str]) -> None:
+        """A plant sends more tags than a model needs, so only the first of them is told."""
+        self.refusals += 1
+        if tag[:_LONGEST_TAG] not in self._foreign and len(self._foreign) < _MOST_TAGS:
+            self._foreign.add(tag[:_LONGEST_TAG])
+            self.refusals = 1
+            reason = f"is of {tag!r:.60}, none of the model's signals ({listing(signals, 4)})"
+            self.first_refusal = self.first_refusal or reason
+            self.once("tag", f"{reason}; such tags are ignored")
+
+    def unreadable(self, subject: str, doubt: str) -> None:
+        self.first_refusal = self.first_refusal or doubt
+        self.once(subject, f"{doubt}; such values are taken as missing")
 
     def late(self, reason: str) -> None:
         """Of many in a row, the first few are told and the rest are counted."""
-        if self.lines != self._stretch_end + 1:
+        if self.lines > self._stretch_end + 1:
             self.end_stretch()
         self.skipped["late"] += 1
         self._stretch, self._stretch_end = self._stretch + 1, self.lines
@@ -44,7 +67,7 @@ class Reporter:
     def _tell_stretch(self) -> None:
         self.complain(
             f"{self._stretch:,} lines in a row, up to line {self._stretch_end:,}, "
-            "were repeated or late; skipped. If a clock or count has started over, send a reset"
+            "were repeated or late; skipped"
         )
 
     def once(self, subject: str, remark: str) -> None:

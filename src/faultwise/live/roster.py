@@ -3,16 +3,19 @@
 from collections import OrderedDict
 
 from faultwise.errors import FaultwiseError, listing
+from faultwise.live.assembly import Assembly
 from faultwise.live.assets import Asset
-from faultwise.live.clocks import Pace, past_midnight
+from faultwise.live.clocks import Order, Pace, past_midnight
 from faultwise.live.messages import Message
 from faultwise.live.models import Reply, Watched
 from faultwise.live.options import MOST_ASSETS, MOST_BELIEF_BYTES, WatchOptions
 from faultwise.live.reporting import Reporter
 from faultwise.logs.names import folded
+from faultwise.logs.timeline import count_periods_once
 
 Replies = list[tuple[str, Reply]]
 """Each reply, after the name of its asset."""
+_ROWS_TO_HEAR_ALL = 10
 
 
 class Late(Exception):
@@ -20,56 +23,132 @@ class Late(Exception):
 
 
 class Roster:
-    def __init__(self, model: Watched, options: WatchOptions, reporter: Reporter) -> None:
-        self._model, self._options, self._reporter = model, options, reporter
-        size = sum(array.nbytes for array in model.start().state().values())
+    def __init__(self, model: Watched | None, options: WatchOptions, reporter: Reporter) -> None:
+        """`model` is that of all assets, if they share one."""
+        self._options, self._reporter = options, reporter
+        size = sum(array.nbytes for array in model.start().state().values()) if model else 1
         self._most_assets = options.most_assets or min(MOST_ASSETS, MOST_BELIEF_BYTES // size or 1)
         self.assets: dict[str, Asset] = {}
         self._by_folded_name: dict[str, Asset] = {}
         self._runs = OrderedDict[Asset, None]()
         """The assets that are runs, the longest silent first."""
-        self.pace = Pace(model.period, model.is_learnt)
+        self.pace = Pace(options.period)
+        """Of a network's stream."""
+        self._assembling: dict[Asset, None] = {}
+        """The assets that have had a reading of one tag since their rows were last closed."""
         self.changed: set[Asset] = set()
         """The assets that have had a message since this was last emptied."""
+        self.has_read = False
+        """Whether a model has understood any value yet."""
 
     def add(self, asset: Asset) -> None:
         self.assets[asset.name] = self._by_folded_name[folded(asset.name)] = asset
+        self.has_read |= asset.samples > 0
         if asset.is_run:
             self._runs[asset] = None
 
     def answer(self, message: Message, now: float, replies: Replies) -> None:
-        """Add a message's replies."""
+        """Add a message's replies. Those of single readings come with `close_rows`."""
         asset = self.assets.get(message.asset) or self._find(message)
         self.changed.add(asset)
-        asset.seen, clock = now, asset.clock
+        asset.seen = now
         if asset.is_run:
             self._runs.move_to_end(asset)
+        if not ((message.signal or asset.assembly) and self._assemble(asset, message, replies)):
+            self._count(asset, message, replies)
+
+    def close_rows(self, replies: Replies, everything: bool = False) -> None:
+        for asset in [*(self.assets.values() if everything else self._assembling)]:
+            self._close_rows(asset, replies, everything)
+        self._assembling.clear()
+
+    def _assemble(self, asset: Asset, message: Message, replies: Replies) -> bool:
+        """Whether a message has gone into a row."""
+        if message.is_reset:
+            self._close_rows(asset, replies, everything=not asset.clock.passed)
+            return False
+        may_begin = message.is_tag or asset.assembly or not asset.samples
+        if asset.assembly and not asset.assembly.suits(message):
+            self._close_rows(asset, replies, everything=True)
+            asset.assembly = None
+        if message.signal and may_begin and not asset.assembly:
+            asset.assembly = Assembly.starting_with(message)
+        if not asset.assembly:
+            self._tell_lacking(asset, [*filter(None, [message.signal])])
+            return False
+        if (alone := asset.assembly.alone) and alone.tag != message.signal and asset.earlier:
+            # That reading was not a sample after all, and will count with its row.
+            asset.belief.restore(asset.earlier)
+        asset.assembly.add(message, asset.seen, asset.clock.is_resumed)
+        self._assembling[asset] = None
+        return True
+
+    def _close_rows(self, asset: Asset, replies: Replies, everything: bool) -> None:
+        if not (assembly := asset.assembly):
+            return
+        rows, late = assembly.take(asset.model, asset.name, everything)
+        for reading in late:
+            what = f"reading {reading.tag!r}"
+            self._reporter.late(str(_late(what, asset.name, reading.header[-1])))
+        for row in rows:
+            try:
+                self._count(asset, row, replies)
+            except Late as error:
+                self._reporter.late(str(error))
+            except FaultwiseError as error:
+                self._reporter.malformed(str(error))
+        if everything or (rows and asset.samples >= (2 if assembly.alone else _ROWS_TO_HEAR_ALL)):
+            self._tell_lacking(asset, assembly.heard())
+
+    def _tell_lacking(self, asset: Asset, heard: list[str]) -> None:
+        if heard and (lacking := asset.model.lacking({name: name for name in heard}, ())):
+            self._reporter.once(listing(lacking), f"has no {listing(lacking)}; taken as missing")
+
+    def _count(self, asset: Asset, message: Message, replies: Replies) -> None:
+        clock, last = asset.clock, asset.clock.last[0]
         if message.is_time_of_day:
             message.stamp = past_midnight(message.stamp, clock.last)
         if message.is_reset:
             if not clock.admits_reset(message.stamp):
-                raise _late("reset", message)
+                raise _late("reset", message.asset, message.when)
             self._restart(asset, message, replies)
             if not message.readings:
                 return
         if message.run and message.run != clock.run:
             if not clock.begins_run(message.run, message.stamp):
-                raise _late("sample", message)
+                raise _late("sample", message.asset, message.when)
             self._restart(asset, message, replies)
-        elif not clock.admits(message.stamp, message.checksum):
-            if not clock.turns_back(message.stamp):
-                raise _late("sample", message)
-            self._reporter.remark("the stream goes on from before its last time, which was wrong")
-            self._restart(asset, message, replies)
-        self._diagnose(asset, message, self._steps(asset, message, replies), replies)
+        elif (order := clock.place(message.stamp, message.checksum)) is not Order.NEXT:
+            if order is Order.LATE:
+                raise _late("sample", message.asset, message.when)
+            last = self._go_back(asset, message, order)
+        self._diagnose(asset, message, self._steps(asset, message, last, replies), replies)
 
-    def _steps(self, asset: Asset, message: Message, replies: Replies) -> int:
-        """From the asset's last sample to this one."""
-        clock, most = asset.clock, self._model.most_steps
-        time, last = message.stamp[0], clock.last[0]
+    def _go_back(self, asset: Asset, message: Message, order: Order) -> float | None:
+        """Give the time of the sample that this one follows, if that is known."""
+        whose, clock = f" of {asset.name!r}" if asset.name else "", asset.clock
+        if order is Order.STARTS_OVER:
+            what = "count" if message.stamp[0] in (None, clock.last[0]) else "clock"
+            remark = f"the {what}{whose} has gone back to {message.when}; its samples count"
+            if what == "clock":
+                self._reporter.remark(remark)
+            else:
+                self._reporter.once("count", remark)
+            return None
+        self._reporter.remark(f"the stream{whose} goes on from before its last stamp, a stray one")
+        if asset.earlier:
+            asset.belief.restore(asset.earlier)
+            return clock.history.position(2)
+        return None
+
+    def _steps(self, asset: Asset, message: Message, last: float | None, replies: Replies) -> int:
+        """From the asset's sample at `last` to this one."""
+        clock, model, time = asset.clock, asset.model, message.stamp[0]
         if time is None or last is None or not (clock.was_timed and asset.reply):
             return 1
-        if (steps := self.pace.steps(time - last)) <= most:
+        if model.is_learnt:
+            return count_periods_once(time - last, model.period) if model.period else 1
+        if (steps := self.pace.steps(time - last)) <= (most := model.most_steps):
             return steps
         if not clock.confirms_leap(message.stamp):
             raise FaultwiseError(
@@ -80,19 +159,23 @@ class Roster:
         return 1
 
     def _diagnose(self, asset: Asset, message: Message, steps: int, replies: Replies) -> None:
-        model, options, belief = self._model, self._options, asset.belief
+        model, options, belief = asset.model, self._options, asset.belief
+        asset.earlier = belief.state() if steps > 2 or not asset.samples else None
         reply = belief.answer(message.readings, steps, message.echo.copy())
         asset.clock.advance(message.stamp, message.checksum)
-        if model.has_gaps(belief):
-            for subject, doubt in model.doubts(belief, message.readings):
-                self._reporter.once(subject, f"{doubt}; such values are taken as missing")
+        doubts = [*model.doubts(belief, message.readings)] if model.has_gaps(belief) else ()
+        for subject, doubt in doubts:
+            self._reporter.unreadable(subject, doubt)
+        if not self.has_read:
+            cells = (cell for key, cell in message.readings.items() if key not in message.echo)
+            self.has_read = sum(cell is not None for cell in cells) > len(doubts)
         if options.probabilities:
             reply |= {f"P({fault})": chance for fault, chance in belief.probabilities().items()}
 
         if asset.reply is None or reply["diagnosis"] != asset.reply["diagnosis"]:
             self._end_episode(asset, message, replies)
-            asset.onset, asset.since = asset.samples, message.when
-            if options.episodes and reply["diagnosis"] != model.normal:
+            asset.reply, asset.onset, asset.since = reply, asset.samples, message.when
+            if options.episodes and asset.is_in_alarm:
                 replies.append((message.asset, {"event": "start", **reply}))
         asset.reply = reply
         asset.samples += 1
@@ -101,12 +184,12 @@ class Roster:
 
     def _restart(self, asset: Asset, message: Message, replies: Replies) -> None:
         self._end_episode(asset, message, replies)
-        asset.reply = None
+        asset.reply = asset.earlier = None
         asset.belief.reset()
 
     def _end_episode(self, asset: Asset, message: Message, replies: Replies) -> None:
         last = asset.reply
-        if self._options.episodes and last and last["diagnosis"] != self._model.normal:
+        if self._options.episodes and last and asset.is_in_alarm:
             span = {"since": asset.since, "samples": asset.samples - asset.onset}
             replies.append((message.asset, {"event": "end", **last, **message.echo, **span}))
 
@@ -120,7 +203,7 @@ class Roster:
             raise FaultwiseError(f"resets {name!r}, which is no asset; there are {others}")
         if len(self.assets) >= self._most_assets:
             self._forget_a_run(name)
-        self.add(asset := Asset(name, self._model.start(), message.is_run))
+        self.add(asset := Asset(name, message.model, message.model.start(), message.is_run))
         return asset
 
     def _forget_a_run(self, newcomer: str) -> None:
@@ -132,9 +215,9 @@ class Roster:
         stalest, _ = self._runs.popitem(last=False)
         del self.assets[stalest.name], self._by_folded_name[folded(stalest.name)]
         self.changed.discard(stalest)
+        self._assembling.pop(stalest, None)
 
 
-def _late(what: str, message: Message) -> Late:
-    whose = f" of {message.asset!r}" if message.asset else ""
-    when = "" if message.when is None else f" at {message.when}"
-    return Late(f"the {what}{whose}{when} is repeated or late")
+def _late(what: str, asset: str, when: object) -> Late:
+    whose, at = f" of {asset!r}" if asset else "", "" if when is None else f" at {when}"
+    return Late(f"the {what}{whose}{at} is repeated or late")

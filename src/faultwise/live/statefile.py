@@ -29,7 +29,7 @@ _DAMAGE = (ValueError, TypeError, LookupError, AttributeError)
 
 
 class Batch(NamedTuple):
-    """Messages that were waiting together."""
+    """Messages that were waiting together. An empty batch marks a restart."""
 
     lines: Sequence[bytes]
     assets: Sequence[str | None] = ()
@@ -86,9 +86,9 @@ class StateFile:
             self._database.executescript(
                 f"begin; pragma application_id = {_APPLICATION}; {_TABLES}"
             )
-            self._note("model", fingerprint)
-            self._note("identity", secrets.token_hex(7))
-            self._note("stream", None)
+            self.note("model", fingerprint)
+            self.note("identity", secrets.token_hex(7))
+            self.note("stream", None)
             run("commit")
         if run("pragma integrity_check(1)").fetchone() != ("ok",):
             raise sqlite3.DatabaseError
@@ -117,6 +117,9 @@ class StateFile:
         if _code(error) == sqlite3.SQLITE_BUSY:
             return FaultwiseError(f"{self.path}: is in use by another watch; give each its own")
         return FaultwiseError(f"{self.path}: cannot keep the state there: {error}")
+
+    def has_fact(self, name: str) -> bool:
+        return bool(self._database.execute("select 1 from facts where name = ?", [name]).fetchone())
 
     def fact(self, name: str) -> Any:
         found = self._database.execute("select value from facts where name = ?", [name]).fetchone()
@@ -148,7 +151,7 @@ class StateFile:
         except sqlite3.Error as error:
             raise self._unusable(error) from None
 
-    def _note(self, name: str, value: Any) -> None:
+    def note(self, name: str, value: Any) -> None:
         self._write("replace into facts values (?, ?)", name, _sealed(orjson.dumps(value)))
 
     def save(self, changed: Iterable[tuple[str, bytes]], names: Set[str], stream: Any) -> None:
@@ -162,7 +165,7 @@ class StateFile:
                 kept = database.execute("select name from assets")
                 gone = [row for row in kept if row[0].decode() not in names]
                 database.executemany("delete from assets where name = ?", gone)
-                self._note("stream", stream)
+                self.note("stream", stream)
                 database.execute("delete from journal")
             database.execute("pragma wal_checkpoint")
 

@@ -1,22 +1,31 @@
 """A stream's messages in batches, each counted once, across restarts too."""
 
+import os
 import secrets
 import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from faultwise.errors import FaultwiseError
+from faultwise.errors import FaultwiseError, counted, listing
 from faultwise.files import PathLike
 from faultwise.live.assets import Asset
-from faultwise.live.messages import MessageReader
-from faultwise.live.models import Model, open_model
+from faultwise.live.messages import Message, MessageReader
+from faultwise.live.models import Model, Watched, open_model
 from faultwise.live.options import WatchOptions
+from faultwise.live.parsing import Fields, parse, parse_value
 from faultwise.live.reporting import Reporter
 from faultwise.live.roster import Late, Replies, Roster
 from faultwise.live.statefile import Batch, StateFile
 
+if TYPE_CHECKING:
+    from faultwise.live.fleets import FleetReader
+
 RECEIPTS_KEPT = 2_000
+_MOST_REFUSALS = 1_000
+_DEEPEST_LIST = 3
 _SECONDS_BETWEEN_SAVES = 5.0
 _DEFAULTS = WatchOptions()
 
@@ -24,7 +33,8 @@ _DEFAULTS = WatchOptions()
 class Watcher:
     """Diagnoses lines of JSON. With a `state` file, it goes on where the last one stopped.
 
-    A transport hands each batch to `take`, sends the replies, and then calls `delivered`.
+    A transport hands each batch to `take`, sends the replies, and then calls `delivered`. If its
+    stream ends, it sends those of `finish` too.
     """
 
     def __init__(
@@ -34,20 +44,39 @@ class Watcher:
         state: PathLike | None = None,
         complain: Callable[[str], object] = warnings.warn,
     ) -> None:
-        self.model, self.is_durable = open_model(model, options), state is not None
-        self.reporter = Reporter(lambda _: None)
-        self._reader = MessageReader(self.model, options, self.reporter)
+        self.is_durable, self.reporter = state is not None, Reporter(lambda _: None)
+        self.options = options
+        self.model: Watched | None = None
+        """Of all assets, unless each has its own in a folder."""
+        self.reader: MessageReader | FleetReader
+        if isinstance(model, str | os.PathLike) and Path(model).is_dir():
+            from faultwise.live import fleets
+
+            self.reader = fleets.FleetReader(Path(model), options, self.reporter)
+        else:
+            self.model = open_model(model, options)
+            self.reader = MessageReader(self.model, options, self.reporter)
+        self.is_learnt = self.model is None or self.model.is_learnt
         self._roster = Roster(self.model, options, self.reporter)
         self.assets = self._roster.assets
         self.identity = secrets.token_hex(7)
         """Lasts as long as the state does."""
         self._receipts: dict[int, None] = {}
         self._owed: dict[tuple[str | None, bytes], Replies] = {}
+        self._owed_rows: Replies = []
+        self._absent: set[str] = set()
+        """The saved assets whose models are not in the folder now."""
+        self._refitted: list[str] = []
+        self._is_fed = False
         self._file = None if state is None else self._resume(state, options)
         self._saved = time.monotonic()
         # What the journal gave cause to say was said before the restart.
         self.reporter.start(complain)
-        self._reader.forget_forms()
+        for reader in self.reader.readers.values():
+            reader.forget_forms()
+        self._is_fed, self._is_restart = False, bool(self.assets)
+        if self._refitted:
+            complain(f"beliefs start over under the new models of {listing(self._refitted)}")
 
     def take(
         self,
@@ -56,10 +85,44 @@ class Watcher:
         receipts: Sequence[tuple[int, bool]] = (),
     ) -> Replies:
         """Answer a `Batch`. A malformed, repeated or late message is reported and skipped."""
-        batch, now = Batch(lines, assets, receipts), time.time()
-        if self._file:
-            self._file.append(batch, now)
-        return self._answer(batch, now)
+        if not lines:
+            return []
+        replies, self._owed_rows, now = self._owed_rows, [], time.time()
+        for batch in [Batch(())] * self._is_restart + [Batch(lines, assets, receipts)]:
+            if self._file:
+                self._file.append(batch, now)
+            self._answer(batch, now, replies)
+        self._is_restart = False
+        self._roster.close_rows(replies)
+        return replies
+
+    def finish(self) -> Replies:
+        """End the stream. Rows that lack a tag are answered, unless a state file keeps them."""
+        replies, self._owed_rows = self._owed_rows, []
+        self._roster.close_rows(replies, everything=not self.is_durable)
+        return replies
+
+    def check_fed(self, has_ended: bool = False) -> None:
+        """Refuse a stream that has fed no signal: at its end, or once that is beyond doubt."""
+        reporter = self.reporter
+        if has_ended:
+            is_unfed = reporter.first_refusal and not (self._is_fed and self._roster.has_read)
+        else:
+            is_unfed = reporter.refusals >= _MOST_REFUSALS and not (self._is_fed or self.assets)
+        if is_unfed:
+            raise FaultwiseError(
+                f"no signal was fed by {counted(reporter.lines, 'message')}; expected "
+                f"{self.reader.expected}. The first: {reporter.first_refusal}"
+            )
+
+    def had_session(self) -> bool:
+        """Whether an earlier run left a session with a broker. This one is noted to do so."""
+        if not self._file:
+            return False
+        with self._file.guarded():
+            had_one = self._file.has_fact("session") or bool(self.assets)
+        self._file.note("session", True)
+        return had_one
 
     def delivered(self) -> None:
         """Say that the last replies have gone out."""
@@ -82,18 +145,26 @@ class Watcher:
             finally:
                 file.close()
 
-    def _answer(self, batch: Batch, now: float) -> Replies:
+    def _answer(self, batch: Batch, now: float, replies: Replies) -> None:
         lines, assets, receipts = batch
-        replies: Replies = []
-        reporter, read, answer = self.reporter, self._reader.read, self._roster.answer
+        reporter, answer = self.reporter, self._answer_one
+        for asset in () if lines else self.assets.values():
+            asset.clock.is_resumed = True
+            self._roster.changed.add(asset)
         for position, line in enumerate(lines):
             reporter.lines += 1
             origin = reporter.origin = assets[position] if assets else None
             try:
                 if receipts and self._was_received(*receipts[position]):
                     raise Late("was delivered before")
-                if message := read(line, origin):
-                    answer(message, now, replies)
+                try:
+                    sample = parse(line)
+                except FaultwiseError:
+                    is_bare = origin and self.reader.takes_values(origin)
+                    if not (is_bare and (sample := parse_value(line))):
+                        raise
+                if sample is not None:
+                    answer(sample, origin, line.rfind(b"{") > 0, now, replies)
             except Late as late:
                 if owed := self._owed.pop((origin, line), None):
                     replies += owed
@@ -101,7 +172,30 @@ class Watcher:
                     reporter.late(str(late))
             except FaultwiseError as error:
                 reporter.malformed(str(error))
-        return replies
+
+    def _answer_one(
+        self, sample: Fields, origin: str | None, nests: int, now: float, replies: Replies
+    ) -> None:
+        """`nests` is 0 for a flat message, and otherwise 1 more than the lists around it."""
+        found = self.reader.read(sample, origin, nests > 0)
+        if type(found) is Message:
+            self._is_fed |= bool(found.readings or self.assets)
+            self._roster.answer(found, now, replies)
+        elif isinstance(found, list):
+            if nests > _DEEPEST_LIST:
+                raise FaultwiseError("its lists are nested too deeply")
+            late = []
+            for part in found:
+                try:
+                    self._answer_one(part, origin, nests + 1, now, replies)
+                except Late as error:
+                    late.append(error)
+                except FaultwiseError as error:
+                    self.reporter.malformed(str(error))
+            if len(late) == len(found):
+                raise late[0]
+            for repeat in late:
+                self.reporter.late(str(repeat))
 
     def _was_received(self, receipt: int, is_resent: bool) -> bool:
         is_known = receipt in self._receipts
@@ -114,7 +208,7 @@ class Watcher:
     def _resume(self, path: PathLike, options: WatchOptions) -> StateFile:
         # The journal and the clocks mean the same only under the same keys.
         reading = replace(options, episodes=False, probabilities=False, most_assets=None)
-        file = StateFile(path, f"{self.model.fingerprint} {reading}")
+        file = StateFile(path, f"{self.reader.fingerprint} {reading}")
         try:
             with file.guarded():
                 self._read(file)
@@ -124,31 +218,51 @@ class Watcher:
         return file
 
     def _read(self, file: StateFile) -> None:
-        roster, spelling = self._roster, self._reader.spelling
+        roster, kept = self._roster, []
         self.identity = file.fact("identity")
-        kept = (Asset.from_bytes(saved, self.model.start()) for saved in file.assets())
+        for saved in file.assets():
+            if (model := self.reader.model_of(name := Asset.name_in(saved))) is None:
+                self._absent.add(name)
+                continue
+            kept.append(asset := Asset.from_bytes(saved, model))
+            self._refitted += [name] * asset.is_refitted
         for asset in sorted(kept, key=lambda asset: asset.seen):
             roster.add(asset)
-        fresh = (), (), spelling.decimal, spelling.day_first
-        receipts, waits, spelling.decimal, spelling.day_first = file.fact("stream") or fresh
+        roster.changed.update(asset for asset in kept if asset.is_refitted)
+        receipts, waits, *spellings = file.fact("stream") or ((), ())
+        # Version 0.1 had one model, and so one decimal mark and one order of day and month.
+        shown = spellings[0] if len(spellings) == 1 else {"": spellings}
+        for name, reader in self.reader.readers.items():
+            if shown.get(name):
+                reader.spelling.decimal, reader.spelling.day_first = shown[name]
         self._receipts = dict.fromkeys(receipts)
         for wait in waits:
             roster.pace.learn(wait)
         for batch, now, is_delivered in file.journal():
-            if is_delivered:
-                self._answer(batch, now)
-                continue
-            # These replies may have been lost, so each goes out if its message comes again.
-            lines, assets, receipts = batch
-            for at, line in enumerate(lines):
-                alone = Batch([line], assets[at : at + 1], receipts[at : at + 1])
-                replies = self._answer(alone, now)
-                self._owed.setdefault((assets[at] if assets else None, line), replies)
+            if is_delivered or not batch.lines:
+                self._answer(batch, now, [])
+                roster.close_rows([])
+            else:
+                self._answer_again(batch, now)
+
+    def _answer_again(self, batch: Batch, now: float) -> None:
+        """These replies may have been lost, so each goes out if its message comes again."""
+        lines, assets, receipts = batch
+        for at, line in enumerate(lines):
+            replies: Replies = []
+            self._answer(Batch([line], assets[at : at + 1], receipts[at : at + 1]), now, replies)
+            self._owed.setdefault((assets[at] if assets else None, line), replies)
+        # No one message stands for a row, so these go out with the next batch.
+        self._roster.close_rows(self._owed_rows)
 
     def _save(self, file: StateFile) -> None:
-        roster, spelling = self._roster, self._reader.spelling
-        stream = [*self._receipts], roster.pace.waits, spelling.decimal, spelling.day_first
+        roster = self._roster
+        shown = {
+            name: (reader.spelling.decimal, reader.spelling.day_first)
+            for name, reader in self.reader.readers.items()
+        }
         changed = ((asset.name, asset.to_bytes()) for asset in roster.changed)
-        file.save(changed, self.assets.keys(), stream)
+        stream = [*self._receipts], roster.pace.waits, shown
+        file.save(changed, self.assets.keys() | self._absent, stream)
         roster.changed.clear()
         self._saved = time.monotonic()
