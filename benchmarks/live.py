@@ -1,17 +1,21 @@
-"""`faultwise watch` through a pipe, beside a bare Python loop, and one step of a monitor.
+"""`faultwise watch` beside a bare Python loop and a bare subscription, and one step of a monitor.
 
-python -m benchmarks.live [rate] [lockstep] [memory] [step] [--samples N]
+python -m benchmarks.live [rate] [lockstep] [memory] [step] [opcua] [--samples N]
 
 Each figure is by the wall clock, from the first reply to the last, so start-up is left out.
 """
 
 import argparse
+import asyncio
 import json
+import os
+import socket
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from datetime import datetime
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -29,6 +33,32 @@ for line in sys.stdin:
     sys.stdout.write(json.dumps(reply) + "\\n")
     sys.stdout.flush()
 """
+BARE_SUBSCRIPTION = """
+import asyncio, sys
+from pathlib import Path
+from asyncua import Client
+from asyncua.crypto.security_policies import SecurityPolicyBasic256Sha256
+
+class Counter:
+    count = 0
+    def datachange_notification(self, node, value, data):
+        self.count += 1
+        if self.count % 10 == 0:
+            print(flush=True)
+
+async def main(url, folder):
+    client = Client(url, timeout=60, watchdog_intervall=60)
+    files = await client.setup_self_signed_certificate(folder / "bare.pem", folder / "bare.der")
+    await client.set_security(SecurityPolicyBasic256Sha256, *files)
+    async with client:
+        nodes = [client.get_node(f"ns=1;s=sensor_{n}") for n in range(10)]
+        subscription = await client.create_subscription(100, Counter())
+        await subscription.subscribe_data_change(nodes, queuesize=10_000, sampling_interval=0)
+        await asyncio.Future()
+
+asyncio.run(main(sys.argv[1], Path(sys.argv[2])))
+"""
+PARTS = ("rate", "lockstep", "memory", "step", "opcua")
 START = np.datetime64("2026-01-01T00:00:00")
 
 
@@ -131,12 +161,86 @@ def step(samples):
     show("Monitor(diagnoser).step", ("signals", "microseconds", "target"), rows)
 
 
+async def subscribed_rates(command_for, log, folder):
+    """Values a second that reach a client from asyncua's server, and a CPU second of the client.
+
+    The client writes a line for each row. The server writes as fast as it can, but stays within
+    its queues, so that nothing is lost.
+    """
+    from asyncua import Server, ua
+    from asyncua.crypto.cert_gen import setup_self_signed_certificate
+    from cryptography.x509 import ExtendedKeyUsageOID
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        url = f"opc.tcp://127.0.0.1:{probe.getsockname()[1]}"
+    server, key, certificate = Server(), folder / "server.pem", folder / "server.der"
+    await server.init()
+    uri, uses = server.get_application_uri(), [ExtendedKeyUsageOID.SERVER_AUTH]
+    await setup_self_signed_certificate(key, certificate, uri, socket.gethostname(), uses, {})
+    await server.load_private_key(key)
+    await server.load_certificate(certificate)
+    server.set_endpoint(url)
+    server.set_security_policy([ua.SecurityPolicyType.Basic256Sha256_SignAndEncrypt])
+    nodes = [ua.NodeId(name, 1) for name in log.columns[1:]]
+    for node in nodes:
+        await server.nodes.objects.add_variable(node, node.Identifier, 0.0)
+
+    async def write(stamp, *values):
+        moment = datetime.fromisoformat(f"{stamp}Z")
+        for node, value in zip(nodes, values, strict=True):
+            reading = ua.DataValue(ua.Variant(value), SourceTimestamp=moment)
+            await server.write_attribute_value(node, reading)
+
+    def cpu_of(process):
+        fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    await write(*log.row(0))
+    async with server:
+        settings = os.environ | {"XDG_CONFIG_HOME": str(folder)}
+        client = await asyncio.create_subprocess_exec(
+            *command_for(url), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=settings
+        )
+        await client.stdout.readuntil()
+        start, spent = time.perf_counter(), cpu_of(client)
+        for row in range(1, len(log) + 5_000):
+            if row < len(log):
+                await write(*log.row(row))
+                await asyncio.sleep(0)
+            if row > 5_000:
+                await client.stdout.readuntil()
+        seconds, spent = time.perf_counter() - start, cpu_of(client) - spent
+        client.terminate()
+        await client.communicate()
+    return (len(log) - 1) * len(nodes) / np.array([seconds, spent])
+
+
+def opcua(watch, folder, samples):
+    log = plant(10, samples, 1, faulty=True)
+    # A bare subscription hears only of changes, so no value may repeat.
+    log = log.with_columns(pl.exclude("time") + pl.int_range(pl.len()) % 2 * 1e-6)
+
+    def best(command_for):
+        rates = [asyncio.run(subscribed_rates(command_for, log, folder)) for _ in range(3)]
+        return np.max(rates, axis=0)
+
+    bare = best(lambda url: [sys.executable, "-c", BARE_SUBSCRIPTION, url, folder])
+    ours = best(lambda url: [*watch, "--opcua", url])
+    rows = [
+        ("bare subscription", *(f"{rate:,.0f}" for rate in bare), ""),
+        ("watch --opcua", *(f"{rate:,.0f}" for rate in ours), ""),
+        ("ratio", *(f"{ratio:.2f}" for ratio in ours / bare), "at least 0.5"),
+    ]
+    header = ("", "values a second", "values a CPU second of the client", "target")
+    show("10 signals over OPC UA, encrypted, on loopback", header, rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", help="rate, lockstep, memory or step; by default all")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
     parser.add_argument("--samples", type=int, default=1_000_000, help="a fifth go to each rate")
     arguments = parser.parse_args()
-    parts, samples = arguments.parts or ("rate", "lockstep", "memory", "step"), arguments.samples
+    parts, samples = arguments.parts or PARTS, arguments.samples
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         fw.Diagnoser().fit(plant(10, 3_000, 0)).save(folder / "model.fw")
@@ -150,6 +254,8 @@ def main():
             memory(watch, folder, samples)
         if "step" in parts:
             step(samples // 50)
+        if "opcua" in parts:
+            opcua(watch, folder, samples // 100)
 
 
 if __name__ == "__main__":

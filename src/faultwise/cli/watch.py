@@ -1,5 +1,6 @@
 """`faultwise watch`: diagnose a live stream of samples."""
 
+import logging
 import os
 import re
 import signal
@@ -20,19 +21,31 @@ from faultwise.files import check_output
 if TYPE_CHECKING:
     from faultwise.live import Watcher
 
-_MQTT_OPTIONS = (
-    ("--subscribe", "FILTER", "whose wildcards name the asset (default: faultwise/samples/+)"),
-    ("--publish", "TOPIC", "for replies (default: faultwise/diagnoses/{asset})"),
-    ("--password-file", "FILE", "holds the password (default: $FAULTWISE_MQTT_PASSWORD)"),
-    ("--ca", "FILE", "the authority of the broker's certificate (default: the system's)"),
-    ("--certificate", "FILE", "this client's certificate, where the broker asks for one"),
-    ("--key", "FILE", "its private key"),
-)
+Serve = Callable[["Watcher"], None]
+# By the transports that take them.
+_OPTIONS = {
+    ("mqtt",): (
+        ("--subscribe", "FILTER", "whose wildcards name the asset (default: faultwise/samples/+)"),
+        ("--publish", "TOPIC", "for replies (default: faultwise/diagnoses/{asset})"),
+    ),
+    ("opcua",): (
+        ("--nodes", "FILE", "a table of signal, node and maybe asset (default: find by name)"),
+        ("--security", "MODE", "encrypt, sign or none (default: encrypt, which also signs)"),
+    ),
+    ("mqtt", "opcua"): (
+        ("--password-file", "FILE", "in place of $FAULTWISE_MQTT_PASSWORD or ..._OPCUA_PASSWORD"),
+        ("--ca", "FILE", "the authority of the other side's certificate"),
+        ("--certificate", "FILE", "this client's certificate"),
+        ("--key", "FILE", "its private key"),
+    ),
+}
+_TITLES = {"mqtt": "MQTT", "opcua": "OPC UA"}
+_PEERS = {"mqtt": "a broker", "opcua": "a server"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a fitted model, a network or a component file")
+    add("model", metavar="MODEL", help="a model, a folder of models, a network or a component file")
     add("--episodes", action="store_true", help="reply only where an episode starts or ends")
     add("--probabilities", action="store_true", help="add a key P(name) for every fault")
     add("--json", action="store_true", help="write JSON lines on a terminal too")
@@ -42,10 +55,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--period", metavar="TIME", type=float, help="one step (default: the usual interval)")
     add("--most-assets", metavar="N", type=int, help="the limit on assets (default: up to 10000)")
     add("--prometheus", metavar="[HOST:]PORT", help="serve metrics (default host: 127.0.0.1)")
-    add = parser.add_argument_group("MQTT").add_argument
+    add = parser.add_mutually_exclusive_group().add_argument
     add("--mqtt", metavar="URL", help="mqtts://[USER@]HOST[:PORT], or mqtt://... for no TLS")
-    for flag, metavar, summary in _MQTT_OPTIONS:
-        add(flag, metavar=metavar, help=summary)
+    add("--opcua", metavar="URL", help="opc.tcp://[USER@]HOST[:PORT][/PATH]")
+    for takers, options in _OPTIONS.items():
+        group = parser.add_argument_group(" and ".join(_TITLES[taker] for taker in takers))
+        for flag, metavar, summary in options:
+            group.add_argument(flag, metavar=metavar, help=summary)
     add_log_options(parser, labels=False, signals=False, without=("--encoding", "--sheet"))
 
 
@@ -59,7 +75,7 @@ def run(arguments: Namespace) -> None:
     if arguments.prometheus:
         _require("prometheus_client", "prometheus")
     has_view = sys.stdout.isatty() and not arguments.json
-    serve = _mqtt(arguments) if arguments.mqtt else _pipe(arguments, has_view)
+    serve = _transport(arguments, has_view)
     with ExitStack() as stack:
         # A service manager's request to stop is no failure.
         usual = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -77,13 +93,18 @@ def run(arguments: Namespace) -> None:
         serve(watcher)
 
 
-def _pipe(arguments: Namespace, has_view: bool) -> Callable[["Watcher"], None]:
+def _transport(arguments: Namespace, has_view: bool) -> Serve:
     from faultwise.live import serve_pipe
 
-    for flag, _, _ in _MQTT_OPTIONS:
-        if getattr(arguments, flag[2:].replace("-", "_")):
-            raise FaultwiseError(f"{flag} needs a broker; name one with --mqtt")
-    source: Any = sys.stdin.buffer
+    for takers, options in _OPTIONS.items():
+        given = [flag for flag, _, _ in options if getattr(arguments, flag[2:].replace("-", "_"))]
+        if given and not any(getattr(arguments, taker) for taker in takers):
+            peers = " or ".join(_PEERS[taker] for taker in takers)
+            raise FaultwiseError(
+                f"{given[0]} needs {peers}; name one with --{' or --'.join(takers)}"
+            )
+    if arguments.mqtt:
+        return _mqtt(arguments)
     sink, is_terminal = sys.stdout.buffer, sys.stdout.isatty()
 
     def send(lines: bytes) -> None:
@@ -91,6 +112,9 @@ def _pipe(arguments: Namespace, has_view: bool) -> Callable[["Watcher"], None]:
             sink.write(_harmless(lines) if is_terminal else lines)
             sink.flush()
 
+    if arguments.opcua:
+        return _opcua(arguments, send)
+    source: Any = sys.stdin.buffer
     return lambda watcher: serve_pipe(watcher, source, send)
 
 
@@ -99,19 +123,38 @@ def _harmless(lines: bytes) -> bytes:
     return re.sub(r"[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", lines.decode()).encode()
 
 
-def _mqtt(arguments: Namespace) -> Callable[["Watcher"], None]:
+def _mqtt(arguments: Namespace) -> Serve:
     _require("paho", "mqtt")
     from faultwise.live.mqtt import Broker, serve_mqtt
     from faultwise.live.topics import Topics
 
-    password = os.environ.get("FAULTWISE_MQTT_PASSWORD")
-    if arguments.password_file:
-        password = Path(arguments.password_file).read_text("utf-8-sig", "replace").rstrip("\r\n")
-    broker = Broker.at(arguments.mqtt, password, arguments.ca, arguments.certificate, arguments.key)
+    broker = Broker.at(arguments.mqtt, *_credentials(arguments, "FAULTWISE_MQTT_PASSWORD"))
     if arguments.password_file and not broker.user:
         raise FaultwiseError("a password needs a user; write the broker as mqtts://USER@HOST")
     topics = Topics(arguments.subscribe or Topics.samples, arguments.publish or Topics.replies)
     return lambda watcher: serve_mqtt(watcher, broker, topics)
+
+
+def _opcua(arguments: Namespace, send: Callable[[bytes], None]) -> Serve:
+    _require("asyncua", "opcua")
+    from faultwise.live.opcua import Server, read_nodes, serve_opcua
+
+    # It would log a traceback for each failure that we report in a line.
+    logging.getLogger("asyncua").addHandler(logging.NullHandler())
+    credentials = _credentials(arguments, "FAULTWISE_OPCUA_PASSWORD")
+    server = Server.at(arguments.opcua, *credentials, arguments.security or Server.security)
+    if arguments.password_file and not server.user:
+        raise FaultwiseError("a password needs a user; write the server as opc.tcp://USER@HOST")
+    nodes = read_nodes(arguments.nodes) if arguments.nodes else None
+    return lambda watcher: serve_opcua(watcher, server, send, nodes)
+
+
+def _credentials(arguments: Namespace, variable: str) -> tuple[str | None, str, str, str]:
+    """The password, and the files of the authority, the certificate and the key."""
+    password = os.environ.get(variable)
+    if arguments.password_file:
+        password = Path(arguments.password_file).read_text("utf-8-sig", "replace").rstrip("\r\n")
+    return password, arguments.ca, arguments.certificate, arguments.key
 
 
 def _require(module: str, extra: str) -> None:
