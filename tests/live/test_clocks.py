@@ -66,7 +66,8 @@ def test_a_stretch_of_wrong_times_costs_at_most_a_sample(rows, watch):
         (0, 0, 256),
         (250, 0, 256),
         (0, 0, 8),
-        (0, 0, 100),
+        (1, 1, 3),
+        (1000, 1000, 600),
         (900, 1, 999),
         (65_500, 0, 2**16),
         (32_700, -(2**15), 2**16),
@@ -105,6 +106,11 @@ def test_a_replay_from_further_back_than_the_records_counts_once(rows, watch, tm
     assert runs[0].replies + runs[1].replies == watch(stream).replies
 
 
+def test_a_long_replay_from_the_start_counts_once_without_a_restart(rows, watch):
+    stream = timed(rows, times(2000))
+    assert watch([*stream[:1900], *stream]).replies == watch(stream).replies
+
+
 def autumn(seconds, before, count, shift=3600):
     """Local times, with `before` of them in summer time."""
     moments = times(count, seconds, AUTUMN - timedelta(seconds=seconds * before))
@@ -119,6 +125,11 @@ def test_the_repeated_autumn_hour_loses_nothing(rows, watch, verdicts, seconds, 
     assert verdicts(watch(stream, period=seconds).replies) == verdicts(watch(rows).replies)
 
 
+def test_the_autumn_hour_costs_at_most_a_sample_after_a_gap(rows, watch):
+    moments = autumn(2, 1900, 2100)
+    assert len(watch(timed(rows, moments[:1880] + moments[1930:])).replies) >= 1999
+
+
 def test_the_autumn_hour_counts_for_a_machine_at_rest(rows, watch):
     assert len(watch(timed(rows[:1] * 60, autumn(600, 30, 60))).replies) >= 59
 
@@ -130,7 +141,7 @@ def test_a_restart_and_a_replay_around_the_autumn_hour_change_nothing(rows, watc
     assert runs[0].replies + runs[1].replies == watch(stream).replies
 
 
-@pytest.mark.parametrize("shift", [35, 300, 1800, 7200, 86_400, 10**9])
+@pytest.mark.parametrize("shift", [35, 300, 1800, 7200, 15_000, 86_400, 10**9])
 @pytest.mark.parametrize("before", [100, 1800])
 def test_a_clock_that_is_put_back_costs_at_most_a_sample(rows, watch, shift, before):
     assert len(watch(timed(rows, autumn(10, before, 2000, shift))).replies) >= 1999

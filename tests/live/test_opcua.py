@@ -295,6 +295,7 @@ def test_a_table_names_nodes_and_assets(plant, follow, refusal, two_assets, watc
     table = tmp_path / "nodes.csv"
     for row, cause in (
         ("a,flow,ns=2;s=absent", "refuses ns=2;s=absent for 'flow' (BadNodeIdUnknown)"),
+        ("a,flow,", "no row has both a signal and a node"),
         ("a,flow,FT1", "'FT1' is no node id"),
         ("a,flw,ns=2;s=a.FT1", "did you mean 'flow'"),
         ("a,flow,nsu=urn:other;s=a.FT1", "has no namespace 'urn:other'"),

@@ -157,7 +157,9 @@ class Clock:
         return passed + record in records and not records.endswith(passed)
 
     def _replayed(self, record: bytes) -> Order:
-        self.unchecked = self.history.dropped if self.history.is_early(record) else 0
+        history = self.history
+        precedes_dropped = history.is_early(record) or record not in history.records
+        self.unchecked = history.dropped if precedes_dropped else 0
         return Order.LATE
 
     def _goes_on_unchecked(self, position: float, last: float) -> bool:
@@ -177,9 +179,10 @@ class Clock:
             return False
         # Where no record would show a replay, only an overflow will do.
         is_full = last >= 255 and int(last + 1).bit_count() == 1
-        if not is_full and (self.history.lacks_start or time != last_time):
+        if not is_full and ((self.history.lacks_start and self.is_resumed) or time != last_time):
             return False
-        return number < FIRST_KEPT and number <= last / 8
+        is_first = time is None and number == self.history.bounds()[0]
+        return is_first or (number < FIRST_KEPT and number <= last / 8)
 
     def _repeats_hour(self, time: float | None, last: float) -> bool:
         """Whether the clock was put back by an hour on the hour, as at the end of summer time."""
@@ -191,11 +194,13 @@ class Clock:
         return time + HOUR - last <= min(_NEAR * history.step(), HOUR / 2 + history.step() / 2)
 
     def _may_have_counted(self, position: float) -> bool:
-        """Whether a sample without a record may be of a replay all the same."""
+        """Whether a sample without a record is taken for a replay: only where one is expected."""
         history = self.history
+        if not (self.is_resumed or self.unchecked):
+            return False
         if history.lacks_start and history.may_have_dropped(position):
             return True
-        if not (history.span or self.is_resumed) or 0 <= position < FIRST_KEPT * history.step():
+        if 0 <= position < FIRST_KEPT * history.step():
             return False
         # A replay may begin before the first sample that counted.
         is_before = self.is_resumed and 0 < history.bounds()[0] - position < _YEAR

@@ -104,7 +104,8 @@ class MessageReader:
 
     @property
     def expected(self) -> str:
-        return f"the model's signals ({listing(self.model.signals, 4)}) as keys, tags or topics"
+        names = listing(self.model.signals, 4)
+        return f"the model's signals ({names}) as keys, tags or topics, in JSON objects of one line"
 
     def model_of(self, asset: str) -> Watched:
         return self.model

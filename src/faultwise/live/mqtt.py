@@ -15,7 +15,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 import orjson
 from paho.mqtt.client import Client, MQTTMessage
@@ -26,6 +25,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from faultwise.errors import FaultwiseError
 from faultwise.files import PathLike
+from faultwise.live.addresses import read_address
 from faultwise.live.options import MOST_LINE_BYTES
 from faultwise.live.topics import Topics
 from faultwise.live.watcher import RECEIPTS_KEPT, Watcher
@@ -61,23 +61,12 @@ class Broker:
         key: PathLike | None = None,
     ) -> "Broker":
         """`address` is mqtts://[user@]host[:port], or mqtt://... for no TLS."""
-        try:
-            url = urlsplit(address)
-            host, port = url.hostname or "", url.port or _PORTS[url.scheme]
-            is_sound = url.scheme in _PORTS and host.encode("idna") and url.path in ("", "/")
-        except (ValueError, KeyError):
-            is_sound = False
-        if not is_sound:
-            raise FaultwiseError("--mqtt must be mqtts://HOST[:PORT], or mqtt://... for no TLS")
-        if url.password is not None:
-            raise FaultwiseError(
-                "other users can see a password in --mqtt; "
-                "put it in FAULTWISE_MQTT_PASSWORD or --password-file"
-            )
+        form = "mqtts://HOST[:PORT], or mqtt://... for no TLS"
+        url = read_address(address, "mqtt", _PORTS, form)
         if url.scheme == "mqtt" and (authority or certificate or key):
             raise FaultwiseError("certificates need TLS; write the broker as mqtts://HOST")
         tls = _verifying(authority, certificate, key) if url.scheme == "mqtts" else None
-        return cls(host, port, tls, url.username and unquote(url.username), password)
+        return cls(url.host, url.port, tls, url.user, password)
 
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"

@@ -48,6 +48,8 @@ def read_nodes(path: PathLike) -> NodeTable:
         asset, signal, node = (state_name(row.get(key or "")) for key in (asset_key, *keys))
         if signal and node and table.setdefault(asset, {}).setdefault(signal, node) != node:
             raise FaultwiseError(f"{path}, data row {number}: {signal!r} has a node already")
+    if not table:
+        raise FaultwiseError(f"{path}: no row has both a signal and a node; fill them in")
     return table
 
 

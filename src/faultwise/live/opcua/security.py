@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, urlsplit
 
 from asyncua import Client, ua
 from asyncua.crypto import security_policies, uacrypto
@@ -14,6 +14,7 @@ from cryptography.x509 import verification
 
 from faultwise.errors import FaultwiseError, listing
 from faultwise.files import PathLike, replacing
+from faultwise.live.addresses import read_address
 
 MODES = {
     "encrypt": ua.MessageSecurityMode.SignAndEncrypt,
@@ -54,28 +55,16 @@ class Server:
         security: str = "encrypt",
     ) -> "Server":
         """`address` is opc.tcp://[user@]host[:port][/path]."""
-        try:
-            url = urlsplit(address)
-            host, port = url.hostname or "", url.port or _PORT
-            is_sound = url.scheme == "opc.tcp" and host.encode("idna")
-        except ValueError:
-            is_sound = False
-        if not is_sound:
-            raise FaultwiseError("--opcua must be opc.tcp://[USER@]HOST[:PORT][/PATH]")
-        if url.password is not None:
-            raise FaultwiseError(
-                "other users can see a password in --opcua; "
-                "put it in FAULTWISE_OPCUA_PASSWORD or --password-file"
-            )
+        form = "opc.tcp://[USER@]HOST[:PORT][/PATH]"
+        scheme, user, host, port, path = read_address(address, "opcua", {"opc.tcp": _PORT}, form)
         if security not in MODES:
             raise FaultwiseError(f"--security must be one of {listing(MODES)}, not {security!r}")
         if security == "none" and (authority or certificate or key):
             raise FaultwiseError("certificates are not used with --security none; drop either")
         if bool(certificate) != bool(key):
             raise FaultwiseError("--key goes with --certificate; name both")
-        plain = url._replace(netloc=f"{f'[{host}]' if ':' in host else host}:{port}").geturl()
-        user = url.username and unquote(url.username)
-        return cls(plain, user, password if user else None, security, authority, certificate, key)
+        url = f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}{path}"
+        return cls(url, user, password if user else None, security, authority, certificate, key)
 
     def __str__(self) -> str:
         return urlsplit(self.url).netloc
