@@ -331,6 +331,16 @@ def test_a_folder_of_models_finds_each_asset_by_name(
         assert verdicts(found) == verdicts(watch(run, own).replies)
 
 
+def test_a_network_is_fed_by_name(plant, start, network, readings, watch, verdicts):
+    sent = [
+        r | {"time": f"2026-03-01T00:{r['time'] // 60:02}:{r['time'] % 60:02}"} for r in readings
+    ]
+    plant.start({"Cooling": sent[0]})
+    command = Watch(start("--opcua", plant.url, model=network))
+    plant.write(sent[1:], "Cooling")
+    assert verdicts(command.replies(len(sent))) == verdicts(watch(readings, network).replies)
+
+
 def test_less_security_must_be_asked_for(plant, follow, refusal, samples):
     weak = (POLICY.NoSecurity, POLICY.Basic256Sha256_Sign, POLICY.Basic256_SignAndEncrypt)
     plant.start({"Pump": samples[0]}, policies=weak)

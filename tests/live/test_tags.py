@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 import polars as pl
 import pytest
 
+import faultwise as fw
+
 pytestmark = pytest.mark.filterwarnings("ignore::faultwise.LogWarning")
 NUMBERS = ("flow", "head", "power", "speed")
 
@@ -152,6 +154,14 @@ def test_a_restart_within_a_row_changes_nothing(samples, watch, tmp_path, delay,
     replies, expected = runs[0].replies + runs[1].replies, watch(readings).replies
     # The last rows stay open in the state file if they lack a tag.
     assert replies == expected[: max(len(replies), 297)]
+
+
+def test_a_reading_in_another_unit_is_not_taken_as_it_stands(make_log, samples, watch, verdicts):
+    model = fw.Diagnoser().fit(make_log(600, 0).rename({"head": "head [bar]"}))
+    for unit, same in (("bar", samples), ("psi", [s | {"head": None} for s in samples])):
+        found = watch([reading | {"unit": unit} for reading in long_form(samples)], model)
+        assert verdicts(found.replies) == verdicts(watch(same, model).replies)
+    assert "psi', which the model cannot read" in found.said[0]
 
 
 def test_a_network_takes_tags_too(network, readings, watch):

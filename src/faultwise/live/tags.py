@@ -1,5 +1,6 @@
 """Messages that name their signal in a value or in their topic, and the qualities beside it."""
 
+import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -11,9 +12,11 @@ from faultwise.live.options import MOST_NAME_LENGTH, WatchOptions
 from faultwise.live.parsing import Fields
 from faultwise.logs.deferred import pl
 from faultwise.logs.names import first_named, words
+from faultwise.logs.numbers import parse_number
 from faultwise.logs.quality import good_readings
 
 LEVELS = re.compile(r"[^./\\:]+")
+_UNIT_KEYS = "unit units uom engunits engineeringunits unitofmeasure unitofmeasurement"
 _MOST_QUALITIES = 64
 _LONGEST = MOST_NAME_LENGTH + 1
 
@@ -26,6 +29,7 @@ class TagKeys(NamedTuple):
     values: tuple[str, ...]
     """A database has a key for each type of value, and fills one."""
     quality: str | None
+    unit: str | None
     kept: dict[str, str]
     """Those that say whose the reading is and when, by their names in the sample."""
 
@@ -34,7 +38,8 @@ def find_tag_keys(keys: Keys, options: WatchOptions) -> TagKeys:
     kept = {key: key for key in keys.echoes.values()}
     if keys.asset and words(keys.asset) == ["unit"] and not options.asset:
         del kept[keys.asset]
-    free = list(keys.unused)
+    unit = first_named([*keys.unused, *{*keys.echoes.values()} - kept.keys()], _UNIT_KEYS)
+    free = [key for key in keys.unused if key != unit]
     if not keys.time and options.time is None and (time := first_named(free, TAG_TIMES)):
         kept["time"] = time
         free.remove(time)
@@ -45,7 +50,8 @@ def find_tag_keys(keys: Keys, options: WatchOptions) -> TagKeys:
     values.sort(key=lambda key: (len(words(key)), VALUE_KEYS.split().index(last_words[key])))
     if values and len(words(values[0])) == 1:
         del values[1:]
-    return TagKeys(tuple(key for key in free if key not in values), tuple(values), quality, kept)
+    names = tuple(key for key in free if key not in values)
+    return TagKeys(names, tuple(values), quality, unit, kept)
 
 
 class TagReader:
@@ -86,7 +92,18 @@ class TagReader:
         if not (values := keys.values or (others if len(others) == 1 else ())):
             return None
         value = next((sample[key] for key in values if sample[key] is not None), None)
+        if keys.unit:
+            value = _in_unit(value, sample[keys.unit], self._model.units.get(signal))
         return signal, value, topic or None, prefix
+
+
+def _in_unit(value: Any, given: Any, wanted: str | None) -> Any:
+    """A reading in another unit than training's is read as a cell with that written after it."""
+    if value is None or not (wanted and given and type(given) is str) or given == wanted:
+        return value
+    factor = parse_number(f"1 {given[:_LONGEST]}", ".", wanted)
+    is_number = type(value) in (int, float) and not math.isnan(factor)
+    return value * factor if is_number else f"{value} {given}"
 
 
 class Qualities:
