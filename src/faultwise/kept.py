@@ -50,4 +50,4 @@ def _edition(package: Path) -> str:
 
 @cache
 def _sources() -> list[tuple[Path, bytes]]:
-    return [(path, path.read_bytes()) for path in sorted(_ROOT.glob("*/*.py"))]
+    return [(path, path.read_bytes()) for path in sorted(_ROOT.glob("*/**/*.py"))]

@@ -4,21 +4,28 @@ import numba
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import ExtraTreesClassifier
 
-from faultwise.diagnoser import known
-from faultwise.diagnoser.regressions import CELLS, LAGS, SPANS, as_matrix
-from faultwise.diagnoser.residuals import trace_of
-from faultwise.diagnoser.selection import Request, design_of, select
-from faultwise.diagnoser.state import Memory, Scratch
+from faultwise.diagnoser.calibration.stacking import pooled
+from faultwise.diagnoser.calibration.trials import evidence_of
+from faultwise.diagnoser.evidence.levels import LEVEL, update_levels
+from faultwise.diagnoser.evidence.sensors import SIGNS
+from faultwise.diagnoser.healthy.regressions import CELLS, LAGS, SPANS, as_matrix
+from faultwise.diagnoser.healthy.residuals import RESIDUAL, trace_of
+from faultwise.diagnoser.healthy.selection import Request, design_of, select
+from faultwise.diagnoser.healthy.window import CHANNEL, fresh_window, take_in
+from faultwise.diagnoser.hypotheses.likelihood import DRIFT, SLOPE, Case, Work, misfit_of, packed
+from faultwise.diagnoser.labels import pool
+from faultwise.diagnoser.labels.classifiers import fit_discriminant, fit_forest
+from faultwise.diagnoser.settings import settings_for
 from faultwise.diagnoser.training import FOLDS, Training
-from faultwise.diagnoser.verdicts import Account, Results, Rows, follow
-from faultwise.diagnoser.window import CHANNEL, fresh_window, take_in
+from faultwise.filtering.fault_sets import NONE
 from tests.diagnoser.pump import run
 
 
-@numba.njit
-def weigh(faults, window, residuals, weighing):
-    known.weigh_views(faults, window, residuals, weighing)
+def from_python(subkernel):
+    return numba.njit(lambda *arguments: subkernel(*arguments))
 
 
 @numba.njit
@@ -62,7 +69,7 @@ def test_no_lag_reaches_across_a_run_or_a_gap():
 
 def test_innovations_equal_the_regressions_written_as_a_matrix(unlabelled):
     fitted, values = unlabelled.fitted, run(100, 97).drop("fault").to_numpy(order="c")
-    relations, inputs = fitted.model.relations, fitted.inputs.of(values, steps(100))
+    relations, inputs = fitted.model.healthy, fitted.inputs.of(values, steps(100))
     windows = np.stack([np.roll(inputs, lag, axis=0) for lag in range(CELLS)], axis=2)
     windows = windows.reshape(100, -1)  # a dynamic relation reads no running mean
     equations = relations.dynamic.equations
@@ -70,37 +77,100 @@ def test_innovations_equal_the_regressions_written_as_a_matrix(unlabelled):
         np.nan_to_num(windows) @ as_matrix(relations.dynamic, windows.shape[1]).T
         - equations["intercept"]
     )
-    trace = trace_of(relations, inputs, steps(100), np.ones(100, bool))
+    trace = trace_of(relations, fitted.model.settings, fitted.inputs, values, steps(100))
     assert trace.innovation[10:] == pytest.approx((errors / equations["scale"])[10:], abs=1e-4)
 
 
-def test_a_views_evidence_is_a_difference_of_student_t_densities(labelled):
-    model, values = labelled.fitted.model, run(80, 98, "wear", 40).drop("fault").to_numpy(order="c")
-    memory, scratch = Memory.of(model, labelled.fitted.inputs.depth), Scratch.of(model)
-    rows = Rows(values, steps(80), np.zeros(80, np.int64))
-    follow(model, memory, scratch, Account.of(model), rows, Results.of(model, 80))
-
-    def expected(regressions, equation):
-        terms = regressions.terms[equation["first"] : equation["last"]]
-        return equation["intercept"] + terms["slope"] @ memory.window.values[terms["cell"]]
-
-    def log_ratio(label, family):
-        total, block = 0.0, label * known.FAMILIES + family
-        for change in model.known.changes.equations[slice(*model.known.starts[block : block + 2])]:
-            base = model.known.bases.equations[change["channel"]]
-            error = memory.window.values[base["channel"] * CELLS] - expected(
-                model.known.bases, base
-            )
-            left = error - expected(model.known.changes, change)
-            total += stats.t.logpdf(left, 8, scale=change["scale"] * np.sqrt(0.75))
-            total -= stats.t.logpdf(error, 8, scale=base["scale"] * np.sqrt(0.75))
-        return total
-
-    weighing = known.Weighing.of(model.known)
-    weigh(model.known, memory.window, memory.residuals, weighing)
+def test_a_labels_changes_score_a_difference_of_student_t_densities(labelled):
+    rng, labels = np.random.default_rng(0), labelled.fitted.model.labels
+    window, (equations, terms) = fresh_window(len(labelled.fitted.inputs)), labels.changes
+    window.values[:], window.uncertainty[:] = rng.normal(size=len(window.values)), 0.0
+    errors, found = np.column_stack([3 * rng.normal(size=7), np.ones(7)]), np.ones(4)
+    from_python(pool.score_changes)(labels.changes, labels.starts, 8.0, window, errors, found)
     for label in range(1, 4):
-        slow = log_ratio(label, known.DYNAMICS) - max(log_ratio(label, known.FAMILIES - 1), 0)
-        assert weighing.views[known.DYNAMICS, label] == pytest.approx(slow)
+        total = 0.0
+        for channel, first, last, intercept, scale in equations[slice(*labels.starts[label:][:2])]:
+            shift = (
+                intercept + terms["slope"][first:last] @ window.values[terms["cell"][first:last]]
+            )
+            total += stats.t.logpdf(errors[channel, 0] - shift, 8, scale=scale * np.sqrt(0.75))
+            total -= stats.t.logpdf(errors[channel, 0], 8, scale=np.sqrt(0.75))
+        assert found[label] == pytest.approx(total)
+
+
+@pytest.fixture
+def classes():
+    rng, labels = np.random.default_rng(0), np.arange(600) % 3
+    return (rng.normal(size=(600, 6)) + np.eye(3, 6, 2)[labels]).astype(np.float32), labels
+
+
+def test_the_stored_trees_vote_as_the_librarys_do(classes):
+    features, labels = classes
+    forest, score = fit_forest(features, (4, 6), labels, 3, 1), from_python(pool.score_trees)
+    for which, width in enumerate((4, 6)):
+        theirs = ExtraTreesClassifier(24, max_leaf_nodes=128, min_samples_leaf=3, random_state=1)
+        shares = theirs.fit(features[:, :width], labels).predict_proba(features[:20, :width])
+        for row, own in zip(features, shares, strict=False):
+            score(forest, which, row, found := np.zeros(3, np.float32))
+            assert np.exp(found) / 24 - 0.005 == pytest.approx(own, abs=1e-5)
+
+
+def test_the_discriminant_gives_the_librarys_odds(classes):
+    features, labels = classes
+    linear, found = fit_discriminant(features, labels, 3), np.zeros(3)
+    from_python(pool.score_linear)(linear, features[0], found)
+    [theirs] = (
+        LinearDiscriminantAnalysis("lsqr").fit(features, labels).predict_log_proba(features[:1])
+    )
+    assert found - found[0] == pytest.approx(theirs - theirs[0], abs=0.01)
+
+
+def test_the_pool_is_the_same_in_a_fit_and_in_a_step(labelled):
+    fitted, values = labelled.fitted, run(80, 98, "wear", 40).drop("fault").to_numpy(order="c")
+    model, found = fitted.model, np.zeros(4)
+    scores = evidence_of(model, fitted.inputs, values, steps(80)).scores[30:31]
+    from_python(pool.pool)(model.labels, model.settings[0], scores[0], 0.0, found)
+    slow = pooled(model.labels.weights, scores)[0] - model.labels.margins
+    assert found[1:] == pytest.approx(slow[1:], abs=1e-5)
+
+
+def test_a_level_is_a_weighted_mean_that_skips_a_spike_and_restarts_at_a_step():
+    rng, update = np.random.default_rng(0), from_python(update_levels)
+    residuals, levels = np.zeros(1, RESIDUAL), np.zeros(1, LEVEL)
+
+    def level_after(deviation, precision=1.0):
+        residuals["deviation"], residuals["precision"] = deviation, precision
+        update(settings_for(1)[0], residuals, levels, 1.0)
+        return levels["mean"][0]
+
+    deviations, precisions = rng.normal(size=30), rng.uniform(0.2, 1, 30)
+    *_, level = map(level_after, deviations, precisions)
+    weights = precisions * (7 / 8) ** np.arange(30)[::-1]
+    assert level == pytest.approx(np.average(deviations, weights=weights))
+    assert (level_after(50.0), level_after(level)) == pytest.approx((level, level))
+    assert (level_after(-20.0), level_after(-21.0)) == pytest.approx((level, -21))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_explaining_away_is_weighted_least_squares(seed, misfit=from_python(misfit_of)):  # noqa: B008
+    rng, table, signs = (
+        np.random.default_rng(seed),
+        np.zeros((1, 14, 12), SLOPE),
+        np.zeros(12, SIGNS),
+    )
+    table["steady"][0, 2:] = 3 * np.eye(12) + rng.normal(size=(12, 12)) * (
+        rng.random((12, 12)) < 0.3
+    )
+    signs["level"], signs["weight"] = 5 * rng.normal(size=12), rng.uniform(0.3, 1, 12)
+    [starts], slopes = packed(table)
+    case = Case(slopes, starts, np.ones((1, 14, 4)), np.zeros(14, int), signs, np.zeros(1), True)
+    faults = sorted(rng.choice(np.arange(2, 14), seed, replace=False).tolist())
+    misfit(case, (*faults, *[NONE] * (3 - seed)), work := Work.of(12, 14))
+    root = np.sqrt(signs["weight"])
+    directions, levels = table["steady"][0] * root, signs["level"] * root
+    left = levels - np.linalg.lstsq(directions[faults].T, levels)[0] @ directions[faults]
+    statistics = directions[2:] @ left / np.linalg.norm(directions[2:], axis=1)
+    assert work.statistics[2:, DRIFT] == pytest.approx(statistics, abs=0.01)
 
 
 def test_running_means_are_the_same_in_a_fit_in_a_step_and_by_definition():

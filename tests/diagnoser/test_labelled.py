@@ -82,13 +82,6 @@ def test_missing_readings_weaken_the_evidence_and_keep_the_false_alarm_rate(labe
     assert share(found["diagnosis"][240:], "blockage") > 0.95
 
 
-def test_rows_with_no_readings_leave_a_diagnosis_as_it_was(labelled):
-    log = run(500, 59, "wear", 100)
-    for column in log.columns[:-1]:
-        log = changed(log, column, 300, 340, lambda _: np.nan)
-    assert share(labelled.diagnose(log)["diagnosis"][150:], "wear") == 1
-
-
 def test_faults_that_cannot_be_told_apart_or_from_health_are_reported():
     runs = labelled_runs(("wear", "wear", "harmless"))
     runs[1::3] = (

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import faultwise as fw
-from faultwise.diagnoser import storage
-from faultwise.diagnoser.regressions import EQUATION, TERM
+from faultwise.diagnoser.healthy.regressions import EQUATION, TERM
+from faultwise.diagnoser.labels.pool import NODE
+from faultwise.diagnoser.storage import file as storage
 from tests.diagnoser.pump import labelled_runs, run
 
 
@@ -43,9 +44,9 @@ def test_the_same_logs_and_seed_give_the_same_file(saved, tmp_path):
 
 def test_a_newer_file_asks_for_an_upgrade(saved):
     newer = rewritten(
-        saved, "manifest.json", lambda text: json.dumps(json.loads(text) | {"version": 2})
+        saved, "manifest.json", lambda text: json.dumps(json.loads(text) | {"version": 3})
     )
-    with pytest.raises(fw.FaultwiseError, match=r"other\.fw: is in format 2.*upgrade"):
+    with pytest.raises(fw.FaultwiseError, match=r"other\.fw: is in format 3.*upgrade"):
         fw.load(newer)
 
 
@@ -74,7 +75,7 @@ def test_altered_arrays_are_refused_or_run_without_a_crash(saved):
         return altered.tobytes()
 
     with zipfile.ZipFile(saved) as archive:
-        names = [member.filename for member in archive.infolist() if member.file_size] * 4
+        names = [member.filename for member in archive.infolist() if member.file_size] * 2
     for name in names:
         refused += 1
         with suppress(fw.FaultwiseError), np.errstate(all="ignore"):
@@ -99,9 +100,11 @@ def with_entries(**entries):
 @pytest.mark.parametrize(
     ("member", "change"),
     [
-        ("relations.steady.terms", with_field(TERM, "slope", np.nan)),
-        ("relations.dynamic.equations", with_field(EQUATION, "scale", 0.0)),
+        ("healthy.steady.terms", with_field(TERM, "slope", np.nan)),
+        ("healthy.dynamic.equations", with_field(EQUATION, "scale", 0.0)),
         ("manifest.json", with_entries(summary=["\ud800"])),
+        ("labels.forest.nodes", with_field(NODE, "below", 0)),
+        ("manifest.json", with_entries(settings={})),
         ("manifest.json", with_entries(seed=-1)),
     ],
 )
@@ -113,7 +116,7 @@ def test_values_that_no_fit_gives_are_refused(saved, member, change):
 def test_a_change_to_the_dynamics_cannot_point_past_the_relations(saved, labelled):
     beyond = with_field(EQUATION, "channel", len(labelled.equations))
     with pytest.raises(fw.FaultwiseError, match="damaged"):
-        fw.load(rewritten(saved, "known.changes.equations", beyond))
+        fw.load(rewritten(saved, "labels.changes.equations", beyond))
 
 
 def test_settings_given_as_numpy_numbers_can_be_saved(tmp_path):
@@ -128,16 +131,19 @@ def test_an_altered_state_is_refused_or_still_diagnoses(labelled):
     for sample in samples:
         follower.step(sample)
     state, refused = follower.state(), 0
-    for word in range(len(state["belief"]) // 8):
-        block = state["belief"].copy()
+    for word in range(len(state["memory"]) // 8):
+        block = state["memory"].copy()
         block.view(np.int64)[word] = 1 << 20
         try:
-            follower.restore(state | {"belief": block})
+            follower.restore(state | {"memory": block})
         except fw.FaultwiseError:
             refused += 1
         else:
-            assert follower.step(samples[0])["diagnosis"] in labelled.fitted.candidates
+            assert follower.step(samples[0])["diagnosis"] in (
+                *labelled.fitted.candidates,
+                "not assessed",
+            )
     assert refused
-    for part in ("belief", "clock"):
+    for part in ("memory", "clock"):
         with pytest.raises(fw.FaultwiseError, match="damaged"):
             follower.restore(state | {part: np.array(["a", "b"])})

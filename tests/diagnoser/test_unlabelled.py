@@ -4,8 +4,8 @@ import pytest
 from scipy.signal import lfilter
 
 import faultwise as fw
-from faultwise.diagnoser.components import Component, gathering
-from faultwise.diagnoser.regressions import CELLS
+from faultwise.diagnoser.healthy.regressions import CELLS
+from faultwise.diagnoser.hypotheses.components import Component, gathering
 from faultwise.plants import turbine
 from tests.diagnoser.pump import changed, healthy_run, run, share
 
@@ -46,7 +46,7 @@ def test_two_faults_at_once_are_both_named(unlabelled):
 
 def test_a_load_never_seen_is_not_a_fault(unlabelled):
     log = run(800, 73, load=np.clip(np.arange(800) - 300, 0, 100) * 0.004)
-    assert share(unlabelled.diagnose(log)["diagnosis"], "normal") > 0.98
+    assert sum(e.stop - e.start for e in unlabelled.examine(log).episodes) < 0.02 * len(log)
 
 
 def test_a_higher_false_alarm_rate_finds_smaller_drifts():
@@ -111,7 +111,7 @@ def test_a_signal_with_inertia_is_held_to_the_running_mean_of_its_cause():
 
 
 def test_a_relation_counts_for_less_where_it_is_looser():
-    noise = fw.Diagnoser().fit(warming(6000, 0).drop("bearing")).fitted.model.relations.noise
+    noise = fw.Diagnoser().fit(warming(6000, 0).drop("bearing")).fitted.model.healthy.noise
     explained = noise.equations[1]
     [term] = noise.terms[explained["first"] : explained["last"]]
     assert term["cell"] // CELLS != explained["channel"]

@@ -7,7 +7,7 @@ import pytest
 
 import faultwise as fw
 from benchmarks.report import plant
-from faultwise.diagnoser.verdicts import SYMPTOMS
+from faultwise.diagnoser.results.reasons import SYMPTOMS
 
 PUMP = """
 [components]

@@ -78,7 +78,7 @@ def episode_lines(diagnosis: "Diagnosed") -> Iterator[str]:
     """The longest episodes, in order, with rows counted from 1 in their run."""
     count = len(diagnosis.episode_table)
     if not count:
-        yield "No fault found"
+        yield "No fault found" + " on the rows assessed" * diagnosis.has_unassessed
     for episode in diagnosis.episodes_at(sorted(diagnosis.longest(_MOST_SHOWN))):
         run = f"{episode.run}, " if len(diagnosis.log.run_names) > 1 else ""
         mode = f", {episode.mode}" if episode.mode else ""

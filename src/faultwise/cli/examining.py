@@ -49,7 +49,7 @@ def examine(arguments: Namespace, probabilities: bool = False) -> "Diagnosed":
         else:
             model, expected = load(arguments.model), bool(arguments.report)
             found = model.examine(arguments.logs, expected=expected, progress=progress, **options)
-    for remark in (*found.log.warnings, *found.log.notes):
+    for remark in found.remarks:
         complain(remark)
     return found
 

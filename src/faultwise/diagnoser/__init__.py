@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from faultwise.diagnoser.diagnosis import Diagnosis
-from faultwise.diagnoser.episodes import Diagnosed, Episode
-from faultwise.diagnoser.equations import Equation
+from faultwise.diagnoser.episodes import NOT_ASSESSED, Diagnosed, Episode
 from faultwise.diagnoser.estimator import Diagnoser, load
 from faultwise.diagnoser.evaluation import Evaluation, Score, evaluate
+from faultwise.diagnoser.results.diagnosis import Diagnosis
+from faultwise.diagnoser.results.equations import Equation
 from faultwise.lazy import lazy_names
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ __getattr__ = lazy_names(
     __name__, dict.fromkeys(("NetworkDiagnosis", "examine_network"), "engineered")
 )
 __all__ = [
+    "NOT_ASSESSED",
     "Diagnosed",
     "Diagnoser",
     "Diagnosis",

@@ -5,7 +5,7 @@ work on one row. The few instructions written here pass the same values straight
 """
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -15,16 +15,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numpy.typing import NDArray
 
+from faultwise.arrays import arrays_in
 from faultwise.circuit.llvm import INDEX, FunctionWriter, Value
-
-
-def arrays_in(group: Any, prefix: str) -> Iterator[tuple[str, NDArray[Any]]]:
-    """Every array in nested named tuples, under its dotted path."""
-    for field, part in group._asdict().items():
-        if isinstance(part, np.ndarray):
-            yield f"{prefix}.{field}", part
-        else:
-            yield from arrays_in(part, f"{prefix}.{field}")
 
 
 def in_one_block(group: Any) -> tuple[NDArray[np.uint8], Any]:

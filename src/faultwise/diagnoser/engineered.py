@@ -67,7 +67,9 @@ def examine_network(
     settings = replace(settings, ignore=())
     normal = str(settings.normal) if settings.normal not in (None, "") else "normal"
     table = diagnose_log(model, sheets, replace(settings, normal=normal), True, progress)
-    columns = (column for sheet in sheets for column in sheet.frame.columns)
+    columns = (
+        column for sheet in sheets for column in sheet.frame.columns if sheet.frame[column].count()
+    )
     fed = model.samples.encoder.sources(dict.fromkeys(columns))
     nodes = {column: model.plant.nodes[position] for position, column in fed.items()}
     signals = tuple(_signal(column, node) for column, node in nodes.items())

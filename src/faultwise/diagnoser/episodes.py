@@ -11,16 +11,19 @@ import numpy as np
 import polars as pl
 
 from faultwise.arrays import Floats, Ints
+from faultwise.errors import counted
 from faultwise.logs import Log, Signal
 
 if TYPE_CHECKING:
     from faultwise.drawing import Svg
 
+NOT_ASSESSED = "not assessed"
+"""The diagnosis of a row that the model cannot speak for. It is no alarm."""
 TEXTS = ("mode", "faults", "alternatives", "because")
 
 
 class Episode(NamedTuple):
-    """Rows `start` to `stop` of the sorted log, which have one diagnosis other than health."""
+    """Rows `start` to `stop` of the sorted log, which are in alarm with one diagnosis."""
 
     run: str
     start: int
@@ -101,6 +104,20 @@ class Diagnosed(ABC):
         """Whether the runs follow each other in time, so that `clock` can serve as one axis."""
         return bool(np.all(self.clock[1:] >= self.clock[:-1]))
 
+    @cached_property
+    def remarks(self) -> tuple[str, ...]:
+        """What was taken as missing, how the log was read, and what was not assessed."""
+        reasons = self.rows.filter(diagnosis=NOT_ASSESSED)["because"]
+        lines = [*self.log.warnings, *self.log.notes]
+        if len(reasons):
+            count = f"{len(reasons):,} of {counted(len(self.log), 'row')}"
+            lines.append(f"Not assessed: {count}, mostly for {reasons.mode().min()!s}")
+        return tuple(lines)
+
+    @property
+    def has_unassessed(self) -> bool:
+        return NOT_ASSESSED in self.rows["diagnosis"]
+
     def run_of(self, rows: Ints) -> Ints:
         return np.searchsorted(self.log.starts, rows, "right") - 1
 
@@ -134,7 +151,7 @@ class Diagnosed(ABC):
         return (
             self.rows.select("diagnosis", "probability", stretch=stretch)
             .with_row_index()
-            .filter(pl.col("diagnosis") != self.normal)
+            .filter(~pl.col("diagnosis").is_in([self.normal, NOT_ASSESSED]))
             .group_by("stretch", maintain_order=True)
             .agg(
                 start=pl.col("index").first().cast(pl.Int64),
@@ -173,7 +190,7 @@ class Diagnosed(ABC):
 
     def draw(self) -> "Svg":
         """The chance of a fault and the signals that mattered most, with the episodes shaded."""
-        from faultwise.diagnoser.pictures import draw_diagnosis
+        from faultwise.diagnoser.results.pictures import draw_diagnosis
 
         return draw_diagnosis(self)
 

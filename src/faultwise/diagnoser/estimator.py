@@ -6,13 +6,14 @@ from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
-from faultwise.diagnoser import storage
-from faultwise.diagnoser.diagnosis import Diagnosis, results_of
-from faultwise.diagnoser.equations import Equation, equations_of, signatures_of
 from faultwise.diagnoser.evaluation import Evaluation, evaluate
 from faultwise.diagnoser.fitted import MOST_FALSE_ALARMS, Fitted
 from faultwise.diagnoser.following import Follower
-from faultwise.diagnoser.wording import Wording
+from faultwise.diagnoser.mirrors import without_mirrors
+from faultwise.diagnoser.results.diagnosis import Diagnosis, results_of
+from faultwise.diagnoser.results.equations import Equation, equations_of, signatures_of
+from faultwise.diagnoser.results.wording import Wording
+from faultwise.diagnoser.storage import file as storage
 from faultwise.errors import FaultwiseError, LogWarning
 from faultwise.files import PathLike
 from faultwise.logs import LogOptions, SampleReader, Table, like, read_log, read_log_as
@@ -62,7 +63,9 @@ class Diagnoser:
             raise FaultwiseError(f"{setting} belongs to the model; write Diagnoser({setting}=...)")
         description = described(ontology, bind)
         options = {"label": label, "normal": self.normal} | options
-        log = read_log(logs, LogOptions.of(options))
+        chosen = LogOptions.of(options)
+        log = read_log(logs, chosen, keep_constant=True)
+        log = without_mirrors(log, {*chosen.numeric, *chosen.categorical})
         return self._holding(fit(log, description, self.false_alarms, self.seed, progress))
 
     def _holding(self, fitted: Fitted) -> "Diagnoser":
@@ -128,7 +131,7 @@ class Diagnoser:
 
     def draw(self) -> "Svg":
         """A picture of which signals explain which, that a notebook shows and `save` writes."""
-        from faultwise.diagnoser.pictures import draw_model
+        from faultwise.diagnoser.results.pictures import draw_model
 
         return draw_model(self.fitted)
 
@@ -147,8 +150,8 @@ class Diagnoser:
 
 
 def _flagged(found: Diagnosis) -> Diagnosis:
-    """Warn of what was taken as missing, for callers who do not get to see the log."""
-    for line in found.log.warnings:
+    """Warn of what the command would print, for callers who get only the result."""
+    for line in found.remarks:
         warnings.warn(line, LogWarning, stacklevel=3)
     return found
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from faultwise.arrays import Bools, Ints
-from faultwise.diagnoser.episodes import Diagnosed, stretches
+from faultwise.diagnoser.episodes import NOT_ASSESSED, Diagnosed, stretches
 from faultwise.errors import FaultwiseError
 
 
@@ -45,9 +45,13 @@ class Evaluation:
 
     @property
     def false_alarms(self) -> float:
-        """The share of healthy rows given any other diagnosis."""
+        """The share of healthy rows in alarm."""
         healthy = self.confusion[0]
-        return float(1 - healthy[0] / healthy.sum()) if healthy.any() else float("nan")
+        return (
+            float(healthy @ _is_alarm(self.names) / healthy.sum())
+            if healthy.any()
+            else float("nan")
+        )
 
     def __str__(self) -> str:
         healthy = self.confusion[0].sum()
@@ -82,6 +86,10 @@ class Evaluation:
         return aligned(table) + ([f"Also diagnosed: {', '.join(others)}"] if others else [])
 
     __repr__ = __str__
+
+
+def _is_alarm(names: Sequence[str]) -> Bools:
+    return np.array([at > 0 and name != NOT_ASSESSED for at, name in enumerate(names)])
 
 
 def _number(value: float, form: str) -> str:
@@ -124,7 +132,11 @@ def evaluate(diagnosis: Diagnosed) -> Evaluation:
         for label in np.flatnonzero(confusion.any(axis=1)).tolist()
     )
     return Evaluation(
-        diagnosis, names, confusion, scores, _false_episodes(given > 0, truth, log.starts)
+        diagnosis,
+        names,
+        confusion,
+        scores,
+        _false_episodes(_is_alarm(names)[given], truth, log.starts),
     )
 
 

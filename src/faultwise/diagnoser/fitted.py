@@ -1,11 +1,15 @@
 """A fitted model: its arrays, and the names that go with them."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from functools import cached_property
 
-from faultwise.diagnoser.components import Component
-from faultwise.diagnoser.inputs import Inputs
-from faultwise.diagnoser.state import Model
+from faultwise.arrays import Ints, arrays_in
+from faultwise.diagnoser.episodes import NOT_ASSESSED
+from faultwise.diagnoser.healthy.inputs import Inputs
+from faultwise.diagnoser.hypotheses.components import Component
+from faultwise.diagnoser.model import Model
 from faultwise.logs import Layout
 
 UNKNOWN = "unknown"
@@ -26,20 +30,39 @@ class Fitted:
     """What was read and learnt."""
     caveats: tuple[str, ...]
     """What it cannot detect or tell apart."""
+    earlier_fingerprint: str = ""
+    """That of the model of an earlier format which this one was made from."""
 
     @property
     def layout(self) -> Layout:
         return self.inputs.layout
 
     @cached_property
+    def fingerprint(self) -> bytes:
+        """What a saved state carries, so that it is only resumed with its own model."""
+        if self.earlier_fingerprint:
+            return bytes.fromhex(self.earlier_fingerprint)
+        digest = hashlib.sha256(json.dumps([self.layout.names, self.candidates]).encode())
+        for _, array in arrays_in(self.model, ""):
+            digest.update(array.tobytes())
+        return digest.digest()[:16]
+
+    @cached_property
+    def channels(self) -> Ints:
+        """The input that each relation explains."""
+        return self.model.healthy.steady.equations["channel"][: self.inputs.plain_count]
+
+    @cached_property
     def candidates(self) -> tuple[str, ...]:
-        suspects = [*map(self.inputs.name, self.inputs.sensors), *(c.name for c in self.components)]
+        """The names of health and of each fault. The states of one signal share its name."""
+        sensors = (self.inputs.signal(channel).name for channel in self.channels)
+        suspects = [*sensors, *(component.name for component in self.components)]
         # The failure of a column called "normal" must not read as health.
-        taken = (self.labels[0], UNKNOWN)
+        taken = (self.labels[0], UNKNOWN, NOT_ASSESSED)
         names = (f"{name} (failed)" if name in taken else name for name in suspects)
         return (*self.labels, UNKNOWN, *names)
 
     @cached_property
     def subjects(self) -> tuple[str, ...]:
         """The signal, or the state of one, that each relation explains."""
-        return tuple(map(self.inputs.name, self.model.relations.steady.equations["channel"]))
+        return tuple(map(self.inputs.name, self.channels))

@@ -1,7 +1,6 @@
 """Following a plant with a fitted model, sample by sample."""
 
 import ctypes
-import hashlib
 import sys
 import warnings
 from math import isnan
@@ -11,12 +10,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from faultwise.diagnoser.binding import BoundKernel, arrays_in, in_one_block, span_of
+from faultwise.diagnoser.binding import BoundKernel, in_one_block, span_of
 from faultwise.diagnoser.fitted import Fitted
-from faultwise.diagnoser.state import Memory, Scratch
-from faultwise.diagnoser.verdicts import JUDGED, Account, Results, Rows, follow
-from faultwise.diagnoser.wording import WORDS_START, Wording
+from faultwise.diagnoser.model import Evidence, Memory, Scratch
+from faultwise.diagnoser.results.wording import WORDS_START, Wording
+from faultwise.diagnoser.stepping import DIAGNOSE, Results, Rows, follow
+from faultwise.diagnoser.storage import state1
 from faultwise.errors import FaultwiseError, LogWarning, listing
+from faultwise.filtering.fault_sets import NONE
 from faultwise.filtering.protocol import Sample, State
 from faultwise.logs import SampleReader
 from faultwise.logs.names import match_columns
@@ -26,16 +27,14 @@ class _Own(NamedTuple):
     """The arguments of `follow` that each follower has for itself."""
 
     memory: Memory
-    account: Account
     rows: Rows
-    results: Results
 
     @classmethod
     def of(cls, fitted: Fitted) -> "_Own":
-        model = fitted.model
-        rows = Rows(np.zeros((1, len(fitted.layout.signals))), *np.zeros((2, 1), np.int64))
-        memory = Memory.of(model, fitted.inputs.depth)
-        return cls(memory, Account.of(model), rows, Results.of(model, 1))
+        values = np.zeros((1, len(fitted.layout.signals)))
+        return cls(
+            Memory.of(fitted.model, fitted.inputs), Rows(values, np.zeros(1), np.zeros(0, np.int64))
+        )
 
 
 class _Shared:
@@ -43,50 +42,37 @@ class _Shared:
 
     def __init__(self, fitted: Fitted) -> None:
         model = fitted.model
-        self.fresh, own = in_one_block(_Own.of(fitted))
-        arguments = (model, own.memory, Scratch.of(model), own.account, own.rows, own.results)
-        self.kernel = BoundKernel(follow, arguments, self.fresh)
-        self.row, self.elapsed, self.verdict, self.probabilities = (
+        self.fresh, (memory, rows) = in_one_block(_Own.of(fitted))
+        work = Scratch.of(model), rows, Evidence.of(model), Results.of(model, 1)
+        self.kernel = BoundKernel(follow, (model, memory, *work, np.array([DIAGNOSE])), self.fresh)
+        self.row, self.steps, self.verdict, self.probabilities = (
             span_of(array, self.fresh)
-            for array in (
-                own.rows.values,
-                own.rows.elapsed,
-                own.results.verdicts,
-                own.account.probabilities,
-            )
+            for array in (rows.values, rows.steps, memory.verdict, memory.probabilities)
         )
-        self._own = own
-        shapes = [(name, array.dtype.descr, array.shape) for name, array in arrays_in(own, "")]
-        digest = hashlib.sha256(repr((shapes, fitted.layout, fitted.candidates)).encode())
-        for _, array in arrays_in(model, ""):
-            digest.update(array.tobytes())
-        self.fingerprint = np.frombuffer(digest.digest()[:16], np.uint8)
+        self._memory, self._context = memory, model.healthy.context
 
-    def is_sound(self, block: NDArray[np.uint8], started: bool) -> bool:
+    def is_sound(self, block: NDArray[np.uint8]) -> bool:
         """Compiled code checks no bounds, so the positions in a saved block are checked here."""
 
         def saved(array: NDArray[Any]) -> NDArray[Any]:
             return block[span_of(array, self.fresh)].view(array.dtype).reshape(array.shape)
 
-        memory, account, rows, _ = self._own
-        slots, (diagnosis, mode) = saved(memory.slots), saved(account.diagnosis)
-        [spell] = saved(memory.spell)
-        bounded = (
-            (slots["who"].tolist(), memory.culprits.shape[1]),
-            ([*slots["mode"].tolist(), mode], slots["votes"].shape[1]),
-            ([spell["label"], spell["partner"]], len(memory.plant) - 1),
-            ([diagnosis], len(account.probabilities)),
+        memory, (cycle, modes) = self._memory, self._context
+        [place], [verdict], belief = map(
+            saved, (memory.observer.place, memory.verdict, memory.belief)
         )
-        beliefs = (saved(memory.plant), *saved(memory.culprits))
-        return (
-            all(0 <= number < limit for numbers, limit in bounded for number in numbers)
-            and saved(rows.roles)[0] == JUDGED
-            and (not started or all(_is_belief(belief.tolist()) for belief in beliefs))
+        faults, chances, count = belief["faults"], belief["chance"], len(memory.probabilities)
+        return bool(
+            0 <= place["mode"] < len(modes.groups)
+            and 0 <= place["cell"] < len(cycle.profile)
+            and -1 <= place["step"] < len(cycle.values)
+            and 0 <= verdict["diagnosis"] < count
+            and saved(memory.waited)[0] < 1
+            and np.all((faults == NONE) | ((faults >= 0) & (faults < count)))
+            and np.all(np.diff(faults) >= 0)
+            and chances.min() >= 0
+            and abs(chances.sum() - 1) < 1e-6
         )
-
-
-def _is_belief(chances: list[float]) -> bool:
-    return min(chances) >= 0.0 and abs(sum(chances) - 1.0) < 1e-6
 
 
 _SHARED = WeakKeyDictionary[Fitted, _Shared]()
@@ -106,7 +92,7 @@ class Follower:
     method = "hypotheses"
 
     def __init__(self, fitted: Fitted, wording: Wording, reader: SampleReader, run: Any) -> None:
-        self._candidates, self._words = fitted.candidates, wording.of_bytes
+        self._fitted, self._words = fitted, wording.of_bytes
         self._reader, self.run = reader, run
         shared = self._shared = _shared_by(fitted)
         self._block = shared.fresh.copy()
@@ -114,7 +100,7 @@ class Follower:
         block = self._block.data
         self.row: Any = block[shared.row].cast("d")
         """The last sample's readings, with NaN where one is missing."""
-        self._elapsed = block[shared.elapsed].cast("q")
+        self._steps = block[shared.steps].cast("d")
         self._probability = block[shared.verdict][:WORDS_START].cast("d")
         self._verdict = block[shared.verdict][WORDS_START:]
         self._states = [at for at, signal in enumerate(fitted.layout.signals) if signal.states]
@@ -126,7 +112,7 @@ class Follower:
         self._time: float | None = None
         self._run: str | None = None
 
-    def step(self, sample: Sample, steps: int | None = None) -> dict[str, Any]:
+    def step(self, sample: Sample, steps: float | None = None) -> dict[str, Any]:
         """Diagnose a sample that comes `steps` periods after the last, or when its time says."""
         reader = self._reader
         if not self._started:
@@ -164,10 +150,10 @@ class Follower:
         if names := self._reader.unreadable(sample):
             warnings.warn(f"Cells taken as missing: {listing(names)}", LogWarning, stacklevel=3)
 
-    def answer(self, sample: Sample, steps: int, reply: dict[str, Any]) -> dict[str, Any]:
+    def answer(self, sample: Sample, steps: float, reply: dict[str, Any]) -> dict[str, Any]:
         """`step` for a caller that keeps the clock itself. The diagnosis is added to `reply`."""
         self._reader.read(sample, self.row)
-        self._elapsed[0] = steps if self._started else 0
+        self._steps[0] = steps if self._started else 0
         self._follow(self._address)
         self._started = True
         words = self._words(self._verdict.tobytes())
@@ -179,28 +165,39 @@ class Follower:
         """Of health and of each fault, after the last sample."""
         chances = self._block[self._shared.probabilities].view(np.float64).tolist()
         found: dict[str, float] = {}
-        for name, chance in zip(self._candidates, chances, strict=True):
+        for name, chance in zip(self._fitted.candidates, chances, strict=True):
             found[name] = max(chance, found.get(name, 0.0))
         return found
 
     def state(self) -> State:
         clock = np.array([self._started, np.nan if self._time is None else self._time], np.float64)
         return {
-            "belief": self._block.copy(),
+            "memory": self._block.copy(),
             "clock": clock,
             "run": np.array(self._run or ""),
-            "model": self._shared.fingerprint.copy(),
+            "model": np.frombuffer(self._fitted.fingerprint, np.uint8).copy(),
         }
 
     def restore(self, state: State) -> None:
-        if not np.array_equal(state.get("model", ()), self._shared.fingerprint):
+        if np.asarray(state.get("model", ())).tobytes() != self._fitted.fingerprint:
             raise FaultwiseError("this state belongs to another model; start afresh")
-        block, clock = np.asarray(state.get("belief", ())), np.asarray(state.get("clock", ()))
+        block, clock = self._block_in(state), np.asarray(state.get("clock", ()))
         whole = block.dtype == np.uint8 and block.shape == self._block.shape
         whole = whole and clock.dtype == float and clock.shape == (2,) and not np.isinf(clock[1])
-        if not (whole and self._shared.is_sound(np.ascontiguousarray(block), bool(clock[0]))):
+        if not (whole and self._shared.is_sound(block)):
             raise FaultwiseError("this state is damaged; start afresh")
         started, time = clock.tolist()
         self._block[:] = block if started else self._shared.fresh
         self._started, self._time = bool(started), None if np.isnan(time) else time
         self._run = str(state.get("run", "")) or None
+
+    def _block_in(self, state: State) -> NDArray[Any]:
+        """Empty if there is none that fits."""
+        if "memory" in state or "belief" not in state:
+            return np.ascontiguousarray(state.get("memory", ()))
+        block, own = in_one_block(_Own.of(self._fitted))
+        try:
+            state1.resume(self._fitted, np.ascontiguousarray(state["belief"]), own.memory)
+        except (ValueError, TypeError):
+            return block[:0]
+        return block

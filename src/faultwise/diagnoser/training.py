@@ -8,6 +8,7 @@ import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.logs import Log
+from faultwise.sampling import blocked_folds, blocks_of_time, without_spikes
 
 FOLDS = 4
 FEWEST_ROWS = 8
@@ -17,9 +18,7 @@ _BLOCK = 2_000
 _AFTERMATH = 20
 _LATE_END = 5
 _LEAD = 0.25
-_LOPSIDED = 0.75  # of a label's rows in one fold
 _MOST_FAULTY_STARTS = 0.25
-_SPIKE_REACH = 1.5  # usual ranges, beyond either end of it
 
 
 def steps_of(log: Log) -> Ints:
@@ -27,11 +26,6 @@ def steps_of(log: Log) -> Ints:
     elapsed = np.array(log.elapsed, np.int64)
     elapsed[log.starts[:-1][log.starts[:-1] < len(log)]] = 0
     return elapsed
-
-
-def _in_order(rows: int) -> Ints:
-    """The folds of so many rows, as blocks of time."""
-    return np.arange(rows) * FOLDS // max(rows, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +50,10 @@ class Training:
         """Evenly spread blocks of each label, where there are more rows than a fit can use."""
         if len(self.labels) <= most:
             return self
-        blocks = np.arange(len(self.labels)) // min(_BLOCK, most // (8 * self.label_count) + 1)
+        size, starts = min(_BLOCK, most // (8 * self.label_count) + 1), self.run_starts
+        # A run shorter than a block may be a cycle, so it is kept whole or not at all.
+        short = (np.bincount(self.runs) <= size)[self.runs]
+        blocks = np.where(short, starts[self.runs], np.arange(len(self.labels))) // size
         kept = np.zeros(blocks[-1] + 1, bool)
         for label in range(self.label_count):
             own = np.unique(blocks[self.labels == label])
@@ -71,6 +68,10 @@ class Training:
     @cached_property
     def runs(self) -> Ints:
         return np.cumsum(self.elapsed == 0) - 1
+
+    @cached_property
+    def run_starts(self) -> Ints:
+        return np.flatnonzero(self.elapsed == 0)
 
     @cached_property
     def occasions(self) -> Ints:
@@ -118,57 +119,27 @@ class Training:
     @cached_property
     def occasion_counts(self) -> Ints:
         """On how many occasions each label occurs."""
-        return np.array([len(self._occasions_with(label)) for label in range(self.label_count)])
+        labels = range(self.label_count)
+        return np.array([len(np.unique(self.occasions[self.labels == n])) for n in labels])
 
     @cached_property
     def folds(self) -> Ints:
         """Whole occasions where a label has several, and else blocks of time; never shuffled."""
-        folds = self._deal_occasions()[self.occasions]
-        for label in range(self.label_count):
-            rows = np.flatnonzero(self.labels == label)
-            if np.bincount(folds[rows], minlength=1).max() > _LOPSIDED * len(rows):
-                # Without healthy rows beside it, a fit takes the run's looks for the fault's.
-                for block in [rows, *(self._stretches_beside(rows) if label else [])]:
-                    folds[block] = _in_order(len(block))
+        folds = blocked_folds(self.labels, self.occasions, FOLDS)
         # Stretches too short to be split all fall in the first fold.
         sound = np.flatnonzero(self.sound)
         if len(sound) - np.bincount(folds[sound]).max() < FEWEST_ROWS:
-            folds[sound] = _in_order(len(sound))
-        return folds
-
-    def _deal_occasions(self) -> Ints:
-        """A fold for each occasion in turn: the rarest fault's first, and the healthy ones last."""
-        folds, dealt = np.full(self.occasions[-1] + 1, -1), 0
-        for label in [*np.argsort(self.occasion_counts[1:], kind="stable") + 1, 0]:
-            occasions = self._occasions_with(label)
-            fresh = occasions[folds[occasions] < 0]
-            folds[fresh] = (dealt + np.arange(len(fresh))) % FOLDS
-            dealt += len(fresh)
+            folds[sound] = blocks_of_time(len(sound), FOLDS)
         return folds
 
     def beside(self, rows: Ints | Bools) -> Bools:
         """The healthy rows of the same occasions as these rows."""
         return self.healthy & np.isin(self.occasions, self.occasions[rows])
 
-    def _stretches_beside(self, rows: Ints) -> list[Ints]:
-        beside = np.flatnonzero(self.beside(rows))
-        return np.split(beside, np.flatnonzero(np.diff(beside) > 1) + 1)
-
-    def _occasions_with(self, label: int) -> Ints:
-        return np.unique(self.occasions[self.labels == label])
-
-    def without_spikes(self, series: Floats) -> Floats:
-        """Blank what lies far outside all but a hundredth of its label's values."""
-        cleaned = series.copy()
-        for label in range(self.label_count):
-            rows = np.flatnonzero(self.labels == label)
-            if len(rows) < 10:
-                continue
-            block = series[rows]
-            ranked, read = np.sort(block, axis=0), np.count_nonzero(~np.isnan(block), axis=0)
-            trim, columns = np.minimum(read // 100 + 1, read // 2), np.arange(block.shape[1])
-            low, high = ranked[trim, columns], ranked[read - 1 - trim, columns]
-            reach = np.where(high > low, _SPIKE_REACH * (high - low), np.inf)
-            block[(block < low - reach) | (block > high + reach)] = np.nan
-            cleaned[rows] = block
+    def without_spikes(self, series: Floats, groups: Ints | int = 0) -> Floats:
+        """Each label, and each group of its rows, is judged by itself."""
+        cleaned, kinds = series.copy(), groups * self.label_count + self.labels
+        for kind in np.unique(kinds[self.labels >= 0]):
+            rows = (kinds == kind) & (self.labels >= 0)
+            cleaned[rows] = without_spikes(series[rows])
         return cleaned

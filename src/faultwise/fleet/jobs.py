@@ -127,7 +127,7 @@ class Fit(Job):
         return [Outcome(assets[0].name, FITTED, why, notes=(*remarks, *caveats))]
 
     def _save(self, model: Diagnoser, desk: Desk) -> tuple[str, ...]:
-        from faultwise.diagnoser import storage
+        from faultwise.diagnoser.storage import file as storage
 
         summary = tuple(map(desk.as_given, model.fitted.summary))
         storage.save(replace(model.fitted, summary=summary), desk.folder / self.outputs[0])
@@ -206,7 +206,7 @@ class Diagnose(Job):
         status, why, standing = triage(table, order, found.time_key, found.normal, false_alarms)
         if status == HEALTHY and (silent := silent_signals(log, order)):
             status, why = WATCH, f"no recent reading of {listing(silent, 4)}; {why}"
-        return [Outcome(asset.name, status, why, standing, (*remarks, *log.warnings, *log.notes))]
+        return [Outcome(asset.name, status, why, standing, (*remarks, *found.remarks))]
 
     def _examine(self, desk: Desk) -> tuple[Diagnosed, float, list[str]]:
         """Also gives the rate of false alarms to expect, and what a network warned of."""

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from faultwise.arrays import Ints
+from faultwise.diagnoser import NOT_ASSESSED
 from faultwise.fleet.outcomes import HEALTHY, VISIT, WATCH, Standing
 from faultwise.logs import Log
 
@@ -41,7 +42,7 @@ def triage(
         row = int(order[position])
         return f"row {row + 1}" if times is None or times[row] is None else str(times[row])
 
-    alarms = (rows["diagnosis"] != normal).to_numpy()[order]
+    alarms = (~rows["diagnosis"].is_in([normal, NOT_ASSESSED])).to_numpy()[order]
     starts, stops = np.flatnonzero(np.diff(alarms, prepend=False, append=False)).reshape(-1, 2).T
     share, recent = float(alarms.mean()), alarms[-RECENT_ROWS:]
     totals = len(starts), round(share, 4), len(alarms), when(-1)
@@ -49,6 +50,10 @@ def triage(
     is_present = 2 * recent.sum() >= RECENT_ROWS or recent.all()
     if not (is_present or alarms[-1] or share > _EXCESS * false_alarms):
         why = f"{overall}, and none now" if share else f"no alarm in {len(alarms):,} rows"
+        latest = rows[order[-RECENT_ROWS:]]
+        if (latest["diagnosis"] == NOT_ASSESSED).all():
+            why = f"not assessed of late, for {_commonest(latest['because'])}; {why}"
+            return WATCH, why, Standing(NOT_ASSESSED, None, "", "", "", "", "", 0, *totals)
         return HEALTHY, why, Standing(normal, None, "", "", "", "", "", 0, *totals)
 
     if is_present:

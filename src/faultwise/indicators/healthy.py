@@ -8,6 +8,7 @@ import numpy as np
 
 from faultwise.arrays import Bools, Ints
 from faultwise.indicators.series import Series
+from faultwise.sampling import blocked_folds, without_spikes
 
 FEWEST_WINDOWS = 10
 _WINDOW = 4
@@ -30,13 +31,10 @@ class Healthy:
         varying = []
         for index, column in enumerate(series.columns):
             column[np.isinf(column)] = np.nan
+            column[:] = without_spikes(column[:, None])[:, 0]
             known = np.sort(column[np.isfinite(column)])
-            if len(known) < 3 * FEWEST_WINDOWS:
-                continue
             tail = max(1, len(known) // 100)
-            low, high = known[tail], known[-1 - tail]
-            column[(column < 3 * low - 2 * high) | (column > 3 * high - 2 * low)] = np.nan
-            if high > low:
+            if len(known) >= 3 * FEWEST_WINDOWS and known[-1 - tail] > known[tail]:
                 varying.append(index)
         slow = [index for index in series.slow_signals if index in varying] if dynamic else []
         return cls(series, held_out, varying, slow)
@@ -77,8 +75,5 @@ def spread_out(rows: Ints, most: int) -> Ints:
 
 
 def _held_out(ages: Ints) -> Bools:
-    """Every third run, or every third block of time where runs are few or uneven."""
-    by_run = np.cumsum(ages == 0) % 3 == 0
-    if 0.2 <= by_run.mean() <= 0.5:
-        return by_run
-    return np.arange(len(ages)) * 6 // len(ages) % 3 == 1
+    """One of three folds: whole runs, or a block of time where runs are few or uneven."""
+    return blocked_folds(np.zeros(len(ages), np.int64), np.cumsum(ages == 0), 3) == 1

@@ -28,7 +28,7 @@ _MOST_COMPARED = 20
 class Belief(Protocol):
     """One asset's."""
 
-    def answer(self, sample: Sample, steps: int, reply: Reply) -> Reply:
+    def answer(self, sample: Sample, steps: float, reply: Reply) -> Reply:
         """Take in a sample that comes `steps` after the last, and add its diagnosis to `reply`."""
 
     def probabilities(self) -> dict[str, float]: ...
@@ -171,8 +171,8 @@ class _NetworkBelief:
         self.unknown: tuple[str, ...] = ()
         self.reset()
 
-    def answer(self, sample: Sample, steps: int, reply: Reply) -> Reply:
-        snapshot = self._monitor.step(sample, steps)
+    def answer(self, sample: Sample, steps: float, reply: Reply) -> Reply:
+        snapshot = self._monitor.step(sample, int(steps))
         self._chances, self.unknown = self._judge.chances(snapshot), snapshot.unknown
         reply.update(self._judge.diagnose(snapshot)._asdict())
         return reply

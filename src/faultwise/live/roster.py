@@ -11,7 +11,7 @@ from faultwise.live.models import Reply, Watched
 from faultwise.live.options import MOST_ASSETS, MOST_BELIEF_BYTES, WatchOptions
 from faultwise.live.reporting import Reporter
 from faultwise.logs.names import folded
-from faultwise.logs.timeline import count_periods_once
+from faultwise.logs.timeline import share_periods
 
 Replies = list[tuple[str, Reply]]
 """Each reply, after the name of its asset."""
@@ -141,13 +141,13 @@ class Roster:
             return clock.history.position(2)
         return None
 
-    def _steps(self, asset: Asset, message: Message, last: float | None, replies: Replies) -> int:
+    def _steps(self, asset: Asset, message: Message, last: float | None, replies: Replies) -> float:
         """From the asset's sample at `last` to this one."""
         clock, model, time = asset.clock, asset.model, message.stamp[0]
         if time is None or last is None or not (clock.was_timed and asset.reply):
             return 1
         if model.is_learnt:
-            return count_periods_once(time - last, model.period) if model.period else 1
+            return share_periods(time - last, model.period) if model.period else 1
         if (steps := self.pace.steps(time - last)) <= (most := model.most_steps):
             return steps
         if not clock.confirms_leap(message.stamp):
@@ -158,7 +158,7 @@ class Roster:
         self._restart(asset, message, replies)
         return 1
 
-    def _diagnose(self, asset: Asset, message: Message, steps: int, replies: Replies) -> None:
+    def _diagnose(self, asset: Asset, message: Message, steps: float, replies: Replies) -> None:
         model, options, belief = asset.model, self._options, asset.belief
         asset.earlier = belief.state() if steps > 2 or not asset.samples else None
         reply = belief.answer(message.readings, steps, message.echo.copy())

@@ -41,7 +41,9 @@ class _Truth:
 
 
 def read_log(
-    sources: Table | Sequence[Table | Sequence[Table]], options: LogOptions = DEFAULTS
+    sources: Table | Sequence[Table | Sequence[Table]],
+    options: LogOptions = DEFAULTS,
+    keep_constant: bool = False,
 ) -> Log:
     """Read logs to learn from, and decide what each column is.
 
@@ -65,7 +67,7 @@ def read_log(
     choices = [
         LeftOut(name, "ignored")
         if name in ignored
-        else choose_signal(sheets, name, rows, numeric, categorical)
+        else choose_signal(sheets, name, rows, numeric, categorical, keep_constant)
         for name in columns
         if name != label and name not in rows.used
     ]

@@ -18,7 +18,7 @@ from faultwise.logs.layout import Layout
 from faultwise.logs.names import match_columns
 from faultwise.logs.numbers import NO_READING, is_status, parse_number
 from faultwise.logs.states import StateCodes, state_name
-from faultwise.logs.timeline import count_periods_once
+from faultwise.logs.timeline import share_periods
 from faultwise.logs.times import from_epoch, seconds_of
 
 Sample = Mapping[str, Any]
@@ -128,11 +128,11 @@ class SampleReader:
             seconds = float(from_epoch(np.array([seconds]))[0])
         return None if math.isnan(seconds) else seconds
 
-    def elapsed(self, previous: float | None, time: float | None) -> int:
-        """The sampling periods between two times, as in `Log.elapsed`."""
+    def elapsed(self, previous: float | None, time: float | None) -> float:
+        """The sampling periods between two times."""
         if previous is None or time is None or self.layout.period is None:
             return 1
-        return count_periods_once(time - previous, self.layout.period)
+        return share_periods(time - previous, self.layout.period)
 
     def run(self, sample: Sample) -> str | None:
         """The sample's run, if it names one."""

@@ -110,6 +110,7 @@ def choose_signal(
     rows: Rows,
     numeric: Collection[str],
     categorical: Collection[str],
+    keep_constant: bool = False,
 ) -> tuple[Signal, Reading] | LeftOut:
     """Take a column as numeric or categorical, with its values in sorted order, or leave it out."""
     parts = [sheet.columns[name] for sheet in sheets if name in sheet.columns]
@@ -124,7 +125,8 @@ def choose_signal(
         values, unreadable = _without_codes(signal, values, unreadable)
         values = rows.sorted(values)
         if not forced and (reason := why_not_numeric(name, values, rows.starts, rows.uneven_waits)):
-            return LeftOut(name, reason)
+            is_kept = keep_constant and reason == "constant"
+            return (signal, (values, unreadable)) if is_kept else LeftOut(name, reason)
         if not forced and _is_flag(values[:50]) and _is_flag(values):
             signal = Signal(name, ("0", "1"))
         return signal, (values, unreadable)

@@ -257,6 +257,11 @@ def count_periods_once(step: float, period: float) -> int:
     return round(min(periods, _MOST_PERIODS)) if periods >= _GAP else 1
 
 
+def share_periods(step: float, period: float) -> float:
+    """The same, but a step shorter than a period keeps its fraction."""
+    return step / period if 0 < step < period else count_periods_once(step, period)
+
+
 def agreed_order(
     frames: Sequence[pl.DataFrame], names: Sequence[str | None], places: Sequence[str]
 ) -> bool | None:

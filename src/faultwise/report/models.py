@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from faultwise.diagnoser import Diagnosed, Diagnosis, Equation, NetworkDiagnosis
-from faultwise.diagnoser.equations import equations_of, offset_signatures_of, signatures_of
 from faultwise.diagnoser.fitted import UNKNOWN, Fitted
-from faultwise.diagnoser.pictures import draw_model
+from faultwise.diagnoser.results.equations import equations_of, offset_signatures_of, signatures_of
+from faultwise.diagnoser.results.pictures import draw_model
 from faultwise.drawing import if_drawable
 from faultwise.errors import listing
 from faultwise.network import Network, Node

@@ -1,0 +1,1 @@
+"""Weights, thresholds and probabilities, from occasions that were held out."""

@@ -1,0 +1,53 @@
+"""The pool's weights, from what its members said of held-out rows."""
+
+import numpy as np
+
+from faultwise.arrays import Floats, Ints
+from faultwise.diagnoser.labels.pool import DETECTION, ISOLATION
+
+PRIOR = np.array([[0.25, 0.0, 0.35, 0.05, 0.25, 0.1], [0.15, 0.1, 0.3, 0.1, 0.2, 0.15]])
+PULL, GAIN = 0.1, 1.2
+_MOST_ROWS = 6_000
+
+
+def pooled(weights: Floats, scores: Floats) -> Floats:
+    """Rows x labels, from rows x members x labels."""
+    evidence = weights[ISOLATION] @ scores + (scores[:, :, 0] @ weights[DETECTION])[:, None]
+    evidence[:, 0] = 0.0
+    return evidence
+
+
+def fit_weights(scores: Floats, labels: Ints, occasions: float) -> Floats:
+    """By the cross-entropy, with every label counting alike, and a prior that few occasions keep.
+
+    Blocks of a label's only run flatter whichever member remembers that run best.
+    """
+    from scipy.optimize import minimize  # slow to import, and only labels need it
+
+    thinned = np.random.default_rng(0).permutation(len(labels))[:_MOST_ROWS]
+    scores, labels = scores[thinned].astype(float), labels[thinned]
+    shares, own = 1 / np.bincount(labels)[labels] / scores.shape[2], (range(len(labels)), labels)
+    pull = PULL / max(occasions - 1, 0.1)
+
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        weights, margin = flat[:-1].reshape(PRIOR.shape), flat[-1]
+        evidence = pooled(weights, scores)
+        evidence[:, 0] = margin
+        odds = np.exp(evidence - evidence.max(axis=1, keepdims=True))
+        chances = odds / odds.sum(axis=1, keepdims=True)
+        value = -shares @ np.log(chances[own] + 1e-300)
+        chances[own] -= 1.0
+        errors, gap = chances * shares[:, None], weights - PRIOR
+        slopes = [
+            -errors[:, 0] @ scores[:, :, 0],
+            np.einsum("rk,rmk->m", errors[:, 1:], scores[:, :, 1:]),
+        ]
+        return value + pull * np.sum(gap**2), np.append(slopes + 2 * pull * gap, errors[:, 0].sum())
+
+    limits = [(0, None if weight else 0) for weight in PRIOR.ravel()] + [(None, None)]
+    weights = (
+        minimize(loss, np.append(PRIOR, 0), jac=True, bounds=limits).x[:-1].reshape(PRIOR.shape)
+    )
+    weights += 1e-3 * PRIOR
+    # Successive rows repeat each other, so the weights only say how the members share a row's worth.
+    return GAIN * weights / weights.sum(axis=1, keepdims=True)

@@ -1,0 +1,130 @@
+"""From a row of readings to its evidence."""
+
+import numpy as np
+
+from faultwise.arrays import Floats, Record, Records
+from faultwise.compiled import strict
+from faultwise.diagnoser.evidence.coverage import cover
+from faultwise.diagnoser.evidence.levels import gap_fading, update_levels
+from faultwise.diagnoser.evidence.sensors import count_repeats, note_signs
+from faultwise.diagnoser.healthy.regressions import CELLS
+from faultwise.diagnoser.healthy.residuals import observe
+from faultwise.diagnoser.labels.features import update_features
+from faultwise.diagnoser.labels.pool import (
+    BESIDE,
+    DISCRIMINANT,
+    DYNAMICS,
+    LOGISTIC,
+    RESIDUAL_TREES,
+    SETTING,
+    score_changes,
+    score_linear,
+    score_trees,
+    temper,
+)
+from faultwise.diagnoser.model import Evidence, Memory, Model, Scratch
+
+
+@strict.subkernel
+def perceive(
+    model: Model,
+    memory: Memory,
+    scratch: Scratch,
+    values: Floats,
+    elapsed: int,
+    evidence: Evidence,
+    at: int,
+) -> None:
+    """Take in a row, and write place `at` of the evidence."""
+    settings, observer, hypotheses = model.settings[0], memory.observer, model.hypotheses
+    row, signs, residuals = evidence.rows[at], evidence.signs[at], observer.residuals
+    observe(model.healthy, settings, observer, values, elapsed)
+    place = observer.place[0]
+    row.elapsed, row.group = elapsed, model.healthy.context.modes.groups[place.mode]
+    row.status, row.load = cover(model.loads, settings, observer.recent[0], place.is_new)
+
+    gauges, levels, fading = (
+        hypotheses.gauges[row.group],
+        memory.levels,
+        gap_fading(settings, elapsed),
+    )
+    equations, signals = model.healthy.steady.equations, model.healthy.recipe.signals
+    for which in range(len(residuals)):
+        scratch.readings[which] = values[signals[equations[which].channel]]
+        signs[which].level = levels[row.group, which].mean / gauges[which].scale * (elapsed > 0)
+        for group in range(0 if elapsed else len(levels)):
+            level = levels[group, which]
+            level.mean = level.slow_mean = level.support = level.scatter = level.side = 0.0
+    row.has_dead_band = count_repeats(gauges, settings, scratch.readings, memory.sensors, elapsed)
+    starts = hypotheses.starts[row.group, len(model.labels.margins) + 1 :]
+    note_signs(
+        hypotheses.slopes,
+        starts,
+        gauges,
+        settings,
+        residuals,
+        memory.sensors,
+        scratch.kicks,
+        row.has_dead_band,
+        place.dwell > settings.quick_span,
+        signs,
+    )
+    update_levels(settings, residuals, levels[row.group], fading)
+    _note_levels(gauges, levels[row.group], row.has_dead_band * settings.dead_band_variance, signs)
+    if len(memory.courses):
+        features = evidence.features[min(at, len(evidence.features) - 1)]
+        _score_labels(model, memory, scratch, settings, fading, features, evidence.scores[at])
+
+
+@strict.inlined
+def _note_levels(gauges: Records, levels: Records, added: float, signs: Records) -> None:
+    """In units of their healthy spread, which a dead band's lasting errors add variance to."""
+    for which in range(len(signs)):
+        scale = gauges[which].scale
+        signs[which].level = levels[which].mean / scale
+        signs[which].slow_level = levels[which].slow_mean / scale
+        weight = levels[which].support * gauges[which].weight
+        signs[which].weight = weight / (1.0 + added / scale**2) if added else weight
+
+
+@strict.subkernel
+def _score_labels(
+    model: Model,
+    memory: Memory,
+    scratch: Scratch,
+    settings: Record,
+    fading: float,
+    features: Floats,
+    scores: Floats,
+) -> None:
+    labels, residuals, window = model.labels, memory.observer.residuals, memory.observer.window
+    readings, errors, count = scratch.readings, scratch.errors, scores.shape[1]
+    for which in range(len(residuals)):
+        channel = model.healthy.steady.equations[which].channel
+        reading = np.nan if window.absence[channel] else window.values[channel * CELLS]
+        readings[which] = (reading - labels.standards[0, which]) / labels.standards[1, which]
+    update_features(settings, labels.usual, residuals, readings, memory.courses, fading, features)
+    for member in range(len(scores)):
+        out = scores[member]
+        if not (labels.weights[0, member] or labels.weights[1, member]):
+            continue
+        if member in (DYNAMICS, SETTING):
+            for which in range(len(residuals)):
+                residual, is_read = residuals[which], not np.isnan(readings[which])
+                if member == DYNAMICS:
+                    errors[which, 0] = residual.innovation
+                    errors[which, 1] = residual.innovation_weight
+                else:
+                    errors[which, 0], errors[which, 1] = readings[which] if is_read else 0, is_read
+            starts = labels.starts[member * count :]
+            score_changes(labels.changes, starts, settings.freedom, window, errors, out)
+            if member == DYNAMICS:
+                starts, shared = labels.starts[BESIDE * count :], scratch.evidence
+                score_changes(labels.changes, starts, settings.freedom, window, errors, shared)
+                for label in range(count):
+                    out[label] -= max(shared[label], 0.0)
+        elif member in (LOGISTIC, DISCRIMINANT):
+            score_linear(labels.linear[member - LOGISTIC], features, out)
+        else:
+            score_trees(labels.forest, member - RESIDUAL_TREES, features, out)
+        temper(settings, out)

@@ -1,0 +1,213 @@
+"""The signs that show in one sensor's own readings: a jump that holds, noise, and repeats."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from faultwise.arrays import Floats, Ints, Record, Records
+from faultwise.compiled import strict
+from faultwise.diagnoser.healthy.residuals import USUAL_UNREST
+from faultwise.filtering.fault_sets import MOST_FAULTS
+
+_MOST_UNREST = 60.0  # the squared kick beyond which a row counts no more
+_HELD, _HOLDING = 0.45, 0.2  # the share of a jump that must remain, and more for it to count fully
+_OUTGROWN = 3.0  # times a jump: an offset that the jump no longer accounts for
+_RETURN = 0.4  # the share of a jump that the jump back may leave
+_WANDER = 3.0  # standard errors
+_MORE_REPEATS = 0.2
+_DEAD_BAND_HOLDS = 10.0
+
+# A sensor is numbered as the relation that explains its signal.
+GAUGE = np.dtype(
+    [
+        ("scale", "f8"),  # the healthy spread of the relation's level
+        ("weight", "f8"),  # less than 1 if held-out levels spread further; 0 for weather or load
+        ("may_stick", "i8"),
+        ("rest", "f8"),  # a value at which it may stay for any time, or NaN
+        ("repeats", "f8"),  # the usual share of its readings that equal the last
+    ]
+)
+SENSOR = np.dtype(
+    [
+        ("reading", "f8"),
+        ("hold", "f8"),  # readings for which it has repeated
+        ("repeats", "f8"),  # their recent share, less the usual one
+        ("bias", "f8"),  # the recent mean of the innovation, as a lasting offset may keep it up
+        ("side", "f8"),  # the sign of the last innovation if that was an outlier, or else 0
+        ("unrest", "f8"),  # the recent mean of log(1 + kick**2), less the usual one
+        ("quick_unrest", "f8"),  # the same over fewer rows, so that calm soon shows
+        ("jump", "f8"),  # the last sudden change, in its own unit, while that holds
+        ("before", "f8"),  # its offset at that time
+        ("held", "f8"),  # the mean share of the jump that has remained
+        ("age", "f8"),
+    ]
+)
+SIGNS = np.dtype(
+    [(name, "f4") for name in ("level", "slow_level", "weight", "jump", "unrest", "hold")]
+)
+
+
+class Kicks(NamedTuple):
+    """Work space: the innovations that are left to explain, and each sensor's part in them."""
+
+    left: Floats
+    weights: Floats
+    sizes: Floats
+    """In the sensor's unit."""
+    squares: Floats
+    """Of the same in standard errors."""
+    is_taken: Floats
+
+
+@strict.subkernel
+def count_repeats(
+    gauges: Records, settings: Record, readings: Floats, sensors: Records, elapsed: int
+) -> bool:
+    """Gives whether most sensors repeat more than they did, as behind a historian's dead band."""
+    watched, repeating = 0, 0
+    for which in range(len(sensors)):
+        gauge, sensor, reading = gauges[which], sensors[which], readings[which]
+        if not elapsed:
+            sensor.reading = np.nan
+            sensor.hold = sensor.repeats = sensor.bias = sensor.side = 0.0
+            sensor.unrest = sensor.quick_unrest = sensor.jump = 0.0
+        if gauge.may_stick and not np.isnan(reading):
+            same = reading == sensor.reading and reading != gauge.rest
+            sensor.hold, sensor.reading = (sensor.hold + 1.0) * same, reading
+            sensor.repeats += (same - gauge.repeats - sensor.repeats) / settings.long_span
+        watched += gauge.may_stick
+        repeating += gauge.may_stick and sensor.repeats > _MORE_REPEATS * (1.0 - gauge.repeats)
+    return repeating > max(watched / 2, 2)
+
+
+@strict.subkernel
+def attribute_kicks(
+    slopes: Records,
+    starts: Ints,
+    settings: Record,
+    residuals: Records,
+    sensors: Records,
+    kicks: Kicks,
+) -> float:
+    """Explain the innovations by the sensors, the best first. Gives the variance that is left.
+
+    That is far above 1 when many readings leap at once, as at a start or a stop.
+    """
+    left, weights, sizes, squares, is_taken = kicks
+    limit, common = settings.outlier**2, 1.0
+    for which in range(len(sensors)):
+        residual, sensor = residuals[which], sensors[which]
+        left[which], is_taken[which] = residual.innovation - sensor.bias, 0.0
+        weights[which] = residual.innovation_weight * residual.reliability
+        side = np.sign(left[which]) if weights[which] * left[which] ** 2 > limit else 0.0
+        rate = weights[which] / settings.quick_span if not side else 1.0 * (side == sensor.side)
+        sensor.bias, sensor.side = sensor.bias + rate * left[which], side
+    for turn in range(MOST_FAULTS + 1):
+        best, most = -1, 0.5 * limit
+        for which in range(len(sensors)):
+            if is_taken[which]:
+                continue
+            push, information = 0.0, 1e-300
+            for position in range(starts[which], starts[which + 1]):
+                slope = slopes[np.uint32(position)]
+                pull = slope.instant * weights[slope.relation]
+                push += pull * left[slope.relation]
+                information += pull * slope.instant
+            sizes[which] = push / information
+            squares[which] = push * sizes[which] if residuals[which].weight else 0.0
+            if squares[which] > most:
+                best, most = which, squares[which]
+        if best < 0 or turn == MOST_FAULTS:
+            break
+        is_taken[best] = 1.0
+        for position in range(starts[best], starts[best + 1]):
+            slope = slopes[position]
+            part = slope.instant * sizes[best]
+            left[slope.relation] -= part
+            weights[slope.relation] /= 1.0 + (settings.slope_error * part) ** 2
+        if not turn:
+            total = 0.0
+            for which in range(len(sensors)):
+                total += min(weights[which] * left[which] ** 2, limit)
+            common = max(total / len(sensors), 1.0)
+    return common
+
+
+@strict.inlined
+def follow_jump(
+    sensor: Record, settings: Record, kick: float, offsets: tuple[float, float, float]
+) -> None:
+    """`kick` is 0 unless it was sudden."""
+    offset, offset_now, wander = offsets
+    if kick and abs(sensor.jump + kick) < _RETURN * abs(sensor.jump):
+        sensor.jump = 0.0
+    elif abs(kick) > abs(sensor.jump):
+        # A jump back from beyond the healthy wander is a repair.
+        sensor.jump = kick
+        sensor.before = offset if offset * kick > 0.0 or abs(offset) < wander else 0.0
+        sensor.held, sensor.age = _HELD, 1.0
+    elif sensor.jump:
+        sensor.age = min(sensor.age + 1.0, settings.gap_span)
+        remains = (offset_now - sensor.before) / sensor.jump
+        remains = min(max(remains, 0.0), 1.0) if offset_now / sensor.jump < _OUTGROWN else 0.0
+        sensor.held += (remains - sensor.held) / sensor.age
+        sensor.before *= 1.0 - 1.0 / settings.gap_span
+        sensor.jump *= sensor.held > _HELD
+
+
+@strict.inlined
+def offsets_of(
+    slopes: Records, own: int, gauges: Records, residuals: Records, signs: Records
+) -> tuple[float, float, float]:
+    """A sensor's least-squares offset by the levels and by this row, and its healthy wander.
+
+    Other relations follow a jump only after a while, so they serve only for weather and load.
+    """
+    push, push_now, information = 0.0, 0.0, 1e-300
+    for position in range(len(slopes)):
+        slope = slopes[position]
+        gauge, residual = gauges[slope.relation], residuals[slope.relation]
+        pull = slope.steady * residual.precision * gauge.weight
+        pull *= slope.relation == own or not gauges[own].weight
+        push += pull * signs[slope.relation].level
+        push_now += pull * residual.deviation / gauge.scale
+        information += pull * slope.steady
+    return push / information, push_now / information, _WANDER / np.sqrt(information)
+
+
+@strict.subkernel
+def note_signs(
+    slopes: Records,
+    starts: Ints,
+    gauges: Records,
+    settings: Record,
+    residuals: Records,
+    sensors: Records,
+    kicks: Kicks,
+    has_dead_band: bool,
+    is_settled: bool,
+    signs: Records,
+) -> None:
+    """Add each sensor's jump, unrest and hold to `signs`, which has the levels already.
+
+    No jump is noted until the plant has settled in its mode.
+    """
+    common = attribute_kicks(slopes, starts, settings, residuals, sensors, kicks)
+    noise = 1.0 + has_dead_band * settings.dead_band_variance
+    for which in range(len(sensors)):
+        sensor, square = sensors[which], kicks.squares[which] / noise
+        if residuals[which].weight:
+            unrest = np.log(1.0 + min(square, _MOST_UNREST)) - USUAL_UNREST
+            sensor.unrest += (unrest - sensor.unrest) / settings.middle_span
+            sensor.quick_unrest += (unrest - sensor.quick_unrest) / settings.quick_span
+            is_sudden = kicks.is_taken[which] and square > common * settings.outlier**2
+            is_sudden = is_sudden and (is_settled or kicks.sizes[which] * sensor.jump < 0.0)
+            if is_sudden or sensor.jump:
+                own = slopes[starts[which] : starts[which + 1]]
+                offsets = offsets_of(own, which, gauges, residuals, signs)
+                follow_jump(sensor, settings, kicks.sizes[which] * is_sudden, offsets)
+        else:
+            sensor.unrest *= 1.0 - 1.0 / settings.gap_span
+        signs[which].jump = sensor.jump * min(max((sensor.held - _HELD) / _HOLDING, 0.0), 1.0)
+        signs[which].unrest = max(min(sensor.unrest, 1.5 * sensor.quick_unrest), 0.0) ** 2
+        signs[which].hold = sensor.hold / (_DEAD_BAND_HOLDS if has_dead_band else 1.0)

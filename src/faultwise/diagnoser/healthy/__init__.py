@@ -1,0 +1,1 @@
+"""The healthy model: what each signal should read, and how closely."""

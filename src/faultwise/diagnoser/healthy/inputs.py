@@ -1,0 +1,137 @@
+"""A log's signals as the numbers that relations read: readings, states and indicators."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from faultwise.arrays import Bools, Floats, Ints, Records
+from faultwise.compiled import strict
+from faultwise.diagnoser.healthy.angles import ANGLE, unwrap
+from faultwise.indicators.online import STACK_SIZE, Programs, evaluate_row, pack
+from faultwise.indicators.relation import Relation
+from faultwise.logs import Layout, Signal
+from faultwise.sampling import without_spikes
+
+LARGEST = 1e30
+READING = -1
+"""In place of a state, for an input that is a numeric signal itself."""
+
+
+class Recipe(NamedTuple):
+    signals: Ints
+    states: Ints
+    """The state that makes each input 1, or READING."""
+    angles: Records
+    laws: Programs
+    limits: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """One input per numeric signal, one per state of the other signals, then one per law.
+
+    A law's input is what it expects of its signal, which that signal's relations may use as a term.
+    """
+
+    layout: Layout
+    laws: Sequence[Relation] = ()
+    angles: Records = field(default_factory=lambda: np.zeros(0, ANGLE))
+    limits: Floats = field(default_factory=lambda: np.zeros((0, 2)))
+    """Laws x 2. A law may explode where it was not learnt, so its value is kept within these."""
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        pairs = [
+            (position, state)
+            for position, signal in enumerate(self.layout.signals)
+            # Of two states, one says it all.
+            for state in (range(len(signal.states) == 2, len(signal.states)) or [READING])
+        ]
+        signals, states = np.array(pairs, np.int64).T.copy()
+        laws = pack([law.expected for law in self.laws])
+        return Recipe(signals, states, self.angles, laws, self.limits)
+
+    @property
+    def plain_count(self) -> int:
+        """How many inputs come before the laws."""
+        return len(self.recipe.signals)
+
+    def __len__(self) -> int:
+        return self.plain_count + len(self.laws)
+
+    @property
+    def depth(self) -> int:
+        """How many of the latest rows the laws read."""
+        return 1 + max((law.reach for law in self.laws), default=0)
+
+    @cached_property
+    def subjects(self) -> Ints:
+        """The signal that each input tells about."""
+        return np.array([*self.recipe.signals, *(law.target for law in self.laws)], np.int64)
+
+    @cached_property
+    def sensors(self) -> Ints:
+        """The inputs that are numeric signals."""
+        return np.flatnonzero(self.recipe.states == READING)
+
+    def signal(self, position: int) -> Signal:
+        return self.layout.signals[self.subjects[position]]
+
+    def state(self, position: int) -> str | None:
+        """The state that makes an input 1, unless it is a number."""
+        states = self.signal(position).states if position < self.plain_count else ()
+        return states[self.recipe.states[position]] if states else None
+
+    def name(self, position: int) -> str:
+        name, state = self.signal(position).name, self.state(position)
+        return name if state is None else f"{name}={state}"
+
+    def unlimited(self, laws: Sequence[Relation]) -> "Inputs":
+        return replace(self, laws=laws, limits=np.tile([-LARGEST, LARGEST], (len(laws), 1)))
+
+    def with_laws(
+        self, more: Sequence[Relation], values: Floats, elapsed: Ints, healthy: Bools
+    ) -> "Inputs":
+        """Each law is limited to its range on the healthy rows, widened by that range each way."""
+        free = self.unlimited([*self.laws, *more])
+        seen = without_spikes(free.of(values, elapsed)[healthy, self.plain_count :])
+        low, high = np.nan_to_num([np.fmin.reduce(seen), np.fmax.reduce(seen)])
+        return replace(free, limits=np.column_stack([2 * low - high, 2 * high - low]))
+
+    def of(self, values: Floats, elapsed: Ints) -> Floats:
+        """Rows x inputs, for rows x signals."""
+        inputs = np.empty((len(values), len(self)))
+        recent = np.empty((self.depth, values.shape[1]))
+        _derive_rows(self.recipe, values, elapsed, recent, np.empty(STACK_SIZE), inputs)
+        return inputs
+
+
+@strict.subkernel
+def derive(
+    recipe: Recipe, row: Floats, elapsed: int, recent: Floats, stack: Floats, inputs: Floats
+) -> None:
+    """Add a row to the `recent` ones and fill `inputs`. An `elapsed` of 0 starts a run."""
+    for lag in range(len(recent) - 1, 0, -1):
+        for signal in range(len(row)):
+            recent[lag, signal] = recent[lag - elapsed, signal] if 0 < elapsed <= lag else np.nan
+    for signal in range(len(row)):
+        recent[0, signal] = row[signal]
+    unwrap(recipe.angles, recent[0])
+    for position in range(len(recipe.signals)):
+        value, state = recent[0, recipe.signals[position]], recipe.states[position]
+        inputs[position] = value if state == READING or np.isnan(value) else value == state
+    for law in range(len(recipe.laws.starts) - 1):
+        value = evaluate_row(recipe.laws, law, recent, stack)
+        limited = min(max(value, recipe.limits[law, 0]), recipe.limits[law, 1])
+        inputs[len(recipe.signals) + law] = limited if abs(value) < LARGEST else np.nan
+
+
+@strict.lean_kernel
+def _derive_rows(
+    recipe: Recipe, values: Floats, elapsed: Ints, recent: Floats, stack: Floats, inputs: Floats
+) -> None:
+    for row in range(len(values)):
+        derive(recipe, values[row], elapsed[row], recent, stack, inputs[row])

@@ -1,0 +1,1 @@
+"""A log-likelihood for each set of faults."""

@@ -1,0 +1,189 @@
+"""Each fault's direction: which relations it moves, and how far."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from faultwise.arrays import Bools, Floats, Records
+from faultwise.diagnoser.evidence.sensors import GAUGE
+from faultwise.diagnoser.healthy.plan import Problem
+from faultwise.diagnoser.healthy.regressions import CELLS, Regressions, as_matrix
+from faultwise.diagnoser.healthy.residuals import Healthy
+from faultwise.diagnoser.hypotheses.chains import chains_of
+from faultwise.diagnoser.hypotheses.components import Component
+from faultwise.diagnoser.hypotheses.likelihood import MODES, SLOPE, Hypotheses, packed
+from faultwise.filtering.fault_sets import CHAIN
+from faultwise.indicators import Series
+
+_SLOPE_ROWS = 1_000
+_CURVED_SLOPE_ERROR = 0.8  # as it changes with the operating point
+_UNEXPLAINED = 0.7  # of a signal's spread, left by its relation
+_DRIVING = 5  # times as much information from all relations as from a signal's own
+_LIKE_SPREADS = 4
+_FEWEST_VALUES = 8  # a gauge with fewer is a setting, or so coarse that staying put is normal
+_RESTING_SHARE = 0.01
+_LEAST_SCALE = 0.2
+_LABEL_SPREAD = 2.0  # times the variance that a label showed, as its next occasion will differ
+
+
+class Sensors(NamedTuple):
+    """What the training rows say of the sensors, whichever fold is held out."""
+
+    responses: Floats
+    """2 x inputs x relations: each input's response to a lasting offset, and to its first row."""
+    spreads: Floats
+    gauges: Records
+    """Sets of relations x relations, with the fields that no fit is needed for."""
+    is_setting: Bools
+    groups: list[list[int]]
+    """The relations of each component's sensors."""
+
+    @classmethod
+    def of(cls, problem: Problem, components: Sequence[Component]) -> "Sensors":
+        inputs, training, channels = problem.inputs, problem.training, problem.plan.channels
+        healthy = problem.series[training.healthy][:, channels]
+        spreads = np.nanstd(np.where(np.isnan(healthy).all(axis=0), 0.0, healthy), axis=0)
+        gauges = np.zeros((problem.groups.max() + 1, len(channels)), GAUGE)
+        gauges["scale"], gauges["weight"] = 1.0, 1
+        readings = training.values[:, inputs.subjects[channels]]
+        rests = [_habits(column)[1] for column in readings[training.healthy].T]
+        for group, own in enumerate(gauges):
+            rows = readings[training.healthy & (problem.groups == group)]
+            own[["may_stick", "rest", "repeats"]] = list(map(_habits, rows.T))
+            own["rest"] = np.where(np.isnan(rests), own["rest"], rests)
+        is_setting = np.fmin.reduce(readings) == np.fmax.reduce(readings)
+        homes = np.argsort(channels)[inputs.sensors]
+        groups = [homes[list(part.sensors)].tolist() for part in components]
+        return cls(_responses(problem), spreads, gauges, is_setting, groups)
+
+
+def _habits(readings: Floats) -> tuple[bool, float, float]:
+    """Whether a sensor can be told to stick, where it rests, and how often it repeats elsewhere."""
+    readings = readings[~np.isnan(readings)]
+    repeated = readings[1:][np.diff(readings) == 0]
+    values, counts = np.unique(np.append(repeated, np.nan), return_counts=True)
+    rest = values[counts.argmax()] if counts.max() > 1 + _RESTING_SHARE * len(readings) else np.nan
+    share = np.count_nonzero(repeated != rest) / max(len(readings), 1)
+    return len(np.unique(readings)) >= _FEWEST_VALUES, rest, share
+
+
+def _responses(problem: Problem) -> Floats:
+    inputs, training, channels = problem.inputs, problem.training, problem.plan.channels
+    slopes = np.stack([np.eye(len(inputs))[:, channels]] * 2)
+    rows = np.flatnonzero(problem.working)
+    rows = rows[:: 1 + len(rows) // _SLOPE_ROWS]
+    windows = np.maximum(rows[:, None] - np.arange(inputs.depth)[::-1], 0)
+    values, starts = training.values[windows.ravel()], np.arange(len(rows)) * inputs.depth
+    newest, signals = slice(inputs.depth - 1, None, inputs.depth), inputs.subjects[channels]
+    for position, law in enumerate(inputs.laws, inputs.plain_count):
+        usual = law.expected.evaluate(Series.of(values, starts))[newest]
+        for signal in law.expected.signals:
+            original = values[:, signal].copy()
+            step = 0.01 * np.nanstd(original) + 1e-12
+            for kind, moved in enumerate((slice(None), newest)):
+                values[moved, signal] += step
+                response = (law.expected.evaluate(Series.of(values, starts))[newest] - usual) / step
+                values[:, signal] = original
+                if len(response := response[np.isfinite(response)]):
+                    slopes[kind, position, signals == signal] = np.median(response)
+    return slopes
+
+
+def blank_hypotheses(sensors: Sensors, labels: int) -> Hypotheses:
+    """With no directions, which is enough to follow the levels that they are fitted on."""
+    groups, relations = sensors.gauges.shape
+    faults = labels + 1 + relations + len(sensors.groups)
+    return Hypotheses(
+        np.zeros(faults, CHAIN),
+        np.zeros((groups, faults + 1), np.int64),
+        np.zeros(0, SLOPE),
+        sensors.gauges.copy(),
+        np.pad(sensors.is_setting, (labels + 1, len(sensors.groups))).astype(np.int64),
+        np.zeros((labels, faults, len(MODES))),
+    )
+
+
+def fit_hypotheses(
+    problem: Problem,
+    healthy: Healthy,
+    sensors: Sensors,
+    slope_error: float,
+    signs: Records,
+    chosen: Bools,
+) -> Hypotheses:
+    """`signs` holds each training row's levels, in the relations' own scales."""
+    training, groups = problem.training, problem.groups
+    hypotheses = blank_hypotheses(sensors, training.label_count)
+    tables, scales = [], healthy.steady.equations["scale"].reshape(hypotheses.gauges.shape)
+    for group, gauges in enumerate(hypotheses.gauges):
+        own = signs[chosen & training.sound & (groups == group)]
+        squares = np.minimum(own["weight"] * own["level"] ** 2, 25.0).sum(axis=0, dtype=float)
+        gauges["scale"] = np.maximum(np.sqrt((squares + 1) / (len(own) + 1)), _LEAST_SCALE)
+        # What would pass unnoticed at work is no finding in a quieter mode.
+        at_work = hypotheses.gauges["scale"][0] * scales[0] / scales[group]
+        gauges["scale"] = np.maximum(gauges["scale"], at_work)
+        tables.append(_suspects(problem, healthy, sensors, group, gauges, slope_error))
+    labelled = np.zeros((training.label_count + 1, signs.shape[1]), SLOPE)
+    for label in range(1, training.label_count):
+        rows = np.flatnonzero(chosen & (training.labels == label))
+        gauges = hypotheses.gauges[groups[rows]]
+        levels = signs["level"][rows] / gauges["scale"]
+        _fit_label(labelled[label], levels, signs["weight"][rows] * gauges["weight"])
+    starts, slopes = packed(np.stack([np.vstack([labelled, table]) for table in tables]))
+    is_driver = np.pad(hypotheses.gauges["weight"][0] == 0, (0, len(sensors.groups)))
+    firsts = np.bincount(training.labels[training.run_starts] + 1, None, training.label_count + 1)
+    chains = chains_of(firsts[1:] / (len(training.run_starts) + 1), is_driver)
+    return hypotheses._replace(chains=chains, starts=starts, slopes=slopes)
+
+
+def _fit_label(slopes: Records, levels: Floats, weights: Floats) -> None:
+    """The mean of its levels, and their variance about that direction at each row's own size."""
+    total = weights.sum(axis=0) + 1.0
+    mean = (weights * levels).sum(axis=0) / total
+    pull = weights * mean / (1 + (weights * (levels - mean) ** 2).sum(axis=0) / total)
+    sizes = np.maximum((pull * levels).sum(axis=1) / (pull @ mean + 1e-300), 0.0)
+    spread = (weights * (levels - np.outer(sizes, mean)) ** 2).sum(axis=0) / total - 1
+    moved = (np.abs(mean) > 1) | (spread > 1)
+    slopes["steady"], slopes["spread"] = moved * mean, moved * _LABEL_SPREAD * np.maximum(spread, 0)
+
+
+def _suspects(
+    problem: Problem, healthy: Healthy, sensors: Sensors, group: int, gauges: Records, error: float
+) -> Records:
+    """Suspects x relations: every sensor, then every component, whose sensors move together."""
+    (lasting, first), count = sensors.responses, len(gauges)
+    steady, dynamic = (
+        _by_lag(own, group * count, count, len(lasting))
+        for own in (healthy.steady, healthy.dynamic)
+    )
+    steady = steady.sum(axis=2) / gauges["scale"][:, None]
+    effects = steady @ lasting
+    for copy in np.flatnonzero(problem.copies[problem.plan.channels] >= 0):
+        # A copy fails with its original, unless it has failed alone.
+        effects[copy, np.arange(count) != copy] = dynamic[copy, :, 0] = 0.0
+    information = effects**2
+    is_unexplained = healthy.steady.equations["scale"].reshape(-1, count)[group] > (
+        _UNEXPLAINED * sensors.spreads
+    )
+    # Weather and load may go anywhere, so they are judged only by the signals that they drive.
+    gauges["weight"] = ~(is_unexplained & (information.sum(0) > _DRIVING * information.diagonal()))
+
+    members = np.hstack([np.eye(count), np.zeros((count, len(sensors.groups)))])
+    for at, own in enumerate(sensors.groups, count):
+        spreads = sensors.spreads[own]
+        # Like spreads suggest one unit, in which a common cause moves them all about as far.
+        members[own, at] = 1.0 if spreads.max() < _LIKE_SPREADS * spreads.min() else spreads
+    table = np.zeros(members.shape, SLOPE)
+    table["is_own"], table["steady"] = members > 0, effects @ members
+    table["instant"] = dynamic[:, :, 0] @ first @ members
+    is_curved = np.abs(steady[:, count:]) @ np.abs(lasting[count:]) @ members > 0
+    table["error"] = np.where(is_curved, _CURVED_SLOPE_ERROR, error)
+    table["spread"] = np.abs(dynamic).sum(axis=2) @ np.abs(first) @ members > 0
+    return table.T
+
+
+def _by_lag(regressions: Regressions, first: int, count: int, inputs: int) -> Floats:
+    own = regressions._replace(equations=regressions.equations[first : first + count])
+    matrix = as_matrix(own, inputs * CELLS) / own.equations["scale"][:, None]
+    return matrix.reshape(count, inputs, CELLS)

@@ -1,0 +1,260 @@
+"""The log-likelihood of a set of faults: what it leaves unexplained, and what its faults cost.
+
+Fault 0 is recovery. Then come the labels, `unknown`, a sensor for each relation, and components.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from faultwise.arrays import Floats, Ints, Record, Records
+from faultwise.compiled import strict
+from faultwise.filtering.fault_sets import MOST_FAULTS, NONE, RECOVERY, Faults
+
+MODES = ("drift", "offset", "erratic", "stuck")
+DRIFT, OFFSET, ERRATIC, STUCK = range(len(MODES))
+_LARGEST_LABEL = 5.0  # times its usual size
+_SATURATION, _SLOW_SATURATION = 16.0, 4.0  # the most that one squared level adds to their mean
+_SWEEPS = 12
+
+# What one unit of a fault adds to a relation's level for good, and to its innovation at once.
+SLOPE = np.dtype(
+    [
+        ("relation", "u4"),
+        ("is_own", "u4"),  # whether the relation explains the fault's own sensor
+        ("steady", "f8"),
+        ("instant", "f8"),
+        ("error", "f4"),  # the share by which `steady` may be wrong
+        # The variance that a label adds to the level, whatever its size. For a sensor, 1 if the
+        # dynamic relation reads it at any lag.
+        ("spread", "f4"),
+    ]
+)
+
+
+class Hypotheses(NamedTuple):
+    chains: Records
+    starts: Ints
+    """Sets of relations x (faults + 1): where each fault's slopes start."""
+    slopes: Records
+    gauges: Records
+    """Sets of relations x relations."""
+    is_setting: Ints
+    """For each fault, whether it is a signal that training never saw move."""
+    sensitivities: Floats
+    """Labels x faults x modes: one over each statistic's bound while that label holds."""
+
+
+def packed(tables: Records) -> tuple[Ints, Records]:
+    """The starts and the slopes in use, of sets x faults x relations."""
+    tables["relation"] = np.arange(tables.shape[2])
+    used = (tables["steady"] != 0) | (tables["spread"] > 0) | (tables["is_own"] > 0)
+    ends = np.cumsum(used.sum(axis=2)).reshape(tables.shape[:2])
+    return np.column_stack([np.append(0, ends[:-1, -1]), ends]), tables[used]
+
+
+class Work(NamedTuple):
+    left: Floats
+    """The levels, less what the set explains."""
+    weights: Floats
+    covered: Ints
+    """For each relation: 1 if it reads a failed sensor, and 2 if it is that sensor's own."""
+    columns: Floats
+    moments: Floats
+    statistics: Floats
+    """Faults x modes. Those of `unknown` are of all relations together."""
+
+    @classmethod
+    def of(cls, relations: int, faults: int) -> "Work":
+        return cls(
+            *np.zeros((2, relations)),
+            np.zeros(relations, np.int64),
+            np.zeros((MOST_FAULTS, relations)),
+            np.zeros((MOST_FAULTS, MOST_FAULTS + 2)),
+            np.zeros((faults, len(MODES))),
+        )
+
+
+class Case(NamedTuple):
+    """What the likelihoods of one row are made from."""
+
+    slopes: Records
+    starts: Ints
+    sensitivities: Floats
+    is_setting: Ints
+    signs: Records
+    evidence: Floats
+    """Of each label, by the pool."""
+    is_familiar: bool
+    """Whether training has been where the row lies. If not, only a label's misfit counts."""
+
+
+class Misfit(NamedTuple):
+    strength: float
+    """The largest statistic that is left, over its bound."""
+    strongest: int
+    """The sensor or component with that statistic, and the two that would explain most."""
+    best: int
+    rival: int
+
+
+@strict.subkernel
+def misfit_of(case: Case, faults: Faults, work: Work) -> Misfit:
+    """Also leaves every statistic in the work space."""
+    slopes, starts, sensitivities, _, signs, evidence, _ = case
+    left, weights, covered, _, _, statistics = work
+    unknown = len(evidence)
+    _explain_away(case, faults, work)
+    first, second = (faults[0] if faults[0] < unknown else 0), faults[1]
+    second = second if second < unknown else first
+
+    _note_widespread(signs, work, statistics[unknown])
+
+    has_jumped = False
+    for which in range(len(left)):
+        has_jumped |= covered[which] == 2 and signs[which].jump != 0.0
+    strongest, best, rival = NONE, NONE, NONE
+    strength, most, best_size, rival_size = 0.0, 0.0, 0.0, 0.0
+    for fault in range(unknown, len(statistics)):
+        which = fault - unknown - 1
+        if which >= 0:
+            push, information = _project(slopes, starts[fault], starts[fault + 1], left, weights)
+            size = statistics[fault, DRIFT] = push / np.sqrt(information)
+            if abs(size) > rival_size:
+                rival, rival_size = fault, abs(size)
+            if rival_size > best_size:
+                best, best_size, rival, rival_size = rival, rival_size, best, best_size
+            if which < len(left):
+                sign = signs[which]
+                jump = abs(sign.jump) * (covered[which] < 2)
+                if jump and has_jumped:  # it may only echo that jump
+                    jump = min(jump, max(2.0 * np.sign(sign.jump) * push / information, 0.0))
+                statistics[fault, OFFSET] = jump
+                statistics[fault, ERRATIC] = sign.unrest * (covered[which] < 1)
+                statistics[fault, STUCK] = sign.hold * (covered[which] < 2)
+        own = 0.0
+        for mode in range(len(MODES)):
+            sensitivity = min(sensitivities[first, fault, mode], sensitivities[second, fault, mode])
+            own = max(own, abs(statistics[fault, mode]) * sensitivity)
+        strength = max(strength, own)
+        if which >= 0 and own > most:
+            strongest, most = fault, own
+    return Misfit(strength, strongest, best, rival)
+
+
+@strict.inlined
+def _note_widespread(signs: Records, work: Work, out: Floats) -> None:
+    """Means over the relations, each without its largest term, which is a sensor's own finding."""
+    left, weights, covered = work.left, work.weights, work.covered
+    squares = products = unrests = most_square = most_product = most_unrest = 0.0
+    for which in range(len(left)):
+        square = weights[which] * left[which] ** 2
+        square /= 1.0 + square / _SATURATION
+        # The level times its own slow mean shows small shifts, and yet ends with them.
+        product = weights[which] * left[which] * signs[which].slow_level * (not covered[which])
+        product /= 1.0 + abs(product) / _SLOW_SATURATION
+        unrest = signs[which].unrest * (not covered[which])
+        squares, most_square = squares + square, max(most_square, square)
+        products, most_product = products + product, max(most_product, product)
+        unrests, most_unrest = unrests + unrest, max(most_unrest, unrest)
+    out[DRIFT] = (squares - most_square) / len(left)
+    out[OFFSET] = max(products - most_product, 0.0) / len(left)
+    out[ERRATIC] = (unrests - most_unrest) / len(left)
+
+
+@strict.inlined
+def _project(
+    slopes: Records, first: int, last: int, left: Floats, weights: Floats
+) -> tuple[float, float]:
+    """The least-squares size of a fault is the first of these over the second, its precision."""
+    push, information = 0.0, 1e-300
+    for position in range(first, last):
+        slope = slopes[np.uint32(position)]
+        pull = slope.steady * weights[slope.relation]
+        push, information = push + pull * left[slope.relation], information + pull * slope.steady
+    return push, information
+
+
+@strict.inlined
+def _explain_away(case: Case, faults: Faults, work: Work) -> None:
+    """Take out the faults' directions, at the sizes that fit best together."""
+    slopes, starts, _, _, signs, evidence, _ = case
+    left, weights, covered, columns, moments, _ = work
+    for which in range(len(left)):
+        left[which], weights[which], covered[which] = signs[which].level, signs[which].weight, 0
+    count = (faults[0] != NONE) + (faults[1] != NONE) + (faults[2] != NONE)
+    for at in range(count):
+        for which in range(len(left)):
+            columns[at, which] = 0.0
+        for position in range(starts[faults[at]], starts[faults[at] + 1]):
+            slope = slopes[np.uint32(position)]
+            columns[at, slope.relation] = slope.steady
+            if faults[at] < len(evidence):
+                weights[slope.relation] /= 1.0 + weights[slope.relation] * slope.spread
+            else:
+                covered[slope.relation] = max(covered[slope.relation], 1 + slope.is_own)
+    target, size = MOST_FAULTS, MOST_FAULTS + 1
+    for at in range(count):
+        first, last = starts[faults[at]], starts[faults[at] + 1]
+        moments[at, target], moments[at, at] = _project(slopes, first, last, left, weights)
+        moments[at, size] = 0.0
+        for other in range(at):
+            cross, _ = _project(slopes, first, last, columns[other], weights)
+            moments[at, other] = moments[other, at] = cross
+    # Gauss-Seidel on the normal equations, since a label's size has limits.
+    for _ in range(_SWEEPS if count > 1 else 1):
+        for at in range(count):
+            rest = moments[at, target]
+            for other in range(count):
+                rest -= (other != at) * moments[at, other] * moments[other, size]
+            moments[at, size] = rest / moments[at, at]
+            if faults[at] < len(evidence):
+                moments[at, size] = min(max(moments[at, size], 0.0), _LARGEST_LABEL)
+    for at in range(count):
+        for position in range(starts[faults[at]], starts[faults[at] + 1]):
+            slope = slopes[np.uint32(position)]
+            part = slope.steady * moments[at, size]
+            left[slope.relation] -= part
+            weights[slope.relation] /= 1.0 + weights[slope.relation] * (slope.error * part) ** 2
+
+
+@strict.subkernel
+def best_label(case: Case, work: Work) -> int:
+    """The label whose direction would explain most of what `misfit_of` left."""
+    best, most, starts = NONE, 0.0, case.starts
+    for label in range(1, len(case.evidence)):
+        push, information = _project(
+            case.slopes, starts[label], starts[label + 1], work.left, work.weights
+        )
+        if push > most * np.sqrt(information):
+            best, most = label, push / np.sqrt(information)
+    return best
+
+
+@strict.inlined
+def misfit_cost(settings: Record, strength: float) -> float:
+    """About 0 up to the knee, and then the log of a power-law tail."""
+    return (
+        settings.misfit_weight / 8 * np.log(1.0 + min(strength / settings.misfit_knee, 1e30) ** 8)
+    )
+
+
+@strict.inlined
+def ceiling_of(evidence: Floats, settings: Record, fault_cost: float, faults: Faults) -> float:
+    """A set's log-likelihood if it explains everything. Each fault costs a statistic at its bound.
+
+    A label brings the pool's evidence instead, unless a failed sensor may have misled the pool.
+    """
+    first, second, third = faults
+    unknown, count = len(evidence), (first != NONE) + (second != NONE) + (third != NONE)
+    if first == RECOVERY:
+        # A plant on its way back may look a little like any fault.
+        likeness = 0.0
+        for label in range(1, unknown):
+            likeness = max(likeness, min(evidence[label], 0.5 * settings.label_ceiling))
+        return likeness - settings.recovery_cost - fault_cost * (count - 1)
+    if first < unknown and count == 1:
+        return float(evidence[first])
+    if second < unknown and count == 2:
+        return max(evidence[first], evidence[second], -fault_cost) - fault_cost
+    return -fault_cost * (count - (first < unknown) * (1.0 - settings.label_beside))

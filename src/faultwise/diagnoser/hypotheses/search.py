@@ -1,0 +1,158 @@
+"""Which sets of faults to weigh on a row: those believed, and any that could gain on them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from faultwise.arrays import Ints, Record, Records
+from faultwise.compiled import strict
+from faultwise.diagnoser.hypotheses.likelihood import (
+    Case,
+    Work,
+    best_label,
+    ceiling_of,
+    misfit_cost,
+    misfit_of,
+)
+from faultwise.filtering.fault_sets import (
+    MOST_FAULTS,
+    NONE,
+    RECOVERY,
+    Faults,
+    Offer,
+    faults_of,
+    has,
+    place_of,
+    with_fault,
+    without,
+)
+
+MOST_KEPT, _MOST_OFFERED = 8, 48
+_NOTABLE = 0.7  # of a bound: what is left is then worth trying another fault on
+_LEADS = 4
+EMPTY = (NONE, NONE, NONE)
+
+
+class Search(NamedTuple):
+    offer: Offer
+    leads: Ints
+    """For each set in the offer, the faults that would best explain what it leaves."""
+    work: Work
+
+    @classmethod
+    def of(cls, relations: int, faults: int) -> "Search":
+        leads = np.zeros((_MOST_OFFERED, _LEADS), np.int64)
+        return cls(Offer.of(_MOST_OFFERED), leads, Work.of(relations, faults))
+
+
+@strict.subkernel
+def weigh_sets(case: Case, settings: Record, belief: Records, search: Search) -> None:
+    """Fill the offer. No set's log-likelihood lies more than `most_evidence` under the best."""
+    offer, evidence = search.offer, case.evidence
+    sets, unknown, leader = offer.sets, len(evidence), faults_of(belief[0])
+    offer.count[0] = 0
+    _, strength = _weigh(case, settings, search, EMPTY, -np.inf, True)
+    growth = settings.unknown_growth * np.log(max(strength, 1.0))
+    broad = -misfit_cost(settings, 1.0) * min(
+        settings.least_unknown + growth, settings.unknown_faults
+    )
+    if strength > _NOTABLE or _is_believed(belief, unknown):
+        _add(search, (unknown, NONE, NONE), broad)
+    lead, _ = _weigh(case, settings, search, leader, -np.inf, True)
+    bar = sets[lead].log_likelihood
+    for kept in range(1, len(belief)):
+        if belief[kept].chance:
+            faults = faults_of(belief[kept])
+            _weigh(case, settings, search, faults, bar - settings.most_evidence, True)
+
+    first, second = _best_two(case)
+    for label in (first, second):
+        _weigh(case, settings, search, (label, NONE, NONE), bar, False)
+    for place in range(MOST_FAULTS):
+        rest = without(leader, place)
+        _weigh(case, settings, search, rest, bar, False)
+        if RECOVERY < leader[place] <= unknown:
+            _weigh(case, settings, search, with_fault(rest, RECOVERY), bar, False)
+    for start in (lead, 0):
+        _extend(case, settings, search, start, bar)
+
+    best = -np.inf
+    for place in range(offer.count[0]):
+        best = max(best, sets[place].log_likelihood)
+    for place in range(offer.count[0]):
+        sets[place].log_likelihood = max(sets[place].log_likelihood - best, -settings.most_evidence)
+
+
+@strict.inlined
+def _is_believed(belief: Records, fault: int) -> bool:
+    for kept in range(len(belief)):
+        if belief[kept].chance and belief[kept].faults[0] == fault:
+            return True
+    return False
+
+
+@strict.inlined
+def _best_two(case: Case) -> tuple[int, int]:
+    first, second, evidence = NONE, NONE, case.evidence
+    for label in range(1, len(evidence)):
+        if first == NONE or evidence[label] > evidence[first]:
+            first, second = label, first
+        elif second == NONE or evidence[label] > evidence[second]:
+            second = label
+    return first, second
+
+
+@strict.subkernel
+def _extend(case: Case, settings: Record, search: Search, start: int, bar: float) -> None:
+    """Forward selection: add each lead to a set of the offer, and go on from the best."""
+    sets = search.offer.sets
+    while start >= 0 and sets[start].faults[MOST_FAULTS - 1] == NONE:
+        base, best = faults_of(sets[start]), -1
+        for at in range(_LEADS):
+            if search.leads[start, at] != NONE and not has(base, search.leads[start, at]):
+                faults = with_fault(base, search.leads[start, at])
+                place, _ = _weigh(case, settings, search, faults, bar, False)
+                if place >= 0 and (
+                    best < 0 or sets[place].log_likelihood > sets[best].log_likelihood
+                ):
+                    best = place
+        start = best
+
+
+@strict.subkernel
+def _weigh(
+    case: Case, settings: Record, search: Search, faults: Faults, bar: float, is_needed: bool
+) -> tuple[int, float]:
+    """A set's place in the offer and its misfit, or -1 if it cannot pass `bar` and is not needed."""
+    place, unknown = place_of(search.offer, faults), len(case.evidence)
+    if place < search.offer.count[0]:
+        return place, 0.0
+    if place == len(search.leads) or faults[2] < unknown:
+        return -1, 0.0
+    ceiling = ceiling_of(case.evidence, settings, misfit_cost(settings, 1.0), faults)
+    if ceiling <= bar:
+        return (_add(search, faults, -np.inf) if is_needed else -1), 0.0
+    # Nobody knows what follows from a new load, or from a setting that has never been moved.
+    is_excused = not case.is_familiar and not RECOVERY < faults[0] < unknown
+    for fault in faults:
+        if is_excused or (fault != NONE and case.is_setting[fault]):
+            return _add(search, faults, ceiling), 0.0
+    misfit = misfit_of(case, faults, search.work)
+    _add(search, faults, ceiling - misfit_cost(settings, misfit.strength))
+    if misfit.strength > _NOTABLE:
+        label = best_label(case, search.work)
+        for at, fault in enumerate((misfit.strongest, misfit.best, misfit.rival, label)):
+            search.leads[place, at] = fault
+    return place, misfit.strength
+
+
+@strict.inlined
+def _add(search: Search, faults: Faults, log_likelihood: float) -> int:
+    place = search.offer.count[0]
+    search.offer.count[0] += 1
+    search.offer.sets[place].log_likelihood = log_likelihood
+    for at in range(MOST_FAULTS):
+        search.offer.sets[place].faults[at] = faults[at]
+    for at in range(_LEADS):
+        search.leads[place, at] = NONE
+    return int(place)

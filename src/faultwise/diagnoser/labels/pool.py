@@ -1,0 +1,154 @@
+"""The members that score each label, and the pool that weighs them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from faultwise.arrays import Floats, Ints, Record, Records
+from faultwise.compiled import strict
+from faultwise.diagnoser.healthy.regressions import Regressions, Window, expect, joined
+from faultwise.diagnoser.labels.features import KINDS, LONG_SHIFT
+
+MEMBERS = DYNAMICS, SETTING, LOGISTIC, DISCRIMINANT, RESIDUAL_TREES, TREES = range(6)
+BESIDE, FAMILIES = 2, 3
+"""The changes of DYNAMICS, of SETTING, and of DYNAMICS again for the healthy rows beside a fault.
+
+A fault gets no credit for what it shares with those, which belongs to its runs and not to it.
+"""
+DETECTION, ISOLATION = range(2)
+_LEAST_VOTE = 0.005
+
+# A leaf has the feature -1, and `below` is then its row of votes.
+NODE = np.dtype([("feature", "i4"), ("threshold", "f4"), ("below", "i4"), ("above", "i4")])
+
+
+class Forest(NamedTuple):
+    roots: Ints
+    """2 x trees: those of RESIDUAL_TREES, and of TREES."""
+    nodes: Records
+    votes: Floats
+    """Leaves x labels."""
+
+
+class Labels(NamedTuple):
+    """Label 0 is health."""
+
+    standards: Floats
+    """2 x relations: the mean and the spread by which each reading is standardised."""
+    usual: Floats
+    """Kinds x relations: each feature's healthy mean."""
+    changes: Regressions
+    """What a fault makes of an innovation, or of a standardised reading, which `channel` says."""
+    starts: Ints
+    """Where the changes of each label start, one family after another."""
+    linear: Floats
+    """2 x (features + 1) x labels: the slopes and intercepts of LOGISTIC and DISCRIMINANT."""
+    forest: Forest
+    weights: Floats
+    """2 x members: for DETECTION and for ISOLATION."""
+    margins: Floats
+    """The evidence that each label must bring, so that health does not raise it."""
+    signatures: Floats
+    """Labels x 3 x relations: the mean of the first three kinds of feature."""
+    confusion: Floats
+    """Said x true, over the labels and `unknown`: what was true of held-out rows given each."""
+
+    @classmethod
+    def blank(cls, relations: int, count: int) -> "Labels":
+        """With no members, which is enough to follow the features that they are fitted on."""
+        return cls(
+            np.repeat([[0.0], [1.0]], relations, axis=1),
+            np.zeros((KINDS, relations)),
+            joined([]),
+            np.zeros(FAMILIES * count + 1, np.int64),
+            np.zeros((2, (KINDS * relations + 1) * (count > 1), count), np.float32),
+            Forest(np.zeros((2, 0), np.int64), np.zeros(0, NODE), np.zeros((0, count), np.float32)),
+            np.zeros((2, len(MEMBERS))),
+            np.zeros(count),
+            np.zeros((count, LONG_SHIFT, relations)),
+            np.eye(count + 1),
+        )
+
+
+@strict.subkernel
+def score_changes(
+    changes: Regressions, starts: Ints, freedom: float, window: Window, errors: Floats, out: Floats
+) -> None:
+    """Student-t log-likelihood ratios against health. `errors` is relations x (value, weight)."""
+    equations, terms = changes
+    values, uncertainty, _ = window
+    power, spread = (freedom + 1.0) / 2, freedom - 2.0
+    for label in range(1, len(out)):
+        # One logarithm serves all the relations that have every reading.
+        total, ratios, scales = 0.0, 1.0, 1.0
+        for change in range(starts[label], starts[label + 1]):
+            which, scale = equations[change].channel, equations[change].scale
+            shift, share = expect(equations, terms, change, values, uncertainty)
+            error, weight = errors[which, 0], share * errors[which, 1]
+            ratio = (spread + error**2) / (spread + ((error - shift) / scale) ** 2)
+            ratio = ratio if 1e-50 < ratio < 1e50 else 1.0
+            if weight > 0.99 and 1e-200 < ratios < 1e200 and 1e-200 < scales < 1e200:
+                ratios, scales = ratios * ratio, scales * scale
+            elif weight > 0.01:
+                total += weight * (power * np.log(ratio) - np.log(scale))
+        out[label] = total + power * np.log(ratios) - np.log(scales)
+    out[0] = 0.0
+
+
+@strict.subkernel
+def score_linear(linear: Floats, features: Floats, out: Floats) -> None:
+    """`linear` is (features + 1) x labels, so that the labels fill vector lanes."""
+    for label in range(len(out)):
+        out[label] = linear[len(features), label]
+    for at in range(len(features)):
+        value = features[at]
+        for label in range(len(out)):
+            out[label] += value * linear[at, label]
+
+
+@strict.subkernel
+def score_trees(forest: Forest, which: int, features: Floats, out: Floats) -> None:
+    """The log of each label's share of the votes."""
+    roots, nodes, votes = forest.roots[which], forest.nodes, forest.votes
+    for label in range(len(out)):
+        out[label] = _LEAST_VOTE * max(len(roots), 1)
+    for tree in range(len(roots)):
+        at = np.uint32(roots[tree])
+        while nodes[at].feature >= 0:
+            node = nodes[at]
+            is_below = features[np.uint32(node.feature)] <= node.threshold
+            at = np.uint32(node.below if is_below else node.above)
+        leaf = np.uint32(nodes[at].below)
+        for label in range(len(out)):
+            out[label] += votes[leaf, label]
+    for label in range(len(out)):
+        out[label] = np.log(out[label])
+
+
+@strict.subkernel
+def temper(settings: Record, scores: Floats) -> None:
+    """Turn a member's scores into log-odds, of which large ones count by their logarithm.
+
+    Place 0 gets those of its best fault against health, and place k those of k against that fault.
+    """
+    best, limit = -np.inf, settings.confidence
+    for label in range(1, len(scores)):
+        best = max(best, scores[label])
+    for label in range(len(scores)):
+        odds = scores[label] - best if label else best - scores[0]
+        odds = min(max(odds, -1e3 * limit), 1e3 * limit) if odds == odds else 0.0
+        scores[label] = np.copysign(limit * np.log(1.0 + abs(odds) / limit), odds)
+
+
+@strict.subkernel
+def pool(labels: Labels, settings: Record, scores: Floats, doubt: float, evidence: Floats) -> None:
+    """Each label's evidence against health, from members x labels. The best has a ceiling."""
+    weights, best = labels.weights, settings.label_ceiling
+    for label in range(1, len(evidence)):
+        total = -labels.margins[label] - doubt
+        for member in range(len(scores)):
+            total += weights[DETECTION, member] * scores[member, 0]
+            total += weights[ISOLATION, member] * scores[member, label]
+        evidence[label], best = total, max(best, total)
+    for label in range(1, len(evidence)):
+        evidence[label] -= best - settings.label_ceiling

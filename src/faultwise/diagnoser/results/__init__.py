@@ -1,0 +1,1 @@
+"""From a belief to a verdict, its words and its pictures."""

@@ -1,0 +1,114 @@
+"""A log as a learned model diagnoses it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from faultwise.arrays import Floats, Ints
+from faultwise.cores import in_threads
+from faultwise.diagnoser.episodes import Comparison, Diagnosed
+from faultwise.diagnoser.fitted import Fitted
+from faultwise.diagnoser.healthy.inputs import READING
+from faultwise.diagnoser.model import Evidence, Memory, Scratch
+from faultwise.diagnoser.results.reasons import SYMPTOMS
+from faultwise.diagnoser.stepping import DIAGNOSE, Results, Rows, follow
+from faultwise.diagnoser.training import steps_of
+from faultwise.logs import Log
+from faultwise.progress import Progress, silent
+
+_CHUNK = 5_000
+
+
+def results_of(
+    fitted: Fitted, log: Log, probabilities: bool, expected: bool, progress: Progress = silent
+) -> Results:
+    results = Results.of(fitted.model, len(log), probabilities, expected)
+    _follow_log(fitted, log, results, progress)
+    return results
+
+
+def _steps(log: Log) -> Floats:
+    """As in training, but rows that come much faster than those did keep their fractions."""
+    steps = steps_of(log).astype(float)
+    if log.times is not None and log.layout.period:
+        parts = np.diff(log.times, prepend=np.nan) / log.layout.period
+        return np.where((steps > 0) & (parts > 0) & (parts < 1), parts, steps)
+    return steps
+
+
+def _follow_log(fitted: Fitted, log: Log, results: Results, progress: Progress) -> None:
+    """Fill the results, with whole runs shared out among threads."""
+    model, rows = fitted.model, Rows(log.values, _steps(log), np.zeros(0, np.int64))
+    done = 0
+
+    def follow_runs(span: tuple[int, int]) -> None:
+        nonlocal done
+        state = Memory.of(model, fitted.inputs), Scratch.of(model)
+        for start in range(*span, _CHUNK):
+            part = slice(start, min(start + _CHUNK, span[1]))
+            chunk, own = Rows._make(a[part] for a in rows), Results._make(a[part] for a in results)
+            follow(model, *state, chunk, Evidence.of(model), own, np.array([DIAGNOSE]))
+            done += part.stop - start
+            progress("Diagnosing", done / len(log))
+
+    _, firsts = np.unique(log.starts[:-1] // _CHUNK, return_index=True)
+    spans = list(pairwise([*log.starts[firsts].tolist(), len(log)]))
+    in_threads(follow_runs, spans)
+    progress(f"Diagnosed {len(log):,} rows", 1.0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis(Diagnosed):
+    """Its signals are relations: positions in `Diagnoser.equations`."""
+
+    fitted: Fitted
+    results: Results
+
+    @cached_property
+    def probabilities(self) -> dict[str, Floats]:
+        """Of health and of each fault, if they were asked for."""
+        found: dict[str, Floats] = {}
+        if self.results.probabilities.shape[1] > 1:
+            for name, own in zip(self.fitted.candidates, self.results.probabilities.T, strict=True):
+                found[name] = np.maximum(own, found[name]) if name in found else own
+        return found
+
+    @property
+    def fault_chance(self) -> Floats:
+        return np.clip(1 - self.results.probabilities[:, 0], 0, 1)
+
+    def signals_behind(self, rows: Ints) -> list[tuple[int, ...]]:
+        verdicts = self.results.verdicts[rows]
+        reasons = np.where(
+            verdicts["status"][:, None], -1, verdicts["because"] // SYMPTOMS
+        ).tolist()
+        return [tuple(relation for relation in own if relation >= 0) for own in reasons]
+
+    def comparison(self, signal: int) -> Comparison:
+        inputs, equation = self.fitted.inputs, self.fitted.model.healthy.steady.equations[signal]
+        position = equation["channel"]
+        source = inputs.layout.signals[inputs.recipe.signals[position]]
+        if source.states:
+            source = replace(source, name=inputs.name(position), states=("no", "yes"))
+        return Comparison(
+            source, self.measured(signal), self.expected(signal), float(equation["scale"])
+        )
+
+    def measured(self, relation: int) -> Floats:
+        """The readings that `expected` stands beside."""
+        recipe = self.fitted.inputs.recipe
+        position = self.fitted.channels[relation]
+        values, state = self.log.values[:, recipe.signals[position]], recipe.states[position]
+        return values if state == READING else np.where(np.isnan(values), np.nan, values == state)
+
+    def expected(self, relation: int) -> Floats:
+        """What a healthy plant would have read. It takes a second pass if it was not asked for."""
+        return self._expected[:, relation]
+
+    @cached_property
+    def _expected(self) -> Floats:
+        if self.results.expected.size:
+            return self.results.expected
+        return results_of(self.fitted, self.log, probabilities=False, expected=True).expected

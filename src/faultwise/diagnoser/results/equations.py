@@ -1,0 +1,80 @@
+"""A model's relations as an engineer reads them: formulas, arcs and fault signatures."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from faultwise.diagnoser.fitted import Fitted
+from faultwise.diagnoser.healthy.regressions import CELLS, LAGS, SPANS
+from faultwise.indicators import notation
+
+_MAIN_SHARE = 0.2  # of the strongest term's effect
+_MOST_MAIN = 3
+_LONGEST_LAW = 50
+
+
+class Equation(NamedTuple):
+    """signal = formula, give or take `scale`, while the plant is healthy."""
+
+    signal: str
+    formula: str
+    scale: float
+    reads: tuple[str, ...]
+    """The signals that matter most in it, the strongest first."""
+    law: str
+    """The nonlinear indicator that it mostly is, if that is short enough to quote."""
+
+    def __str__(self) -> str:
+        return f"{self.signal} = {self.formula} ± {self.scale:.2g}"
+
+
+def equations_of(fitted: Fitted) -> list[Equation]:
+    """Those of the plant at work, which come before any other mode's."""
+    inputs, (equations, terms) = fitted.inputs, fitted.model.healthy.steady
+    names, plain = inputs.layout.names, inputs.plain_count
+    found = []
+    for subject, equation in zip(fitted.subjects, equations, strict=False):
+        own = terms[equation["first"] : equation["last"]]
+        own = own[np.argsort(-own["exposure"], kind="stable")]
+        formula, reads, indicator = f"{equation['intercept']:.5g}", list[str](), ""
+        for cell, exposure, slope in own.tolist():
+            position, lag = divmod(cell, CELLS)
+            if position < plain:
+                text, signals = inputs.name(position), [inputs.subjects[position]]
+            else:
+                law = inputs.laws[position - plain].expected
+                text, signals = f"({notation.text(law, names)})", list(law.signals)
+                if not reads and abs(slope - 1) < 0.15 and len(text) <= _LONGEST_LAW:
+                    indicator = text[1:-1]
+            if lag:
+                text = f"lag({text}, {lag})" if lag < LAGS else f"mean({text}, {SPANS[lag - LAGS]})"
+            formula += f" {'-' if slope < 0 else '+'} {abs(slope):.5g}*{text}"
+            if exposure >= _MAIN_SHARE**2 * own["exposure"][0]:
+                reads += [names[signal] for signal in signals]
+        main = tuple(dict.fromkeys(reads))[:_MOST_MAIN]
+        found.append(Equation(subject, formula, float(equation["scale"]), main, indicator))
+    return found
+
+
+def signatures_of(fitted: Fitted) -> dict[str, dict[str, str]]:
+    """For each labelled fault, the relations that it moves: "+", "-", or "~" for unsteady."""
+    signatures, changes = {}, fitted.model.labels.signatures[1:]
+    for label, (level, size, unrest) in zip(fitted.labels[1:], changes, strict=True):
+        swings = np.where((size > 0.4) | (unrest > 0.4), "~", "")
+        marks = np.where(np.abs(level) > 0.4, np.where(level > 0, "+", "-"), swings)
+        signatures[label] = {s: str(m) for s, m in zip(fitted.subjects, marks, strict=True) if m}
+    return signatures
+
+
+def offset_signatures_of(fitted: Fitted) -> dict[str, dict[str, str]]:
+    """For each sensor and component, the relations that move most when it reads too high."""
+    hypotheses, signatures = fitted.model.hypotheses, dict[str, dict[str, str]]()
+    for fault, name in list(enumerate(fitted.candidates))[len(fitted.labels) :]:
+        own = hypotheses.slopes[slice(*hypotheses.starts[0, fault : fault + 2])]
+        sizes = np.abs(own["steady"]) * hypotheses.gauges["weight"][0, own["relation"]]
+        if sizes.any():
+            signatures[name] = {
+                fitted.subjects[slope["relation"]]: "+" if slope["steady"] > 0 else "-"
+                for slope in own[sizes >= _MAIN_SHARE * sizes.max()]
+            }
+    return signatures

@@ -1,0 +1,159 @@
+"""One step of diagnosis after another: evidence, likelihoods, the filter, and a verdict."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from faultwise.arrays import Floats, Ints, Records
+from faultwise.compiled import strict
+from faultwise.diagnoser.evidence.coverage import ASSESSED, UNREAD
+from faultwise.diagnoser.evidence.perception import perceive
+from faultwise.diagnoser.healthy.inputs import READING
+from faultwise.diagnoser.healthy.regressions import CELLS
+from faultwise.diagnoser.hypotheses.likelihood import MODES, Case, misfit_cost, misfit_of
+from faultwise.diagnoser.hypotheses.search import weigh_sets
+from faultwise.diagnoser.labels.pool import pool
+from faultwise.diagnoser.model import VERDICT, Evidence, Memory, Model, Scratch
+from faultwise.diagnoser.results.verdicts import conclude
+from faultwise.filtering.fault_sets import NONE, update
+
+# What to do with the rows. A fit perceives them once, and then filters their evidence many times.
+DIAGNOSE, PERCEIVE, FILTER, MEASURE = range(4)
+_LEAST_CHANCE = 1e-7
+_QUICK, _DUE = 0.5, 0.95  # periods
+
+
+class Rows(NamedTuple):
+    values: Floats
+    steps: Floats
+    """Periods since the row before, and 0 where a run starts."""
+    labels: Ints
+    """To MEASURE, the true ones."""
+
+
+class Results(NamedTuple):
+    verdicts: Records
+    probabilities: Floats
+    """Rows x faults, or fewer columns where they are not wanted."""
+    expected: Floats
+    """Rows x relations, likewise."""
+    statistics: Floats
+    """Rows x faults x modes, likewise."""
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        rows: int,
+        probabilities: bool = False,
+        expected: bool = False,
+        statistics: bool = False,
+    ) -> "Results":
+        """The probability of health, which comes first, is kept even where the others are not."""
+        relations, _, faults = model.sizes
+        return cls(
+            np.zeros(rows, VERDICT),
+            np.zeros((rows, faults if probabilities else 1), np.float32),
+            np.zeros((rows, relations * expected), np.float32),
+            np.zeros((rows, faults * statistics, len(MODES)), np.float32),
+        )
+
+
+@strict.lean_kernel
+def follow(
+    model: Model,
+    memory: Memory,
+    scratch: Scratch,
+    rows: Rows,
+    evidence: Evidence,
+    results: Results,
+    task: Ints,
+) -> None:
+    """To DIAGNOSE, the evidence needs just one row."""
+    for row in range(len(rows.steps)):
+        at, elapsed = row * (task[0] != DIAGNOSE), _periods_due(memory.waited, rows.steps[row])
+        if elapsed >= 0 and task[0] in (DIAGNOSE, PERCEIVE):
+            perceive(model, memory, scratch, rows.values[row], elapsed, evidence, at)
+        if task[0] == PERCEIVE:
+            continue
+        if task[0] == MEASURE:
+            _measure(model, scratch, evidence, at, rows.labels[row], results.statistics[row])
+            continue
+        if elapsed >= 0:
+            _judge(model, memory, scratch, evidence, at, task[0] == FILTER)
+        results.verdicts[row] = memory.verdict[0]
+        for fault in range(results.probabilities.shape[1]):
+            results.probabilities[row, fault] = memory.probabilities[fault]
+        if results.expected.shape[1]:
+            _note_expected(model, memory, rows.values[row], elapsed >= 0, results.expected[row])
+
+
+@strict.inlined
+def _periods_due(waited: Floats, step: float) -> int:
+    """Whole periods since the last row taken in, or -1 if rows come too fast to take this one."""
+    waited[0] = waited[0] + step if step else 0.0
+    if 0.0 < step <= _QUICK and waited[0] < _DUE:
+        return -1
+    periods, waited[0] = max(int(waited[0] + 0.5), 1) if step else 0, 0.0
+    return periods
+
+
+@strict.inlined
+def _case_of(model: Model, scratch: Scratch, evidence: Evidence, at: int) -> Case:
+    hypotheses = model.hypotheses
+    return Case(
+        hypotheses.slopes,
+        hypotheses.starts[evidence.rows[at].group],
+        hypotheses.sensitivities,
+        hypotheses.is_setting,
+        evidence.signs[at],
+        scratch.evidence,
+        evidence.rows[at].status == ASSESSED,
+    )
+
+
+@strict.subkernel
+def _judge(
+    model: Model, memory: Memory, scratch: Scratch, evidence: Evidence, at: int, is_brief: bool
+) -> None:
+    settings, row, offer = model.settings[0], evidence.rows[at], scratch.search.offer
+    case = _case_of(model, scratch, evidence, at)
+    # The pool never saw rows from behind a dead band.
+    doubt = misfit_cost(settings, 1.0) if row.has_dead_band else 0.0
+    pool(model.labels, settings, evidence.scores[at], doubt, scratch.evidence)
+    for kept in range(0 if row.elapsed else len(memory.belief)):
+        memory.belief[kept].chance = not kept
+        for place in range(len(memory.belief[kept].faults)):
+            memory.belief[kept].faults[place] = NONE
+    weigh_sets(case, settings, memory.belief, scratch.search)
+    for place in range(offer.count[0] if row.status == UNREAD else 0):
+        offer.sets[place].log_likelihood = 0.0
+    chains = model.hypotheses.chains
+    update(chains, memory.belief, offer, float(row.elapsed), _LEAST_CHANCE, scratch.ranking)
+    conclude(model, memory, scratch, case, row, is_brief)
+
+
+@strict.subkernel
+def _measure(
+    model: Model, scratch: Scratch, evidence: Evidence, at: int, label: int, out: Floats
+) -> None:
+    """The statistics that a row's true label leaves."""
+    faults = (label if label > 0 else NONE, NONE, NONE)
+    misfit_of(_case_of(model, scratch, evidence, at), faults, scratch.search.work)
+    for fault in range(len(out)):
+        for mode in range(len(MODES)):
+            out[fault, mode] = scratch.search.work.statistics[fault, mode]
+
+
+@strict.subkernel
+def _note_expected(
+    model: Model, memory: Memory, values: Floats, is_taken: bool, out: Floats
+) -> None:
+    """In the log's own terms, as relations may read departures from a mode's or a phase's mean."""
+    recipe, observer = model.healthy.recipe, memory.observer
+    for which in range(len(out)):
+        channel, residual = model.healthy.steady.equations[which].channel, observer.residuals[which]
+        reading, state = values[recipe.signals[channel]], recipe.states[channel]
+        reading = reading if state == READING else 1.0 * (reading == state)
+        error = observer.window.values[channel * CELLS] - residual.expected
+        out[which] = reading - error if is_taken and residual.weight > 0.5 else np.nan

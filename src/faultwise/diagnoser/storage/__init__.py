@@ -1,0 +1,1 @@
+"""The model file, and the migration of what earlier releases stored."""

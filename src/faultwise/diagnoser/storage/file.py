@@ -1,0 +1,136 @@
+"""The model file: a zip archive of one JSON manifest and plain arrays. See docs/model-file.md."""
+
+import json
+import zipfile
+import zlib
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from faultwise.arrays import Records, arrays_in
+from faultwise.diagnoser.fitted import MOST_FALSE_ALARMS, Fitted
+from faultwise.diagnoser.healthy.angles import ANGLE
+from faultwise.diagnoser.healthy.inputs import Inputs
+from faultwise.diagnoser.hypotheses.components import Component
+from faultwise.diagnoser.settings import DEFAULTS, settings_of
+from faultwise.diagnoser.storage import format1, state1
+from faultwise.diagnoser.storage.arrays import Members, read_model, require, within
+from faultwise.errors import FaultwiseError
+from faultwise.files import PathLike, replacing
+from faultwise.indicators import Relation
+from faultwise.logs import Layout
+
+FORMAT = "faultwise-model"
+VERSION = 2
+MOST_BYTES = 1 << 30
+_MOST_MANIFEST_BYTES = 1 << 25
+_MANIFEST = "manifest.json"
+_PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_DERIVED = (".settings", ".healthy.recipe")  # from the manifest
+
+
+def save(fitted: Fitted, path: PathLike) -> None:
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "layout": json.loads(fitted.layout.to_json()),
+        "laws": [law.to_json() for law in fitted.inputs.laws],
+        "components": [component._asdict() for component in fitted.components],
+        "labels": fitted.labels,
+        "false_alarms": fitted.false_alarms,
+        "seed": fitted.seed,
+        "settings": dict(zip(DEFAULTS, fitted.model.settings[0].tolist(), strict=True)),
+        "earlier_fingerprint": fitted.earlier_fingerprint,
+        "summary": fitted.summary,
+        "caveats": fitted.caveats,
+    }
+    members = {_MANIFEST: json.dumps(manifest, indent=1).encode()}
+    inputs = {".angles": fitted.inputs.angles, ".limits": fitted.inputs.limits}
+    for name, array in (inputs | dict(arrays_in(fitted.model, ""))).items():
+        if not name.startswith(_DERIVED):
+            members[name[1:]] = array.astype(array.dtype.newbyteorder("<")).tobytes()
+    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name, content in members.items():
+            # An entry made this way has a fixed date, so equal models give equal files.
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+
+
+def load(path: PathLike) -> Fitted:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _read(archive)
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise FaultwiseError(f"{path}: {error.strerror}; name a file that `fit` wrote") from None
+    except FaultwiseError as error:
+        raise FaultwiseError(f"{path}: {error}") from None
+    except _DAMAGE:
+        raise FaultwiseError(
+            f"{path}: not a Faultwise model, or a damaged one; restore it or fit it again"
+        ) from None
+
+
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    ArithmeticError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+
+
+def _read(archive: zipfile.ZipFile) -> Fitted:
+    require([member.compress_type in _PACKINGS for member in archive.infolist()])
+    unpacked = sum(member.file_size for member in archive.infolist())
+    if unpacked > MOST_BYTES or archive.getinfo(_MANIFEST).file_size > _MOST_MANIFEST_BYTES:
+        raise FaultwiseError(f"unpacks to {unpacked:,} bytes, which is more than any model has")
+    manifest = json.loads(archive.read(_MANIFEST))
+    require(manifest["format"] == FORMAT and manifest["version"] >= 1)
+    if manifest["version"] > VERSION:
+        raise FaultwiseError(
+            f"is in format {manifest['version']}, newer than this Faultwise's {VERSION}; upgrade it"
+        )
+    json.dumps(manifest, ensure_ascii=False).encode()  # refuses names that are not valid Unicode
+    layout = Layout.from_json(json.dumps(manifest["layout"]))
+    laws = [Relation.from_json(law, len(layout.signals)) for law in manifest["laws"]]
+    inputs, members = Inputs(layout).unlimited(laws), Members(archive)
+    components = tuple(
+        Component(str(part["name"]), tuple(map(int, part["sensors"])), int(part["quorum"]))
+        for part in manifest["components"]
+    )
+    require(all(part.quorum > 0 for part in components))
+    labels, summary, caveats = (
+        tuple(map(str, manifest[field])) for field in ("labels", "summary", "caveats")
+    )
+    require(len(set(labels)) == len(labels) > 0)
+    false_alarms, seed = float(manifest["false_alarms"]), int(manifest["seed"])
+    require(0 < false_alarms <= MOST_FALSE_ALARMS and seed >= 0)
+    sizes, is_current = (len(labels), len(components)), manifest["version"] == VERSION
+    if is_current:
+        inputs = _with_angles_and_limits(inputs, members)
+        model = read_model(members, _settings(manifest["settings"]), inputs, *sizes)
+    else:
+        model = format1.read_model(members, inputs, *sizes)
+    fitted = Fitted(inputs, components, labels, model, false_alarms, seed, summary, caveats)
+    earlier = (
+        manifest["earlier_fingerprint"] if is_current else state1.fingerprint_of(fitted, archive)
+    )
+    return replace(fitted, earlier_fingerprint=bytes.fromhex(earlier).hex())
+
+
+def _with_angles_and_limits(inputs: Inputs, members: Members) -> Inputs:
+    angles, signals = members.array("angles", ANGLE, -1), len(inputs.layout.signals)
+    require(within(angles["signal"], signals) and within(angles["anchor"] + 1, signals + 1))
+    return replace(
+        inputs, angles=angles, limits=members.array("limits", np.float64, len(inputs.laws), 2)
+    )
+
+
+def _settings(stored: dict[str, Any]) -> Records:
+    values = {name: float(stored[name]) for name in DEFAULTS}
+    require([0 < value < 1e9 for value in values.values()])
+    return settings_of(values)
