@@ -211,3 +211,78 @@ def test_typed_tags_are_found_beside_cells_that_are_no_readings(kind):
     wide = pl.DataFrame(VALUES, TAGS).with_columns(when=pl.Series(TIMES))
     long = wide.unpivot(index="when", variable_name="what", value_name="x")
     assert_is_the_table(read_log(long.cast({"what": kind}).with_columns(notes=pl.lit([1]))))
+
+
+def logged(seconds, names, values, heading="what"):
+    times = [TIMES[0] + timedelta(seconds=float(second)) for second in seconds]
+    return pl.DataFrame({"when": times, heading: names, "x": values}).sort("when")
+
+
+@pytest.mark.parametrize("heading", ["what", "entity_id"])
+@pytest.mark.parametrize("clocks", ["staggered", "own periods", "even", "on change"])
+def test_like_tags_that_share_no_times_are_not_mixed(heading, clocks):
+    random, rows = np.random.default_rng(2), np.arange(200)[:, None]
+    values = random.normal(20, 1, (200, 3))
+    seconds = {
+        "staggered": 60 * rows + [0, 7, 14] + random.random((200, 3)),
+        "own periods": rows * [60, 45, 90] + [0, 7, 14],
+        "even": 60 * rows + [0, 20, 40],
+        "on change": random.exponential(60, (200, 3)).cumsum(0),
+    }[clocks]
+    if clocks in ("even", "on change"):
+        values = 20 + np.sin(rows / 20 + [0, 2, 4]) + values / 50
+    log = read_log(logged(seconds.ravel(), TAGS * 200, values.ravel(), heading))
+    assert sorted(log.layout.names) == sorted(TAGS)
+
+
+def test_numbered_tags_that_share_no_times_are_not_mixed():
+    seconds = 60 * np.arange(120)[:, None] + [0, 5, 10]
+    log = read_log(logged(seconds.ravel(), [101, 102, 103] * 120, VALUES.ravel()))
+    assert (log.layout.names, log.values.tolist()) == (("101", "102", "103"), VALUES.tolist())
+
+
+@pytest.mark.parametrize("names", [TAGS, (1, 2, 3)])
+@pytest.mark.parametrize("clock", ["even", "with gaps", "uneven"])
+def test_a_shift_or_a_product_is_no_tag(names, clock):
+    random, rows = np.random.default_rng(3), np.arange(600)
+    seconds = {"even": rows, "with gaps": rows + rows // 15 * 6}.get(clock)
+    if seconds is None:
+        seconds, rows = random.exponential(1, 600).cumsum(), random.integers(0, 3, 600)
+    table = logged(3600 * seconds, [names[row % 3] for row in rows], random.normal(20, 1, 600))
+    assert read_log(table).layout.names == ("what", "x")
+
+
+def test_a_rare_state_with_an_odd_reading_makes_no_tags():
+    random = np.random.default_rng(4)
+    names, values = random.choice(["red", "blue"], 300).tolist(), random.normal(20, 1, 300)
+    names[150], values[150] = "trial", 25
+    table = logged(random.exponential(60, 300).cumsum(), names, values)
+    assert read_log(table).layout.names == ("what", "x")
+
+
+@pytest.mark.parametrize("cell", ["{}50 W", "{}.5 bar", "{},5"])
+def test_a_reading_that_cycles_through_few_values_is_no_tag(tmp_path, cell):
+    rows = [
+        f"{t};{cell.format(1 + row * 7 % 15)};{VALUES[row, 0] + 9 * (row % 15):.2f}".replace(
+            ".", ","
+        )
+        for row, t in enumerate(TIMES)
+    ]
+    assert read_log(saved(tmp_path / "log.csv", "time;a;b", *rows)).layout.names == ("a", "b")
+
+
+def test_a_column_for_each_type_of_value_beside_unix_times(tmp_path):
+    cells = ["supply,,{0},", "running,{3},,", "fan,,,{2:.0f}"]
+    rows = [
+        f"{int(second)}000,{cell.format(*VALUES[row], row % 50 < 30)}"
+        for row, second in enumerate(SECONDS)
+        for cell in cells
+    ]
+    log = read_log(saved(tmp_path / "log.csv", "ts,key,bool_v,dbl_v,long_v", *rows))
+    assert (log.layout.names, log.times.tolist()) == (("supply", "running", "fan"), SECONDS)
+
+
+@pytest.mark.parametrize("heading", ["Average", "Mean (°F)"])
+def test_like_points_under_the_name_of_a_statistic_are_not_pooled(tmp_path, heading):
+    log = read_log(points(tmp_path, f"Timestamp,{heading}", "{t},{x}")[:2])
+    assert log.layout.names == TAGS[:2]

@@ -162,3 +162,11 @@ def test_events_may_be_given_in_numbers_for_a_dated_log(start, end, last, kind):
     events = pl.DataFrame({"start": [kind(start)], "end": kind(end), "fault": "leak"})
     log = read_log(pl.DataFrame({"time": times, "flow": FLOW}), LogOptions(events=events))
     assert np.flatnonzero(log.labels).tolist() == list(range(26, last + 1))
+
+
+@pytest.mark.parametrize("space", [" ", "\u00a0"])
+@pytest.mark.parametrize("day", ["13/08/2025", "13 ago 2025"])
+def test_the_half_of_the_day_may_be_written_with_a_space(day, space):
+    cells = [f"{day} {clock}.{space}m." for clock in ("10:00 a", "11:00 a", "12:00 p", "1:00 p")]
+    log = read_log(pl.DataFrame({"Fecha": cells, "x": [1.5, 0.2, 2.7, 0.9]}))
+    assert (log.times % 86_400 / 3600).tolist() == [10, 11, 12, 13]

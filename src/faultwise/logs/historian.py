@@ -19,7 +19,7 @@ from faultwise.logs.numbers import may_hold_numbers
 from faultwise.logs.options import LogOptions
 from faultwise.logs.quality import QUALITY_NAMES, good_readings
 from faultwise.logs.scans import number_scans
-from faultwise.logs.shape import DERIVED_WORDS, find_long_columns, run_columns
+from faultwise.logs.shape import DERIVED_WORDS, find_long_columns, find_long_time, run_columns
 from faultwise.logs.sheet import Sheet
 from faultwise.logs.states import state_key, state_name
 from faultwise.logs.timeline import find_time, named_like_asset, named_like_run, read_times
@@ -32,7 +32,9 @@ _TAGS = (
     " attribute datasource path name"
 )
 # A database has a column for each type of value, and fills one of them.
-_TYPED_VALUES = "floatvalue numericvalue intvalue boolvalue stringvalue textvalue vvalue dblv longv"
+_TYPED_VALUES = (
+    "floatvalue numericvalue intvalue boolvalue stringvalue textvalue vvalue dblv longv boolv strv"
+)
 VALUE_NAMES = "value val values tagvalue varvalue reading wert messwert valeur valor"
 _MOST_WIDTH = 32
 
@@ -158,7 +160,7 @@ def _named_columns(
     if not (value := first_named(free, f"{VALUE_NAMES} {_TYPED_VALUES}")):
         return None
     tag = first_named(free, _TAGS)
-    if not (time := find_time(frame.drop(filter(None, (tag, value))), options, place)):
+    if not (time := find_long_time(frame.drop(filter(None, (tag, value))), options, place)):
         return None
     tag = tag or _unnamed_tags(frame, time, [n for n in free if n not in (time, value)])
     return (time, tag, value) if tag else None

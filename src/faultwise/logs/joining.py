@@ -29,7 +29,7 @@ from faultwise.logs.zones import with_offsets
 # Tables of different tags share only their times and a few columns that describe the readings.
 _MOST_SHARED = 16
 # Beside other readings, PV is a controller's, or a solar array's.
-_ONLY_VALUE = f"{VALUE_NAMES} pv presentvalue istwert data y"
+_ONLY_VALUE = f"{VALUE_NAMES} pv presentvalue istwert data y average avg mean"
 
 
 class _Stretch(NamedTuple):

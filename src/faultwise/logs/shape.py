@@ -19,6 +19,7 @@ from faultwise.logs.states import state_name
 from faultwise.logs.timeline import (
     find_epoch_time,
     find_time,
+    holds_names,
     named_like_asset,
     named_like_run,
     read_times,
@@ -33,6 +34,7 @@ _MOST_WIDTH = 16
 _MOST_FLOATS = 3
 _MOST_NUMBERS = 6
 _GLANCE = 2000
+_FEW = 10
 # Like machines differ in level, but seldom by this factor.
 _FAR_APART = 3
 
@@ -42,24 +44,22 @@ def find_long_columns(
 ) -> tuple[str, str, str] | None:
     """The columns of time, tag and value.
 
-    The tags are few, and are logged side by side. One other column has readings, whose ranges are
-    unlike from tag to tag. A model's `signals` settle the matter wherever they are named.
+    The tags are few, and are logged side by side. One other column has readings, whose ranges or
+    clocks differ from tag to tag. A model's `signals` settle the matter wherever they are named.
     """
     if _is_plainly_wide(frame) or match_columns(list(signals), frame.columns):
         return None
-    time = find_time(frame, options, place)
-    if not (time := find_epoch_time(frame, options) if time is options.time is None else time):
+    if not (time := find_long_time(frame, options, place)):
         return None
     claimed = {time, *match_columns(options.named_columns, frame.columns).values()}
     claimed |= {first_named(frame.columns, names) or "" for names in (UNIT_NAMES, QUALITY_NAMES)}
     free = [c for c in frame if not (c.name in claimed or holds_dates(c) or holds_clock(c))]
     readings = [c.name for c in free if not named_like_label(c.name) and _may_be_readings(c)]
-    tags = [column for column in free if _may_be_names(column.dtype)] if readings else []
+    tags = [column for column in free if _may_be_names(column)] if readings else []
     if tags and not signals and (frame[time][1:] > frame[time][:-1]).all():
-        # No two rows share a time, so only words that take turns from the start can be tags.
+        # No two rows share a time, so only names that take turns from the start can be tags.
         frame = frame.head(_GLANCE)
-        tags = [frame[column.name] for column in tags if not column.dtype.is_numeric()]
-        tags = [column for column in tags if _takes_turns(column)]
+        tags = [frame[column.name] for column in tags if _takes_turns(frame[column.name])]
     for tag in sorted(tags, key=lambda c: (_may_name_runs(c.name), c.dtype.is_numeric())):
         others = [frame[name] for name in readings if name != tag.name]
         if len(frame) > _GLANCE and _has_own_sensors(tag, others):
@@ -73,6 +73,12 @@ def find_long_columns(
         if value is not None and (is_known or _are_tags(frame, time, tag, value, options, place)):
             return time, tag.name, value.name
     return None
+
+
+def find_long_time(frame: pl.DataFrame, options: LogOptions, place: str) -> str | None:
+    """A long export's times repeat, so numbers show that they are times only by their size."""
+    time = find_time(frame, options, place)
+    return find_epoch_time(frame, options) if time is options.time is None else time
 
 
 def _is_plainly_wide(frame: pl.DataFrame) -> bool:
@@ -98,8 +104,13 @@ def run_columns(frame: pl.DataFrame, time: str, tag: str, options: LogOptions) -
     return [name for name in few if frame.n_unique([time, tag, name]) > 0.99 * len(frame)][:1]
 
 
-def _may_be_names(kind: pl.DataType) -> bool:
-    return kind.is_integer() or kind in (pl.String, pl.Categorical, pl.Enum)
+def _may_be_names(column: pl.Series) -> bool:
+    """Text such as `950 W` is a reading, however few values it takes."""
+    if column.dtype == pl.String:
+        return not may_hold_numbers(column) or (
+            holds_names(column) and not written_unit(column, None)
+        )
+    return column.dtype.is_integer() or column.dtype in (pl.Categorical, pl.Enum)
 
 
 def _may_name_runs(name: str) -> bool:
@@ -183,15 +194,23 @@ def _are_tags(
     if _may_name_runs(tag.name):
         is_side_by_side = times.dated and (shares_times or _are_concurrent(codes, seconds))
         return is_side_by_side and not runs and are_unlike(_by_tag(codes, value), far_apart=True)
-    if not shares_times and (tag.dtype.is_numeric() or not _are_concurrent(codes, seconds)):
+    has_clocks = not shares_times and _have_own_clocks(codes, seconds)
+    is_worded = not tag.dtype.is_numeric()
+    if not (shares_times or has_clocks or (is_worded and _are_concurrent(codes, seconds))):
         return False
     parts = _by_tag(codes, value)
     # Runs that start over repeat their times too, but one after the other and in plain numbers.
     far_apart = named_like_asset(tag.name) or tag.dtype.is_numeric() or not times.dated
-    if are_unlike(parts, far_apart):
+    # A rare state's few readings have a narrow range, which may miss the others' by chance.
+    common = [] if shares_times else [part for part in parts if len(part) >= _FEW]
+    if are_unlike(common if len(common) > 1 else parts, far_apart):
         return True
-    # Like sensors that are listed one after the other, each on its own clock, must not be mixed.
-    return not shares_times and int(np.count_nonzero(np.diff(codes))) < len(parts)
+    if shares_times:
+        return False
+    # Like sensors that share no times cannot be runs, and must not be mixed.
+    if np.count_nonzero(np.diff(codes)) < len(parts):
+        return True
+    return not far_apart and (has_clocks or _have_own_courses(codes, seconds, value))
 
 
 def _by_tag(codes: Ints, value: pl.Series) -> list[pl.Series]:
@@ -204,10 +223,35 @@ def _are_concurrent(codes: Ints, seconds: Floats) -> bool:
     order = np.argsort(seconds, kind="stable")
     switches = np.mean(np.diff(codes[order]) != 0)
     by_chance = 1 - np.sum((np.bincount(codes) / len(codes)) ** 2)
-    steps = np.diff(seconds[order])
-    usual = np.median(np.nan_to_num(steps))
-    is_regular = np.mean(np.abs(steps - usual) <= 0.1 * usual) > 0.7
+    is_regular = _uneven_share(seconds) < 0.3
     return bool(switches > (0.98 if is_regular else by_chance / 2))
+
+
+def _uneven_share(seconds: Floats) -> float:
+    """Of the steps between some times, those that are not the usual one."""
+    steps = np.nan_to_num(np.diff(np.sort(seconds)))
+    if len(steps) < 2:
+        return 1.0
+    usual = np.median(steps)
+    return float(np.mean(np.abs(steps - usual) > 0.1 * usual))
+
+
+def _have_own_clocks(codes: Ints, seconds: Floats) -> bool:
+    """Whether each tag's times are more even than the table's, as those of a mode are not."""
+    parts = [part.to_numpy() for part in _by_tag(codes, pl.Series(seconds))]
+    own = sum(len(part) * _uneven_share(part) for part in parts) / len(codes)
+    return 2 * own < _uneven_share(seconds) and _takes_turns(pl.Series(codes[np.argsort(seconds)]))
+
+
+def _have_own_courses(codes: Ints, seconds: Floats, value: pl.Series) -> bool:
+    """Whether a reading follows its tag's last one far more closely than the table's last one."""
+    numbers = parse_numbers(value, None).to_numpy()
+    order = np.argsort(seconds, kind="stable")
+    order = order[np.isfinite(numbers[order])]
+    by_tag = order[np.argsort(codes[order], kind="stable")]
+    is_own, is_switch = np.diff(codes[by_tag]) == 0, np.diff(codes[order]) != 0
+    own, others = np.diff(numbers[by_tag])[is_own], np.diff(numbers[order])[is_switch]
+    return min(len(own), len(others)) >= _FEW and 3 * np.abs(own).mean() < np.abs(others).mean()
 
 
 def are_unlike(columns: Sequence[pl.Series], far_apart: bool) -> bool:
