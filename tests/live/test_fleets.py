@@ -40,6 +40,7 @@ FORMS = {
     "key": lambda name, s: [s | {"asset": name}],
     "another key": lambda name, s: [s | {"device": name}],
     "nested": lambda name, s: [{"meta": {"asset": name}, "data": s}],
+    "an object": lambda name, s: [{"time": s["time"], name: dict([*s.items()][1:])}],
     "topic": lambda name, s: [(name, s)],
     "tags": lambda name, s: [m | {"asset": name, "tag": tag} for m, tag in tags(s)],
     "tag paths": lambda name, s: [m | {"tag": f"{name}/{tag}"} for m, tag in tags(s)],
@@ -68,6 +69,15 @@ def test_an_asset_without_a_sound_model_is_reported_and_others_go_on(
     assert [reply["asset"] for reply in found.replies] == ["PUMP 1"]
     causes = ("names no asset", "did you mean 'Pump 1'", "no model of '../outside'", "broken.fw")
     assert all(cause in remark for cause, remark in zip(causes, found.said, strict=True))
+
+
+def test_a_reading_or_a_remark_does_not_choose_the_model(folder, stream, watch, tmp_path):
+    for name in "12":
+        shutil.copy(folder / "Pump 1.fw", tmp_path / f"{name}.fw")
+    others = [{"pump_on": 1, "pump": 2}, {"pump_on": 1, "pump_id": 3}, {"pump": 3, "spare": "a/1"}]
+    found = watch([stream[0][1] | keys for keys in others], tmp_path)
+    assert [*found.watcher.assets] == ["2"]
+    assert ["no model of '3'" in remark for remark in found.said] == [True, True]
 
 
 def test_a_restart_goes_on_and_only_a_refitted_model_starts_over(

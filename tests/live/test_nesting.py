@@ -52,6 +52,12 @@ def test_a_name_that_stands_twice_feeds_nothing_and_is_reported(samples, watch, 
     assert "in.head, out.head could each be 'head'" in found.said[0]
 
 
+def test_objects_that_feed_one_signal_by_turns_are_reported(two_assets, watch):
+    found = watch([{s["asset"]: {k: s[k] for k in list(s)[2:]}} for s in two_assets])
+    [remark] = found.said
+    assert "b.flow feeds 'flow', as a.flow did" in remark
+
+
 def test_a_nested_key_may_name_the_asset(two_assets, watch, verdicts):
     expected = verdicts(watch(two_assets).replies)
     for nest, options in (

@@ -72,6 +72,7 @@ FORMS = {
     "nested": lambda r: {"meta": {"tag": r["tag"], "time": r["time"]}, "value": r["value"]},
     "topic": lambda r: (f"p1/{r['tag']}", {"time": r["time"], "value": r["value"]}),
     "topic and key": lambda r: (f"p1/{r['tag']}", {"time": r["time"], r["tag"]: r["value"]}),
+    "topic above a value": lambda r: (f"p1/{r['tag']}/state", str(r["value"]).encode()),
     "bare value": lambda r: (f"p1/{r['tag']}", str(r["value"]).encode()),
     "no time": lambda r: {"tag": r["tag"], "value": r["value"]},
 }
@@ -162,6 +163,21 @@ def test_a_reading_in_another_unit_is_not_taken_as_it_stands(make_log, samples, 
         found = watch([reading | {"unit": unit} for reading in long_form(samples)], model)
         assert verdicts(found.replies) == verdicts(watch(same, model).replies)
     assert "psi', which the model cannot read" in found.said[0]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda s, r: [s | {"head": {"value": r[1]["value"], "unit": "mbar"}}],
+        lambda s, r: [s | {"head": {"v": str(r[1]["value"]), "uom": "mbar"}}],
+        lambda s, r: [reading | {"u": "mbar"} for reading in r],
+        lambda s, r: [reading | {"attributes": {"unit_of_measurement": "mbar"}} for reading in r],
+    ],
+)
+def test_a_unit_is_heeded_wherever_it_stands(make_log, samples, watch, verdicts, form):
+    model = fw.Diagnoser().fit(make_log(600, 0).rename({"head": "head [bar]"}))
+    sent = [m for s in samples for m in form(s, long_form([s | {"head": 1000 * s["head"]}]))]
+    assert verdicts(watch(sent, model).replies) == verdicts(watch(samples, model).replies)
 
 
 def test_a_network_takes_tags_too(network, readings, watch):

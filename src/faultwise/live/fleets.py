@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from faultwise.errors import FaultwiseError, listing, suggestion
 from faultwise.fleet.assets import file_stem
+from faultwise.live.keys import ASSET_KEYS
 from faultwise.live.messages import Message, MessageReader
 from faultwise.live.models import Watched, open_model
 from faultwise.live.nesting import leaves, parts_of
@@ -17,9 +18,9 @@ from faultwise.live.parsing import Fields
 from faultwise.live.reporting import Reporter
 from faultwise.live.tags import LEVELS
 from faultwise.logs import match_columns
-from faultwise.logs.names import first_named, folded
+from faultwise.logs.names import first_named, folded, words
 from faultwise.logs.states import state_name
-from faultwise.logs.timeline import named_like_asset
+from faultwise.logs.timeline import named_like_asset, named_like_run
 
 _MOST_LEVELS = 12
 
@@ -71,8 +72,10 @@ class FleetReader:
         doubt = ""
         for key, text, is_asset_key in self._names_in(sample, origin, is_nested):
             if found := self._stem_in(text):
-                stem, name = found
-                message = self._open(stem).read(sample, origin, is_nested)
+                reader, name = self._open(found[0]), found[1]
+                if doubt and not (is_asset_key or reader.takes_values(text)):
+                    continue
+                message = reader.read(sample, origin, is_nested)
                 if isinstance(message, Message):
                     message.asset, message.is_run = name, False
                     if origin is not None or not {key, "asset"} & message.echo.keys():
@@ -80,9 +83,18 @@ class FleetReader:
                 return message
             if is_asset_key and not doubt:
                 doubt = f"there is no model of {text!r:.60}; {suggestion(text[:60], self.names)}"
-        if is_nested and (parts := list(parts_of(sample))):
+        if is_nested and (parts := list(parts_of(sample)) or self._by_asset(sample)):
             return parts
         raise FaultwiseError(doubt or "names no asset; add a key `asset`, or name one with --asset")
+
+    def _by_asset(self, sample: Fields) -> list[Fields]:
+        """Each object that is called after an asset, with the values around it."""
+        around = {key: cell for key, cell in sample.items() if type(cell) is not dict}
+        return [
+            around | cell | {self._options.asset or "asset": key}
+            for key, cell in sample.items()
+            if type(cell) is dict and self.has_model(key)
+        ]
 
     def _names_in(
         self, sample: Fields, origin: str | None, is_nested: bool
@@ -98,7 +110,9 @@ class FleetReader:
         keys = tuple(key for key in cells if len(key) <= MOST_NAME_LENGTH)
         named, is_certain = _asset_keys(keys, self._options.asset)
         for key in named:
-            if type(cells[key]) not in (list, dict):
+            # A number under such as `pump_on` or `pump.speed` is a reading.
+            is_name = is_certain or type(cells[key]) is str or _only_names_assets(key)
+            if is_name and type(cells[key]) not in (list, dict):
                 yield key, state_name(cells[key]), True
         # A tag's name may begin with its asset's.
         for key in () if is_certain else keys:
@@ -130,11 +144,16 @@ class FleetReader:
         return self.readers[stem]
 
 
+@lru_cache(1024)
+def _only_names_assets(key: str) -> bool:
+    return named_like_run(key) or len(words(key)) == 1
+
+
 @lru_cache(64)
 def _asset_keys(keys: tuple[str, ...], told: str | None) -> tuple[list[str], bool]:
     """The keys that may hold the asset's name, and whether there is no doubt of it."""
     if told:
         return [*match_columns([told], keys).values()], True
-    if usual := first_named(keys, "asset assetid assetname"):
+    if usual := first_named(keys, ASSET_KEYS):
         return [usual], True
     return list(filter(named_like_asset, keys)), False

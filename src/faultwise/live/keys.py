@@ -12,9 +12,11 @@ from faultwise.logs.historian import VALUE_NAMES
 from faultwise.logs.names import first_named, words
 from faultwise.logs.quality import QUALITY_NAMES
 from faultwise.logs.timeline import TIME_NAMES, named_like_run
+from faultwise.logs.units import UNIT_NAMES
 
+ASSET_KEYS = "asset assetid assetname"
 _USUAL_NAMES = {
-    "asset": "asset assetid assetname",
+    "asset": ASSET_KEYS,
     "run": "run runid batch batchid",
     "time": f"{TIME_NAMES} ts",
     "sequence": "seq sequence seqno sequencenumber",
@@ -23,6 +25,7 @@ TAG_TIMES = f"{_USUAL_NAMES['time']} sourcetimestamp t lastchanged lastupdated"
 """Beside a tag and its value, these can only be times."""
 VALUE_KEYS = f"{VALUE_NAMES} v state"
 _QUALITY_KEYS = (*QUALITY_NAMES.split(), "statuscode", "q")
+_UNIT_KEYS = f"{UNIT_NAMES} u"
 _CLOCK_NAMES = "time zeit uhrzeit timeofday"
 _SPELLS = ("run", "batch", "lot", "experiment", "trial", "episode", "session", "flight", "test")
 # A site holds several machines, and a unit may be one of measure.
@@ -93,6 +96,11 @@ def find_roles(
 
 def is_quality(key: str) -> bool:
     return "".join(words(key)[-1:]) in _QUALITY_KEYS or "".join(words(key)) in _QUALITY_KEYS
+
+
+def is_unit(key: str) -> bool:
+    """Also of a nested key, as `attributes.unit_of_measurement` is."""
+    return first_named([key.rpartition(".")[2]], _UNIT_KEYS) is not None
 
 
 def _says(key: str, kinds: Sequence[str]) -> bool:

@@ -21,9 +21,10 @@ from faultwise.live.options import (
     WatchOptions,
 )
 from faultwise.live.parsing import Fields
+from faultwise.live.paths import Path
 from faultwise.live.reporting import Reporter
 from faultwise.live.spelling import Spelling
-from faultwise.live.tags import Qualities, TagKeys, TagReader, find_tag_keys
+from faultwise.live.tags import Qualities, TagKeys, TagReader, find_tag_keys, in_unit
 from faultwise.logs import match_columns
 from faultwise.logs.names import folded
 from faultwise.logs.states import is_switch, state_name
@@ -72,15 +73,17 @@ class _Form:
         """Whether the sample itself can stand for its readings."""
         self.tag_keys = tags
         self.signal = self.names[0] if len(self.names) == 1 and len(model.signals) > 1 else None
-        stems = {
-            key[: -len("quality")].rstrip(" ._-/:"): key
-            for key in keys.unused
-            if key.lower().endswith("quality")
-        }
-        by_key = {key: name for name, key in sources.items()}
-        matched = match_columns([*stems], [*by_key]).items()
-        self.qualities = [(by_key[key], stems[stem]) for stem, key in matched]
-        """Each signal that has a key such as `Flow Quality`, and that key."""
+        self.qualities = _beside(sources, keys.unused, "quality")
+        self.units = _beside(sources, keys.unused, ".unit")
+
+
+def _beside(sources: dict[str, str], unused: list[str], word: str) -> list[tuple[str, str]]:
+    """Each signal that has a key such as `Flow Quality`, and that key."""
+    stems = {
+        key[: -len(word)].rstrip(" ._-/:"): key for key in unused if key.lower().endswith(word)
+    }
+    by_key = {key: name for name, key in sources.items()}
+    return [(by_key[key], stems[stem]) for stem, key in match_columns([*stems], [*by_key]).items()]
 
 
 def _getter(keys: list[str]) -> Callable[[dict[str, Any]], Sequence[Any]]:
@@ -120,6 +123,8 @@ class MessageReader:
     def forget_forms(self) -> None:
         self._forms: dict[tuple[Any, ...], _Form] = {}
         self._flat_names: dict[tuple[Any, ...], list[str | None]] = {}
+        self._paths: dict[str, Path] = {}
+        """The first that fed each signal."""
         self._kept_bytes = 0
 
     def read(
@@ -148,10 +153,22 @@ class MessageReader:
             names, remark = flat_names(self.model, self._options, paths)
             if remark:
                 self._reporter.once(f"{self._prefix}.", remark)
+            self._tell_rivals(names, paths)
             self._make_room([key for path in paths for key in path])
             self._flat_names[paths] = names
         cells = zip(names, found.values(), strict=True)
         return {name: cell for name, cell in cells if name is not None}
+
+    def _tell_rivals(self, names: list[str | None], paths: Sequence[Path]) -> None:
+        """Objects called after their devices would pass for one asset."""
+        signals = set(self.model.signals)
+        for name, path in zip(names, paths, strict=True):
+            if name in signals and (first := self._paths.setdefault(name, path)) != path:
+                self._reporter.once(
+                    f"{self._prefix}..",
+                    f"{'.'.join(path):.60} feeds {name!r}, as {'.'.join(first):.60} did; "
+                    "if they are of two assets, each message needs a key that names its own",
+                )
 
     def _read_tag(self, sample: Fields, origin: str | None, keys: TagKeys) -> Message | None:
         if (found := self._tags.read(sample, keys, origin)) is None:
@@ -231,6 +248,8 @@ class MessageReader:
         readings = sample if form.is_plain else dict(zip(form.names, cells, strict=True))
         if len(written) > MOST_TEXT_LENGTH and (b'"' in written or written.rfind(b"[")):
             readings = {name: _cut(cell) for name, cell in readings.items()}
+        for name, key in form.units:
+            readings[name] = _cut(in_unit(readings[name], sample[key], self.model.units.get(name)))
         if b'"' in written and str in map(type, form.numbers(sample)):
             readings = self.spelling.with_numbers(readings)
         for name, key in form.qualities:

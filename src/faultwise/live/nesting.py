@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from faultwise.errors import FaultwiseError, listing
-from faultwise.live.keys import TAG_TIMES, VALUE_KEYS, find_roles, is_quality
+from faultwise.live.keys import TAG_TIMES, VALUE_KEYS, find_roles, is_quality, is_unit
 from faultwise.live.models import Watched
 from faultwise.live.options import MOST_KEYS, MOST_NAME_LENGTH, WatchOptions
 from faultwise.live.parsing import Fields, is_list_of_objects
@@ -57,8 +57,8 @@ def flat_names(
             names[at] = signal
             settled.add(at)
             for other, path in enumerate(paths if stems[at] != paths[at] else ()):
-                if path[:-1] == stems[at] and is_quality(path[-1]):
-                    names[other] = f"{signal} quality"
+                if path[:-1] == stems[at] and (is_quality(path[-1]) or is_unit(path[-1])):
+                    names[other] = signal + (".unit" if is_unit(path[-1]) else " quality")
                     settled.add(other)
     nested = sorted(set(range(len(paths))) - settled, key=lambda at: (len(paths[at]), at))
     _lift_roles(model, options, paths, names, nested)

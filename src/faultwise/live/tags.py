@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from faultwise.live.keys import TAG_TIMES, VALUE_KEYS, Keys, is_quality
+from faultwise.live.keys import TAG_TIMES, VALUE_KEYS, Keys, is_quality, is_unit
 from faultwise.live.models import Watched
 from faultwise.live.options import MOST_NAME_LENGTH, WatchOptions
 from faultwise.live.parsing import Fields
@@ -16,7 +16,6 @@ from faultwise.logs.numbers import parse_number
 from faultwise.logs.quality import good_readings
 
 LEVELS = re.compile(r"[^./\\:]+")
-_UNIT_KEYS = "unit units uom engunits engineeringunits unitofmeasure unitofmeasurement"
 _MOST_QUALITIES = 64
 _LONGEST = MOST_NAME_LENGTH + 1
 
@@ -38,7 +37,7 @@ def find_tag_keys(keys: Keys, options: WatchOptions) -> TagKeys:
     kept = {key: key for key in keys.echoes.values()}
     if keys.asset and words(keys.asset) == ["unit"] and not options.asset:
         del kept[keys.asset]
-    unit = first_named([*keys.unused, *{*keys.echoes.values()} - kept.keys()], _UNIT_KEYS)
+    unit = next(filter(is_unit, [*keys.unused, *{*keys.echoes.values()} - kept.keys()]), None)
     free = [key for key in keys.unused if key != unit]
     if not keys.time and options.time is None and (time := first_named(free, TAG_TIMES)):
         kept["time"] = time
@@ -70,6 +69,9 @@ class TagReader:
                 if fed := self._model.fed_by([spelt]):
                     signal = next(iter(self._model.named(fed)))
                     return signal, "" if first_named([rest], VALUE_KEYS) else rest
+        # p1/flow/value and p1/flow/state are p1/flow.
+        if starts[1:] and first_named([name[starts[-1] :]], VALUE_KEYS):
+            return self._signal_in(name[: starts[-1] - 1]) if len(name) <= _LONGEST else None
         return None
 
     def read(
@@ -93,11 +95,11 @@ class TagReader:
             return None
         value = next((sample[key] for key in values if sample[key] is not None), None)
         if keys.unit:
-            value = _in_unit(value, sample[keys.unit], self._model.units.get(signal))
+            value = in_unit(value, sample[keys.unit], self._model.units.get(signal))
         return signal, value, topic or None, prefix
 
 
-def _in_unit(value: Any, given: Any, wanted: str | None) -> Any:
+def in_unit(value: Any, given: Any, wanted: str | None) -> Any:
     """A reading in another unit than training's is read as a cell with that written after it."""
     if value is None or not (wanted and given and type(given) is str) or given == wanted:
         return value
