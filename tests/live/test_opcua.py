@@ -20,6 +20,7 @@ from faultwise.live import Watcher
 
 asyncua = pytest.importorskip("asyncua")
 from asyncua import ua  # noqa: E402
+from asyncua.common.structures104 import new_enum  # noqa: E402
 from asyncua.crypto import cert_gen, permission_rules, validator  # noqa: E402
 from cryptography import x509  # noqa: E402
 from cryptography.hazmat.primitives.serialization import Encoding  # noqa: E402
@@ -116,10 +117,22 @@ class Plant:
     def write(self, samples, machine="Pump", status=0):
         self.call(self.writing(samples, machine, status))
 
+    def node(self, key):
+        return self.server.get_node(ua.NodeId(f"Pump.{key}", self.index))
+
+    def describe(self, key, properties):
+        for name, value in properties.items():
+            self.call(self.node(key).add_property(ua.NodeId(0, self.index), f"0:{name}", value))
+
     def stop(self):
+        async def run(server):
+            # asyncua stops listening last, so a client could connect again to a dying server.
+            server.bserver._server.close()
+            await server.stop()
+
         if server := self.server:
             self.server = None
-            self.call(server.stop())
+            self.call(run(server))
 
 
 @pytest.fixture
@@ -223,6 +236,56 @@ def test_a_value_stands_until_it_changes(plant, follow, model, samples, verdicts
     assert len(watch.stop()) == 2
 
 
+def texts(*words):
+    return list(map(ua.LocalizedText, words))
+
+
+@pytest.mark.parametrize(
+    ("properties", "codes"),
+    [
+        (None, (1, 0)),
+        ({"EnumStrings": texts("Travelling", "Open", "Shut")}, (1, 2)),
+        ({"EnumValues": [*map(ua.EnumValueType, (4, 8), texts("OPEN", "SHUT"))]}, (4, 8)),
+        (dict(zip(("FalseState", "TrueState"), texts("open", "shut"), strict=True)), (False, True)),
+    ],
+)
+def test_a_state_is_known_by_its_label(plant, follow, samples, watch, verdicts, properties, codes):
+    sent = [s | {"valve": codes[s["valve"].lower() == "shut"]} for s in samples[:60]]
+    plant.start({"Pump": sent[0]})
+    plant.describe("valve", properties or {})
+    if properties is None:
+        kind = plant.call(new_enum(plant.server, plant.index, "Position", ["shut", "open"]))
+        value = ua.DataValue(ua.Variant(kind.nodeid))
+        plant.call(plant.node("valve").write_attribute(ua.AttributeIds.DataType, value))
+    command = follow()
+    plant.write(sent[1:])
+    assert verdicts(command.replies(60)) == verdicts(watch(samples[:60]).replies)
+    assert len(command.stop()) == 2
+
+
+def test_units_are_heeded_and_states_that_were_learnt_as_numbers_stay_so(
+    plant, follow, make_log, log, verdicts, tmp_path
+):
+    def as_logged(frame):
+        frame = frame.with_columns(valve=(pl.col("valve") == "open").cast(int))
+        return frame.rename({"power": "power [kW]", "head": "head [bar]"})
+
+    model = fw.Diagnoser().fit(as_logged(make_log(600, 0)))
+    model.save(path := tmp_path / "units.fw")
+    expected = as_logged(log.head(60))
+    sent = [s | {"power [kW]": 1000 * s["power [kW]"]} for s in expected.to_dicts()]
+    sent = [{key.split()[0]: cell for key, cell in sample.items()} for sample in sent]
+    plant.start({"Pump": sent[0]})
+    plant.describe("valve", {"EnumStrings": texts("closed", "opened")})
+    for key, unit in (("power", "W"), ("head", "psi")):
+        plant.describe(key, {"EngineeringUnits": ua.EUInformation(DisplayName=texts(unit)[0])})
+    command = follow(model=path)
+    plant.write(sent[1:])
+    assert verdicts(command.replies(60)) == verdicts(model.diagnose(expected))
+    _, remark, _ = command.stop()
+    assert "has 'head [bar]' in 'psi', and the model in 'bar'" in remark
+
+
 @pytest.mark.parametrize("apart", [0, 0.01, 1, 2.4])
 @pytest.mark.parametrize("together", [1, 3, 50])
 def test_rows_are_whole_however_changes_are_stamped_and_grouped(model, samples, apart, together):
@@ -232,7 +295,7 @@ def test_rows_are_whole_however_changes_are_stamped_and_grouped(model, samples, 
         for s in samples[:100]
         for n, key in enumerate(list(s)[1:])
     ]
-    assembler, rows = Changes(Watcher(model).model, list(samples[0])[1:], "time"), []
+    assembler, rows = Changes(Watcher(model).model, list(samples[0])[1:], "time", {}), []
     for start, stop in pairwise([0, *range(5, len(changes), together), len(changes)]):
         notified = defaultdict(list)
         for key, cell, moment in changes[start:stop]:
@@ -263,7 +326,9 @@ def test_a_restart_of_the_server_or_of_watch_loses_no_belief(
     first.stop()
     second = follow("--state", tmp_path / "state")
     plant.write(samples[160:])
-    replies += second.replies(140)
+    # A stop just after a reply has gone out leaves that in doubt, and it is sent again.
+    [reply] = second.replies(1)
+    replies += (second.replies(1) if reply == replies[-1] else [reply]) + second.replies(139)
     assert verdicts(replies) == verdicts(watch(samples[:120] + samples[130:]).replies)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from asyncua import ua
 
 from faultwise.live.models import Watched
+from faultwise.live.opcua.meanings import Meaning
 from faultwise.live.scans import Reading, Scans
 
 _QUIET_SECONDS = 2.0
@@ -17,7 +18,10 @@ _BAD = 1 << 31
 
 
 class Changes:
-    def __init__(self, model: Watched, signals: Iterable[str], time_key: str) -> None:
+    def __init__(
+        self, model: Watched, signals: Iterable[str], time_key: str, meanings: Mapping[str, Meaning]
+    ) -> None:
+        self._meanings = meanings
         self._scans = Scans.of(model.period, ((name, True) for name in signals), by_exception=True)
         fed = {name: name for name in self._scans.tags}
         self._blank = dict.fromkeys([*fed, *model.lacking(fed, ())])
@@ -29,7 +33,10 @@ class Changes:
     def add(self, changes: Mapping[str, Sequence[ua.DataValue]], now: float) -> None:
         """Those of one notification, by signal and in the order sent."""
         self._last_heard = now
-        series = [[_reading(name, value) for value in own] for name, own in changes.items()]
+        series = [
+            [_reading(name, value, self._meanings.get(name)) for value in own]
+            for name, own in changes.items()
+        ]
         self._present += [own.pop(0) for own in series if own[0].tag in self._unheard]
         self._unheard -= changes.keys()
         if any(series) or not self._unheard:
@@ -55,13 +62,13 @@ class Changes:
         return [{key: row.header, **blank, **row.held, **row.fresh} for row in rows], late
 
 
-def _reading(name: str, value: ua.DataValue) -> Reading:
+def _reading(name: str, value: ua.DataValue, meaning: Meaning | None) -> Reading:
     moment = _time_of(value)
     is_bad = value.StatusCode is not None and value.StatusCode.value & _BAD
     cell = None if is_bad or value.Value is None else value.Value.Value
     if not (cell is None or isinstance(cell, float | int | str)):
         cell = cell.Text if isinstance(cell, ua.LocalizedText) else str(cell)
-    return Reading(moment.timestamp(), name, cell, moment)
+    return Reading(moment.timestamp(), name, meaning.of(cell) if meaning else cell, moment)
 
 
 def _time_of(value: ua.DataValue) -> datetime:

@@ -8,6 +8,7 @@ from asyncua import Client, ua
 
 from faultwise.errors import FaultwiseError, listing, suggestion
 from faultwise.files import PathLike
+from faultwise.live.keys import ASSET_KEYS
 from faultwise.live.models import Watched
 from faultwise.live.paths import Path, match_paths
 from faultwise.live.watcher import Watcher
@@ -20,7 +21,7 @@ NodeTable = Mapping[str, Mapping[str, str]]
 
 _MOST_NODES = 100_000
 _AT_ONCE = 10
-_COLUMNS = ("asset assetid assetname", "signal signalname column tag name", "node nodeid id")
+_COLUMNS = (ASSET_KEYS, "signal signalname column tag name", "node nodeid id")
 
 
 class Source(NamedTuple):

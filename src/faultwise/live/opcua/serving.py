@@ -59,7 +59,12 @@ async def _serve(
 
 async def _follow(watcher: Watcher, session: Session, send: Callable[[bytes], object]) -> Ended:
     assets = {
-        asset: Changes(model, nodes, watcher.options.time or model.layout.time or "time")
+        asset: Changes(
+            model,
+            nodes,
+            watcher.options.time or model.layout.time or "time",
+            session.meanings[asset],
+        )
         for asset, (model, nodes) in session.sources.items()
     }
     end = None

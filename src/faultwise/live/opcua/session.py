@@ -13,6 +13,7 @@ from asyncua import Client, ua
 from asyncua.client.ua_client import UaClientState
 
 from faultwise.errors import FaultwiseError, listing
+from faultwise.live.opcua.meanings import Meaning, find_meanings
 from faultwise.live.opcua.nodes import NodeTable, Source, find_sources
 from faultwise.live.opcua.security import Server, own_certificate, secure
 from faultwise.live.watcher import Watcher
@@ -47,6 +48,8 @@ class Session:
         client.name = client.description = "Faultwise"
         client.session_timeout = round(1000 * _SESSION)
         self.sources: dict[str, Source] = {}
+        self.meanings: dict[str, dict[str, Meaning]] = {}
+        """By asset and signal."""
         self._items: list[tuple[str, str]] = []
         """The asset and the signal of each monitored item, by its handle."""
         self._id: ua.NodeId | None = None
@@ -64,6 +67,8 @@ class Session:
             await client.connect()
             self._id = client.session_id
             self.sources = await find_sources(client, watcher, table, self._complain)
+            for asset, source in self.sources.items():
+                self.meanings[asset] = await find_meanings(client, source, self._complain)
             await self._subscribe()
         except FaultwiseError as error:
             raise Ended(str(error)) from None
