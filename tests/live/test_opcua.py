@@ -7,6 +7,7 @@ import queue
 import socket
 import threading
 from collections import defaultdict
+from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from itertools import pairwise
@@ -26,6 +27,8 @@ from cryptography import x509  # noqa: E402
 from cryptography.hazmat.primitives.serialization import Encoding  # noqa: E402
 
 from faultwise.live.opcua.changes import Changes  # noqa: E402
+from faultwise.live.opcua.security import Server  # noqa: E402
+from faultwise.live.opcua.session import Session  # noqa: E402
 
 PATIENCE = 120
 BAD = object()
@@ -348,6 +351,22 @@ def test_a_break_of_the_connection_loses_nothing(plant, follow, samples, watch, 
     plant.write(samples[200:], status=0x0480)
     assert verdicts(replies + command.replies(100)) == verdicts(watch(samples).replies)
     assert sum("has overflowed" in line for line in command.stop()) == 1
+
+
+def test_nothing_is_asked_for_during_a_break(plant, model, samples):
+    """Such a request could reach a new connection before its handshake."""
+
+    async def run():
+        async with aclosing(Session(Server.at(plant.url), len)) as session:
+            await session.open(Watcher(model), {})
+            await asyncio.to_thread(plant.stop)
+            async with asyncio.timeout(PATIENCE):
+                while session._is_connected:
+                    await session.receive()
+                await asyncio.wait([session._client.uaclient.session._publish_task])
+
+    plant.start({"Pump": samples[0]})
+    asyncio.run(run())
 
 
 def test_a_table_names_nodes_and_assets(plant, follow, refusal, two_assets, watch, tmp_path):

@@ -47,6 +47,7 @@ class Session:
         )
         client.name = client.description = "Faultwise"
         client.session_timeout = round(1000 * _SESSION)
+        client.connection_lost_callback = self._stop_publishing
         self.sources: dict[str, Source] = {}
         self.meanings: dict[str, dict[str, Meaning]] = {}
         """By asset and signal."""
@@ -74,6 +75,15 @@ class Session:
             raise Ended(str(error)) from None
         except _FAILURES as error:
             raise Ended(self._explain(error)) from None
+
+    async def _stop_publishing(self, _: Exception) -> None:
+        """asyncua would go on asking under the old keys, and so spoil its own new handshake.
+
+        It starts asking again once the session is taken up.
+        """
+        if task := self._client.uaclient.session._publish_task:
+            task.cancel()
+            await asyncio.wait([task])
 
     def _explain(self, error: Exception) -> str:
         if not isinstance(error, ua.UaStatusCodeError):
