@@ -13,6 +13,7 @@ from asyncua import Client, ua
 from asyncua.client.ua_client import UaClientState
 
 from faultwise.errors import FaultwiseError, listing
+from faultwise.live.opcua.meanings import Meaning, find_meanings
 from faultwise.live.opcua.nodes import NodeTable, Source, find_sources
 from faultwise.live.opcua.security import Server, own_certificate, secure
 from faultwise.live.watcher import Watcher
@@ -46,7 +47,10 @@ class Session:
         )
         client.name = client.description = "Faultwise"
         client.session_timeout = round(1000 * _SESSION)
+        client.connection_lost_callback = self._stop_publishing
         self.sources: dict[str, Source] = {}
+        self.meanings: dict[str, dict[str, Meaning]] = {}
+        """By asset and signal."""
         self._items: list[tuple[str, str]] = []
         """The asset and the signal of each monitored item, by its handle."""
         self._id: ua.NodeId | None = None
@@ -64,11 +68,22 @@ class Session:
             await client.connect()
             self._id = client.session_id
             self.sources = await find_sources(client, watcher, table, self._complain)
+            for asset, source in self.sources.items():
+                self.meanings[asset] = await find_meanings(client, source, self._complain)
             await self._subscribe()
         except FaultwiseError as error:
             raise Ended(str(error)) from None
         except _FAILURES as error:
             raise Ended(self._explain(error)) from None
+
+    async def _stop_publishing(self, _: Exception) -> None:
+        """asyncua would go on asking under the old keys, and so spoil its own new handshake.
+
+        It starts asking again once the session is taken up.
+        """
+        if task := self._client.uaclient.session._publish_task:
+            task.cancel()
+            await asyncio.wait([task])
 
     def _explain(self, error: Exception) -> str:
         if not isinstance(error, ua.UaStatusCodeError):
