@@ -1,72 +1,29 @@
-"""The diagnoser on labelled logs, beside gradient boosting, with one set of defaults.
+"""The diagnoser's speed beside gradient boosting, and what it makes of faults it was not taught.
 
-python -m benchmarks.diagnoser [accuracy] [unknown] [speed]
+python -m benchmarks.diagnoser [speed] [turbine] [unknown] [mishaps]
 """
 
 import itertools
 import sys
 import time
+import warnings
 
 import numpy as np
 import polars as pl
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import f1_score
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 import faultwise as fw
-from benchmarks import reactor
-from benchmarks.measure import DATA, cpu_seconds, peak_megabytes, show
-from faultwise.logs import read_table
-from faultwise.plants import two_tank
+from benchmarks.machines import FAULTS, MACHINES
+from benchmarks.measure import cpu_seconds, peak_megabytes, show
+from benchmarks.plants import FAULT_NAMES, RECORDS, recorded, runs
+from benchmarks.turbines import FOLDER
 
 _LEFT_OUT = (1, 2, 4, 5, 6, 7, 14, 17, 18)
-
-
-def recorded(name):
-    parts = (sorted((DATA / name / part).glob("*.csv")) for part in ("train", "test"))
-    return [[read_table(path) for path in paths] for paths in parts]
-
-
-def plants():
-    yield "Tennessee Eastman", *recorded("tennessee-eastman"), "≥ 0.83 with ≤ 2%"
-    yield "SKAB", *recorded("skab"), "≥ 0.65 with ≤ 4%"
-    half = "half of boosting's error, with ≤ 2%"
-    tanks = (two_tank.simulate(runs, 600, noise=0.005, seed=runs) for runs in (39, 52))
-    yield "Two tanks, 0.5% noise", *tanks, half
-    yield "Reactor", reactor.simulate(32, 600, 0), reactor.simulate(48, 600, 1), half
 
 
 def as_arrays(runs):
     table = pl.concat(runs, how="vertical_relaxed")
     return table.select(pl.selectors.numeric()).to_numpy(), table["fault"].to_numpy().astype(str)
-
-
-def scores(truth, given):
-    """Macro-F1 and the share of false alarms."""
-    macro = f1_score(truth, given, labels=np.unique(truth), average="macro", zero_division=0)
-    return macro, np.mean(given[truth == "normal"] != "normal")
-
-
-def printed(macro, alarms):
-    return f"{macro:.3f}", f"{alarms:.1%}"
-
-
-def accuracy():
-    rows = []
-    for name, training, test, target in plants():
-        found = fw.Diagnoser().fit(training, label="fault").diagnose(test)
-        values, truth = as_arrays(test)
-        boosted = HistGradientBoostingClassifier(random_state=0).fit(*as_arrays(training))
-        given = found["diagnosis"].to_numpy().astype(str)
-        sure = found["probability"].to_numpy()[:, None] > (0.8, 0.95)
-        right = given == truth
-        bands = (sure[:, 0] & ~sure[:, 1], sure[:, 1])
-        honest = [
-            f"{right[band].mean():.0%} of {band.sum():,}" if band.any() else "" for band in bands
-        ]
-        ours, theirs = scores(truth, given), scores(truth, boosted.predict(values))
-        rows.append([name, *printed(*ours), *printed(*theirs), target, *honest])
-    header = ["plant", "macro-F1", "false alarms", "boosting", "its false alarms", "target"]
-    show("Labelled logs", [*header, "right at 0.8 to 0.95", "right above 0.95"], rows)
 
 
 def unknown():
@@ -104,13 +61,55 @@ def speed():
         ["fit, CPU s", fit, peer_fit, peer_fit / fit, "≥ 2"],
         ["fit, s on the clock", *waits, waits[1] / waits[0], ""],
         ["one row, CPU µs", 1e6 * step, round(1e6 * peer_step), peer_step / step, "≥ 300"],
-        ["all test rows, CPU s", batch, peer_batch, peer_batch / batch, ""],
+        ["all test rows, CPU s", batch, peer_batch, peer_batch / batch, "≥ 4"],
         ["peak memory, MB", round(memory), "", "", "under 1,000"],
     ]
     show("Tennessee Eastman", ["what", "Faultwise", "boosting", "ratio", "target"], rows)
 
 
+def turbine():
+    table = pl.read_parquet(FOLDER / "R80711.parquet")[:30_000]
+    ours = cpu_seconds(lambda: fw.Diagnoser().fit(table), 2)
+    memory, values = peak_megabytes(), table.select(pl.selectors.float()).to_numpy()
+
+    def boost():
+        for target in range(values.shape[1]):
+            rows = values[~np.isnan(values[:, target])]
+            others = rows[:, (np.arange(rows.shape[1]) != target) & ~np.isnan(rows).all(axis=0)]
+            HistGradientBoostingRegressor(random_state=0).fit(others, rows[:, target])
+
+    peer = cpu_seconds(boost, 1)
+    header = ["Faultwise, CPU s", "a boosting regressor per signal", "ratio", "peak MB", "target"]
+    row = [ours, peer, peer / ours, round(memory), "≥ 1, under 1 GB"]
+    show("Fit on 30,000 rows of 30 signals", header, [row])
+
+
+def mishaps():
+    rows = []
+    for machine in MACHINES:
+        rng = np.random.default_rng(len(RECORDS))
+        model = fw.Diagnoser().fit(runs(machine, rng, 4), label="fault")
+        both = []
+        for first, second in itertools.permutations(range(FAULTS), 2):
+            sizes = np.zeros((700, FAULTS))
+            sizes[150:, first], sizes[350:, second] = rng.uniform(0.7, 1.4, 2)
+            named = model.diagnose(machine(rng, sizes))["faults"][400:].str.split("+")
+            both.extend(
+                {*faults} == {FAULT_NAMES[first + 1], FAULT_NAMES[second + 1]} for faults in named
+            )
+        test = runs(machine, rng, 3)
+        with warnings.catch_warnings(action="ignore", category=fw.LogWarning):
+            absent = [
+                model.evaluate([run.drop(column) for run in test])
+                for column in test[0].drop("fault").columns
+            ]
+        macro, alarms = np.array([(found.macro_f1, found.false_alarms) for found in absent]).T
+        rows.append([machine.__name__, f"{np.mean(both):.0%}", macro.mean(), f"{alarms.max():.1%}"])
+    header = ["machine", "both of two faults", "macro-F1 with a column absent", "most false alarms"]
+    show("After four runs a fault", header, rows)
+
+
 if __name__ == "__main__":
-    parts = {"speed": speed, "accuracy": accuracy, "unknown": unknown}
+    parts = {"speed": speed, "turbine": turbine, "unknown": unknown, "mishaps": mishaps}
     for part in sys.argv[1:] or parts:
         parts[part]()

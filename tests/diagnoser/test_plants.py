@@ -163,7 +163,7 @@ def test_an_angle_is_diagnosed_alike_wherever_north_lies(prevailing):
 
 def test_a_reading_is_named_for_as_long_as_it_is_frozen(pump_model):
     log = changed(pump(2500, 3), "air", 300, None, lambda values: values[0])
-    assert share(pump_model.diagnose(log)["diagnosis"][330:], "air") == 1
+    assert {*pump_model.diagnose(log)["diagnosis"][330:]} - {"not assessed"} == {"air"}
 
 
 @pytest.mark.parametrize("faults", [("wear", "bearing"), ("wear",)])

@@ -5,8 +5,10 @@ import numpy as np
 from faultwise.arrays import Floats, Ints
 from faultwise.diagnoser.labels.pool import DETECTION, ISOLATION
 
-PRIOR = np.array([[0.25, 0.0, 0.35, 0.05, 0.25, 0.1], [0.15, 0.1, 0.3, 0.1, 0.2, 0.15]])
-PULL, GAIN = 0.1, 1.2
+# For detection and for isolation. Raw readings tell runs apart, so they must earn their weight.
+_PRIOR = np.array([[0.25, 0.0, 0.35, 0.05, 0.25, 0.1], [0.15, 0.1, 0.3, 0.1, 0.2, 0.15]])
+_PULL = 0.1
+_GAIN = 1.4  # the sum of the weights
 _MOST_ROWS = 6_000
 
 
@@ -27,27 +29,27 @@ def fit_weights(scores: Floats, labels: Ints, occasions: float) -> Floats:
     thinned = np.random.default_rng(0).permutation(len(labels))[:_MOST_ROWS]
     scores, labels = scores[thinned].astype(float), labels[thinned]
     shares, own = 1 / np.bincount(labels)[labels] / scores.shape[2], (range(len(labels)), labels)
-    pull = PULL / max(occasions - 1, 0.1)
+    pull = _PULL / max(occasions - 1, 0.1)
 
     def loss(flat: Floats) -> tuple[float, Floats]:
-        weights, margin = flat[:-1].reshape(PRIOR.shape), flat[-1]
+        weights, margin = flat[:-1].reshape(_PRIOR.shape), flat[-1]
         evidence = pooled(weights, scores)
         evidence[:, 0] = margin
         odds = np.exp(evidence - evidence.max(axis=1, keepdims=True))
         chances = odds / odds.sum(axis=1, keepdims=True)
         value = -shares @ np.log(chances[own] + 1e-300)
         chances[own] -= 1.0
-        errors, gap = chances * shares[:, None], weights - PRIOR
+        errors, gap = chances * shares[:, None], weights - _PRIOR
         slopes = [
             -errors[:, 0] @ scores[:, :, 0],
             np.einsum("rk,rmk->m", errors[:, 1:], scores[:, :, 1:]),
         ]
         return value + pull * np.sum(gap**2), np.append(slopes + 2 * pull * gap, errors[:, 0].sum())
 
-    limits = [(0, None if weight else 0) for weight in PRIOR.ravel()] + [(None, None)]
+    limits = [(0, None if weight else 0) for weight in _PRIOR.ravel()] + [(None, None)]
     weights = (
-        minimize(loss, np.append(PRIOR, 0), jac=True, bounds=limits).x[:-1].reshape(PRIOR.shape)
+        minimize(loss, np.append(_PRIOR, 0), jac=True, bounds=limits).x[:-1].reshape(_PRIOR.shape)
     )
-    weights += 1e-3 * PRIOR
+    weights += 1e-3 * _PRIOR
     # Successive rows repeat each other, so the weights only say how the members share a row's worth.
-    return GAIN * weights / weights.sum(axis=1, keepdims=True)
+    return _GAIN * weights / weights.sum(axis=1, keepdims=True)

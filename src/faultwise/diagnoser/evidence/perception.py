@@ -83,7 +83,7 @@ def _note_levels(gauges: Records, levels: Records, added: float, signs: Records)
         scale = gauges[which].scale
         signs[which].level = levels[which].mean / scale
         signs[which].slow_level = levels[which].slow_mean / scale
-        weight = levels[which].support * gauges[which].weight
+        weight = levels[which].support * gauges[which].weight * gauges[which].trust ** 2
         signs[which].weight = weight / (1.0 + added / scale**2) if added else weight
 
 

@@ -12,6 +12,8 @@ from faultwise.filtering.fault_sets import MOST_FAULTS
 _MOST_UNREST = 60.0  # the squared kick beyond which a row counts no more
 _HELD, _HOLDING = 0.45, 0.2  # the share of a jump that must remain, and more for it to count fully
 _OUTGROWN = 3.0  # times a jump: an offset that the jump no longer accounts for
+_UNSETTLED = 3.0
+_SMALL, _SMALL_KEPT = 0.7, 0.995  # times the healthy wander; of such a jump, from row to row
 _RETURN = 0.4  # the share of a jump that the jump back may leave
 _WANDER = 3.0  # standard errors
 _MORE_REPEATS = 0.2
@@ -22,6 +24,7 @@ GAUGE = np.dtype(
     [
         ("scale", "f8"),  # the healthy spread of the relation's level
         ("weight", "f8"),  # less than 1 if held-out levels spread further; 0 for weather or load
+        ("trust", "f8"),  # less than 1 in a mode that training seldom saw
         ("may_stick", "i8"),
         ("rest", "f8"),  # a value at which it may stay for any time, or NaN
         ("repeats", "f8"),  # the usual share of its readings that equal the last
@@ -152,7 +155,10 @@ def follow_jump(
         remains = min(max(remains, 0.0), 1.0) if offset_now / sensor.jump < _OUTGROWN else 0.0
         sensor.held += (remains - sensor.held) / sensor.age
         sensor.before *= 1.0 - 1.0 / settings.gap_span
-        sensor.jump *= sensor.held > _HELD
+        # Healthy wander would keep a small jump alive for ever.
+        sensor.jump *= (sensor.held > _HELD) * (
+            _SMALL_KEPT if abs(sensor.jump) < _SMALL * wander else 1.0
+        )
 
 
 @strict.inlined
@@ -167,7 +173,7 @@ def offsets_of(
     for position in range(len(slopes)):
         slope = slopes[position]
         gauge, residual = gauges[slope.relation], residuals[slope.relation]
-        pull = slope.steady * residual.precision * gauge.weight
+        pull = slope.steady * residual.precision * (gauge.weight > 0.0)
         pull *= slope.relation == own or not gauges[own].weight
         push += pull * signs[slope.relation].level
         push_now += pull * residual.deviation / gauge.scale
@@ -190,7 +196,7 @@ def note_signs(
 ) -> None:
     """Add each sensor's jump, unrest and hold to `signs`, which has the levels already.
 
-    No jump is noted until the plant has settled in its mode.
+    Until the plant has settled in its mode, only a very plain jump is noted.
     """
     common = attribute_kicks(slopes, starts, settings, residuals, sensors, kicks)
     noise = 1.0 + has_dead_band * settings.dead_band_variance
@@ -200,8 +206,9 @@ def note_signs(
             unrest = np.log(1.0 + min(square, _MOST_UNREST)) - USUAL_UNREST
             sensor.unrest += (unrest - sensor.unrest) / settings.middle_span
             sensor.quick_unrest += (unrest - sensor.quick_unrest) / settings.quick_span
-            is_sudden = kicks.is_taken[which] and square > common * settings.outlier**2
-            is_sudden = is_sudden and (is_settled or kicks.sizes[which] * sensor.jump < 0.0)
+            is_return = kicks.sizes[which] * sensor.jump < 0.0
+            limit = settings.outlier * (1.0 if is_settled or is_return else _UNSETTLED)
+            is_sudden = kicks.is_taken[which] and square > common * limit**2
             if is_sudden or sensor.jump:
                 own = slopes[starts[which] : starts[which + 1]]
                 offsets = offsets_of(own, which, gauges, residuals, signs)
@@ -209,5 +216,9 @@ def note_signs(
         else:
             sensor.unrest *= 1.0 - 1.0 / settings.gap_span
         signs[which].jump = sensor.jump * min(max((sensor.held - _HELD) / _HOLDING, 0.0), 1.0)
-        signs[which].unrest = max(min(sensor.unrest, 1.5 * sensor.quick_unrest), 0.0) ** 2
-        signs[which].hold = sensor.hold / (_DEAD_BAND_HOLDS if has_dead_band else 1.0)
+        signs[which].unrest = (
+            gauges[which].trust * max(min(sensor.unrest, 1.5 * sensor.quick_unrest), 0.0) ** 2
+        )
+        signs[which].hold = (
+            gauges[which].trust * sensor.hold / (_DEAD_BAND_HOLDS if has_dead_band else 1.0)
+        )

@@ -29,7 +29,7 @@ class Cycle(NamedTuple):
     starts: Ints
     """Step s has the cells from starts[s] to starts[s + 1]."""
     profile: Floats
-    """Cells x inputs: the healthy mean. Without a cycle, it has the plain inputs alone."""
+    """Cells x plain inputs: the healthy mean."""
 
     @classmethod
     def none(cls, inputs: int) -> "Cycle":

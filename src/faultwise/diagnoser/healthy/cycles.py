@@ -54,6 +54,8 @@ def _count_phases(
         return None
     readings = readings[np.maximum.accumulate(np.where(read, np.arange(len(read)), 0))]
     begins = (elapsed == 0) | (np.diff(readings, prepend=np.nan) != 0)
+    if len(values) == 2 and begins.sum() > 3 * np.count_nonzero(elapsed == 0):
+        return None  # a switch, which relations read as a state
     clock = np.cumsum(elapsed)
     phases = clock - clock[begins][np.cumsum(begins) - 1]
     ends = np.append(begins[1:], True) & healthy

@@ -11,7 +11,7 @@ import numpy as np
 from faultwise.arrays import Bools, Floats, Ints, Records
 from faultwise.diagnoser.healthy.angles import find_angles
 from faultwise.diagnoser.healthy.context import Context, Cycle, Modes
-from faultwise.diagnoser.healthy.cycles import find_cycle, group_means
+from faultwise.diagnoser.healthy.cycles import find_cycle
 from faultwise.diagnoser.healthy.inputs import Inputs
 from faultwise.diagnoser.healthy.modes import find_modes
 from faultwise.diagnoser.healthy.regressions import CELLS, LAGS, SPANS
@@ -83,21 +83,9 @@ class Problem:
         places, series = _centred(training, inputs, context)
         working = training.settled & (context.modes.groups[places["mode"]] == 0)
         copies = _find_copies(series, inputs.sensors)
-        if not context.modes.offsets.any():
-            plain = training.without_spikes(
-                inputs.of(training.values, training.elapsed), places["mode"]
-            )
-            laws = _find_laws(plain, inputs, copies, training, working)
+        if not context.is_centred:
+            laws = _find_laws(series, inputs, copies, training, working)
             inputs = inputs.with_laws(laws, training.values, training.elapsed, working)
-            if context.is_centred:  # a law follows the cycle as its signal does
-                profile = group_means(
-                    _centred(training, inputs, context)[1][working, len(plain.T) :],
-                    places["cell"][working],
-                    len(cycle.profile),
-                )
-                context = context._replace(
-                    cycle=cycle._replace(profile=np.hstack([cycle.profile, profile]))
-                )
             _, series = _centred(training, inputs, context)
         design = design_of(series, training.elapsed, working)
         constraints = knowledge.constraints([inputs.name(at) for at in inputs.sensors])

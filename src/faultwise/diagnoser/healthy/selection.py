@@ -22,7 +22,6 @@ MOST_ROWS = 20_000
 _MOST_CLOCKS = 4
 _LONGEST_BATCH = 50
 _ROWS_PER_TERM = 8
-_MOST_GAPS = 0.8  # of a term's rows
 _OUTLIER = 6.0  # scales from the fit
 _EXACT = 1e-9  # a share of variance that is rounding error
 
@@ -197,7 +196,9 @@ def _select(design: Design, request: Request) -> Fits:
         np.zeros(count),
         np.zeros(count),
     )
-    allowed = request.allowed & (design.gap_share < _MOST_GAPS)
+    # A law lacks a value wherever any of its signals does.
+    most_gaps = max(0.5, 1 - (1 - np.median(design.gap_share)) ** 3)
+    allowed = request.allowed & (design.gap_share < most_gaps)
     cross = _weighted_rows(request.targets, design.covariance)
     fits.variances[:] = np.einsum("ij,ij->i", cross, request.targets)
     most = min(MOST_TERMS, design.rows // _ROWS_PER_TERM)

@@ -23,6 +23,7 @@ _DRIVING = 5  # times as much information from all relations as from a signal's 
 _LIKE_SPREADS = 4
 _FEWEST_VALUES = 8  # a gauge with fewer is a setting, or so coarse that staying put is normal
 _RESTING_SHARE = 0.01
+_AMPLE_SHARE = 0.25  # of the healthy rows, for a mode
 _LEAST_SCALE = 0.2
 _LABEL_SPREAD = 2.0  # times the variance that a label showed, as its next occasion will differ
 
@@ -46,6 +47,8 @@ class Sensors(NamedTuple):
         spreads = np.nanstd(np.where(np.isnan(healthy).all(axis=0), 0.0, healthy), axis=0)
         gauges = np.zeros((problem.groups.max() + 1, len(channels)), GAUGE)
         gauges["scale"], gauges["weight"] = 1.0, 1
+        shares = np.bincount(problem.groups[training.healthy], None, len(gauges)) / len(healthy)
+        gauges["trust"] = np.sqrt(np.clip(shares / _AMPLE_SHARE, 0.05, 1))[:, None]
         readings = training.values[:, inputs.subjects[channels]]
         rests = [_habits(column)[1] for column in readings[training.healthy].T]
         for group, own in enumerate(gauges):

@@ -12,11 +12,9 @@ from faultwise.diagnoser.labels.pool import MEMBERS, Labels
 from faultwise.diagnoser.training import Training
 
 _MOST_ROWS, _MOST_CELLS = 10_000, 20_000_000
-FEWEST_BESIDE = 50
+_FEWEST_BESIDE = 50
 _SWELL = 32
 _RESIZE = 2.0
-LOGISTIC_KINDS = LONG_SHIFT
-AUGMENT = True
 
 
 def standards_of(problem: Problem) -> Floats:
@@ -58,13 +56,11 @@ def fit_labels(
     )
     kinds = sample.reshape(len(sample), KINDS, -1)
     relations, linear = kinds.shape[2], blank.linear.copy()
-    varied = (
-        _varied(kinds, labels, features[groups[0], :relations], seed) if AUGMENT else kinds.copy()
-    )
+    varied = _varied(kinds, labels, features[groups[0], :relations], seed)
     usual = kinds[labels == 0].sum(axis=0) / max(len(picked[0]), 1)
     kinds -= usual
     varied -= usual
-    logistic = fit_logistic(varied[:, :LOGISTIC_KINDS].reshape(len(sample), -1), labels, count)
+    logistic = fit_logistic(varied[:, :LONG_SHIFT].reshape(len(sample), -1), labels, count)
     linear[0, : len(logistic) - 1], linear[0, -1] = logistic[:-1], logistic[-1]
     linear[1, READING * relations :] = fit_discriminant(
         sample[:, READING * relations :], labels, count
@@ -89,7 +85,7 @@ def fit_labels(
 def _beside(training: Training, healthy: Bools, rows: Bools) -> Bools:
     """The healthy rows of a fault's own occasions, if they are enough and yet not nearly all."""
     beside = healthy & training.settled & training.beside(rows)
-    return beside & (FEWEST_BESIDE <= beside.sum() < 0.9 * healthy.sum())
+    return beside & (_FEWEST_BESIDE <= beside.sum() < 0.9 * healthy.sum())
 
 
 def _thinned(rows: Ints, most: int) -> Ints:

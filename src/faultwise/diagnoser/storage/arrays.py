@@ -72,7 +72,7 @@ def read_model(
 
 
 def _healthy(members: Members, inputs: Inputs) -> Healthy:
-    count, context = inputs.plain_count, _context(members, inputs)
+    count, context = inputs.plain_count, _context(members, inputs.plain_count)
     channels = members.array("healthy.channels", CHANNEL, -1, len(inputs))
     require(within(context.modes.groups, len(channels)) and np.abs(channels["persistence"]) <= 1)
     steady, dynamic, noise = (
@@ -85,13 +85,11 @@ def _healthy(members: Members, inputs: Inputs) -> Healthy:
     return Healthy(inputs.recipe, context, channels, steady, dynamic, noise, traits, local)
 
 
-def _context(members: Members, inputs: Inputs) -> Context:
-    count = inputs.plain_count
+def _context(members: Members, count: int) -> Context:
     marker = members.array("healthy.context.cycle.marker", np.int64, -1)
     values = members.array("healthy.context.cycle.values", np.float64, -1)
     starts = members.array("healthy.context.cycle.starts", np.int64, len(values) + 1)
-    profile = members.array("healthy.context.cycle.profile", np.float64, starts[-1], -1)
-    require(profile.shape[1] <= len(inputs))
+    profile = members.array("healthy.context.cycle.profile", np.float64, -1, count)
     require(within(marker, count) and len(values) and starts[0] == 0 < starts[-1] == len(profile))
     require(np.diff(starts) > 0)
     groups = members.array("healthy.context.modes.groups", np.int64, -1)

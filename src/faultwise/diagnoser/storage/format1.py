@@ -110,7 +110,7 @@ def _hypotheses(
         table["steady"][labels + 1 + homes, homes] != 0,
     )
     gauges["may_stick"][0, homes] = np.isfinite(sensors["longest_hold"])
-    gauges["rest"][0, homes] = sensors["rest"]
+    gauges["trust"], gauges["rest"][0, homes] = 1.0, sensors["rest"]
     gauges["repeats"][0, homes] = sensors["longest_hold"] > _SHORTEST_HOLD
 
     sensitivities = np.zeros((labels, len(table), len(MODES)))

@@ -1,0 +1,92 @@
+"""What each training row showed to the model that did not see it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from faultwise.arrays import Bools, Floats, Ints
+from faultwise.cores import in_threads
+from faultwise.diagnoser.calibration.bounds import label_bounds, level_weights
+from faultwise.diagnoser.calibration.stacking import fit_weights, pooled
+from faultwise.diagnoser.calibration.trials import Trial
+from faultwise.diagnoser.evidence.coverage import ASSESSED
+from faultwise.diagnoser.model import Model
+from faultwise.diagnoser.training import FEWEST_ROWS, Training
+
+
+class Thresholds(NamedTuple):
+    bounds: Floats
+    """Faults x modes, in health."""
+    margins: Floats
+
+
+def enough(preferred: Bools, rows: Bools) -> Bools:
+    """The preferred ones of these rows, unless they are too few."""
+    return preferred & rows if np.count_nonzero(preferred & rows) >= FEWEST_ROWS else rows
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    model: Model
+    trials: Sequence[Trial]
+    training: Training
+    statistics: Floats
+    """Rows x faults x modes: what each row's true label leaves."""
+    evidence: Floats
+    """Rows x labels, by the pool."""
+    is_assessed: Bools
+    seen: Floats
+    """The share of healthy rows on which each sensor was read."""
+    allowances: Floats
+    """Labels x faults x modes: the bounds that each label's own rows call for."""
+
+    @classmethod
+    def of(cls, model: Model, trials: Sequence[Trial], training: Training) -> "HeldOut":
+        """Also gives all the models their weights, of the levels and of the pool's members."""
+        labels, models = training.labels, [model, *(trial.model for trial in trials)]
+
+        def gathered(parts: Sequence[Floats]) -> Floats:
+            whole = np.zeros((len(labels), *parts[0].shape[1:]), parts[0].dtype)
+            for trial, part in zip(trials, parts, strict=True):
+                whole[trial.positions] = part
+            return whole
+
+        rows, signs, scores = (gathered([t.evidence[part] for t in trials]) for part in range(3))
+        is_assessed = rows["status"] == ASSESSED
+        healthy, groups = enough(is_assessed, training.settled), range(len(model.healthy.traits))
+        weights = np.stack(
+            [level_weights(model, signs[enough(rows["group"] == at, healthy)], at) for at in groups]
+        )
+        for own in models:
+            own.hypotheses.gauges["weight"] *= weights
+        for trial in trials:
+            trial.evidence.signs["weight"] *= weights[trial.evidence.rows["group"]]
+        statistics = gathered(in_threads(lambda trial: trial.statistics(labels), trials))
+
+        allowances = np.zeros_like(model.hypotheses.sensitivities)
+        for label in range(1, training.label_count):
+            allowances[label] = label_bounds(statistics[labels == label], training.label_count)
+        if training.label_count > 1:
+            clear, occasions = (
+                training.sound | (labels > 0),
+                np.median(training.occasion_counts[1:]),
+            )
+            weights = fit_weights(scores[clear], labels[clear], occasions)
+            for own in models:
+                own.labels.weights[:] = weights
+        evidence = pooled(model.labels.weights.astype(np.float32), scores)
+        signals = trials[0].inputs.subjects[model.healthy.steady.equations["channel"]]
+        seen = 1 - np.isnan(training.values[healthy]).mean(axis=0)[signals[: signs.shape[1]]]
+        return cls(model, trials, training, statistics, evidence, is_assessed, seen, allowances)
+
+    def diagnoses(self, thresholds: Thresholds, trials: Sequence[Trial]) -> Ints:
+        """Give every model these thresholds, and run the filter. Rows that the trials lack get 0."""
+        for own in (self.model, *(trial.model for trial in trials)):
+            own.hypotheses.sensitivities[:] = 1 / np.maximum(thresholds.bounds, self.allowances)
+            own.labels.margins[:] = thresholds.margins
+        said = np.zeros(len(self.training.labels), np.int64)
+        for trial, diagnoses in zip(trials, in_threads(Trial.diagnoses, trials), strict=True):
+            said[trial.positions] = diagnoses
+        return said
