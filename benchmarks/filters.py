@@ -1,11 +1,12 @@
 """The filters' speed beside pyAgrum's loop, their error, their honesty and their memory.
 
-python -m benchmarks.filters [speed] [accuracy] [honesty] [agreement] [memory] [--tiny]
+python -m benchmarks.filters [speed] [accuracy] [particles] [honesty] [agreement] [memory] [--tiny]
 """
 
 import argparse
 import re
 import resource
+import time
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -16,7 +17,14 @@ import faultwise as fw
 from benchmarks.measure import cpu_seconds, show
 from faultwise.filtering import diagnose_log
 from faultwise.network import prune
-from tests.filtering.plants import chain_plant, fault_matrix, shared_alarm, simulate, tangle
+from tests.filtering.plants import (
+    branches,
+    chain_plant,
+    fault_matrix,
+    shared_alarm,
+    simulate,
+    tangle,
+)
 
 
 class AgrumLoop:
@@ -141,6 +149,45 @@ def branching(chains, rate, recovery, runs):
     return network, logs, pl.DataFrame(columns)
 
 
+def particles(tiny):
+    """Faults start after 300 steps. Each run has a log and a particle seed of its own."""
+    quiet, runs, rows = (10, 1, []) if tiny else (300, 5, [])
+
+    def lines(count, **rates):
+        read = ["bus.voltage", *(f"flow{at}" for at in range(count))]
+        return branches(count, **rates), read, ["pump1"]
+
+    matrix, chain = fault_matrix(17, 8, 1, 1e-4), chain_plant(5, 1e-4)
+    cases = [
+        ("Shared symptom", shared_alarm(), ["alarm"], ["A"], 1000),
+        ("Two faults at once, 17 parts", matrix, None, ["part2", "part5"], 1000),
+        ("Chain, 2 of 5 sensors read", chain, ["reading2", "reading4"], ["part1"], 1000),
+        ("10 pump lines", *lines(10), 1000),
+        ("10 pump lines, no recovery", *lines(10, recovery=0), 1000),
+        ("30 pump lines", *lines(30), 1000),
+        ("30 pump lines", *lines(30), 5000),
+    ]
+    for title, network, read, faulty, count in cases:
+        errors, seconds = np.zeros((2, runs)), np.zeros(2)
+        # Given the bus, the lines are independent, and the default is exact to 1e-6 on them.
+        reference = fw.Monitor(network)
+        for run in range(runs):
+            forced = [(quiet, name, 1) for name in faulty]
+            log = pl.DataFrame(simulate(network, quiet + 30, 10 + run, read, forced))
+            exact = reference.run(log).to_numpy()
+            for at, resample in enumerate(("distinct", "joint")):
+                options = {"particles": count, "seed": run, "resample": resample}
+                monitor = fw.Monitor(network, "particle", **options)
+                monitor.run(log[:2])
+                start = time.process_time()
+                errors[at, run] = abs(monitor.run(log).to_numpy() - exact).max()
+                seconds[at] += (time.process_time() - start) / (runs * len(log))
+        figures = np.column_stack([errors.max(axis=1), 1e3 * seconds]).ravel().tolist()
+        rows.append((title, len(network.later), count, *figures))
+    header = ("Plant", "Nodes", "Particles", "Default (target 0.05)", "ms", "The paper's", "ms")
+    show("Particles' largest error of any health posterior, and a step's time", header, rows)
+
+
 def honesty(tiny):
     rows = []
     for stages, rate in ((3, 0.003), (14, 0.001)):
@@ -192,7 +239,9 @@ def resident_megabytes():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, accuracy, honesty, agreement, memory)}
+    parts = {
+        part.__name__: part for part in (speed, accuracy, particles, honesty, agreement, memory)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--tiny", action="store_true", help="only see that each part runs")

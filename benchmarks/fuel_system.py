@@ -22,9 +22,10 @@ FILTERS = {
         f"{count:,} particles, {variant}": ("particle", {"particles": count, **options})
         for count in (500, 1000)
         for variant, options in (
-            ("pruned", {}),
-            ("whole network", {"pruned": False}),
-            ("the paper's resampling", {"resample": "marginals"}),
+            ("the default", {}),
+            ("the paper's, pruned", {"resample": "joint"}),
+            ("the paper's, whole network", {"pruned": False}),
+            ("the paper's, with its step 4", {"resample": "marginals"}),
         )
     },
 }

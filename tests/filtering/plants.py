@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from faultwise.network import DynamicNetwork, Network, Node
+from faultwise.network import DynamicNetwork, Network, Node, System
 
 
 def dynamic(first, later):
@@ -55,6 +55,17 @@ def chain_plant(stages, rate=1e-3, recovery=0.0, error=0.02, length=7):
         first += [part[0], flow, sensor[0], reading]
         later += [part[1], sensor[1]]
     return dynamic(first, later)
+
+
+def branches(count, **rates):
+    """One bus that feeds lines of a switch, a pump and a flow meter."""
+    system = System("branches")
+    system.add("bus", "power_source")
+    for at in range(count):
+        system.add(f"switch{at}", "switch", power="bus", **rates)
+        system.add(f"pump{at}", "pump", power=f"switch{at}", **rates)
+        system.add(f"flow{at}", "sensor", measures=f"pump{at}", **rates)
+    return system.network()
 
 
 def fault_matrix(parts, alarms, seed, rate=1e-3, recovery=0.0, error=0.03):

@@ -47,7 +47,8 @@ def worst_error(monitor, network, samples, joints):
         ("exact", {}, 1e-12),
         ("factored", {}, 1e-12),
         ("mixture", {"hypotheses": 64}, 1e-3),
-        ("particle", {"particles": 40_000}, 0.03),
+        ("particle", {}, 1e-12),
+        ("particle", {"particles": 40_000, "resample": "joint"}, 0.03),
     ],
 )
 def test_every_posterior_equals_enumeration(method, options, tolerance, seed):
@@ -222,7 +223,7 @@ def test_raw_numbers_go_through_thresholds():
         )
 
 
-@pytest.mark.parametrize("method", ["exact", "factored", "mixture"])
+@pytest.mark.parametrize("method", METHODS)
 def test_hundreds_of_unlikely_readings_do_not_underflow(method):
     first, later = plants.health("part", ("ok", "failed"), 0.1)
     table = np.array([[1 - 1e-3, 1e-3], [1 - 1.01e-3, 1.01e-3]])
@@ -266,8 +267,9 @@ def test_stepping_holds_on_to_no_memory(method):
     assert held[1] - held[0] < 80_000
 
 
-def test_particles_survive_evidence_that_kills_them_all():
-    monitor = fw.Monitor(plants.shared_alarm(rate=1e-7, error=0.0), "particle", particles=200)
+def test_the_papers_particles_survive_evidence_that_kills_them_all():
+    network = plants.shared_alarm(rate=1e-7, error=0.0)
+    monitor = fw.Monitor(network, "particle", particles=200, resample="joint")
     monitor.step({"alarm": "off"})
     rescued = monitor.step({"alarm": "on"})
     assert not rescued.impossible
@@ -276,12 +278,12 @@ def test_particles_survive_evidence_that_kills_them_all():
     assert monitor.step({"alarm": "on", "check": "off"})["B"]["failed"] == pytest.approx(1)
 
 
-def test_particles_are_seeded_and_pruning_changes_nothing():
+def test_the_papers_particles_are_seeded_and_pruning_changes_nothing():
     network = plants.chain_plant(2, rate=0.05)
     log = pl.DataFrame(plants.simulate(network, 20, 0))
     pruned, whole, other = (
         fw.Monitor(network, "particle", **options).run(log)
-        for options in ({}, {"pruned": False}, {"seed": 1})
+        for options in ({"resample": "joint"}, {"pruned": False}, {"resample": "joint", "seed": 1})
     )
     assert pruned.equals(whole)
     assert not pruned.equals(other)

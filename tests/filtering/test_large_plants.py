@@ -8,17 +8,6 @@ from faultwise.network import DynamicNetwork, Network, Node, System
 from tests.filtering import plants
 
 
-def branches(count, **rates):
-    """One bus that feeds lines of a switch, a pump and a flow meter."""
-    system = System("branches")
-    system.add("bus", "power_source")
-    for at in range(count):
-        system.add(f"switch{at}", "switch", power="bus", **rates)
-        system.add(f"pump{at}", "pump", power=f"switch{at}", **rates)
-        system.add(f"flow{at}", "sensor", measures=f"pump{at}", **rates)
-    return system.network()
-
-
 def failing(network, count, steps, also=()):
     forced = [(5 + 4 * at, f"pump{at}", 1) for at in range(count - 1)]
     read = [*(f"flow{at}" for at in range(count)), *also]
@@ -28,7 +17,7 @@ def failing(network, count, steps, also=()):
 @pytest.mark.parametrize("rates", [{}, {"failure": 0.01, "recovery": 0.1}, {"recovery": 0}])
 def test_many_ambiguous_faults_at_once_are_followed_exactly(rates):
     # Given the bus voltage the lines are independent, so each has a small exact twin.
-    network, twin = branches(10, **rates), fw.Monitor(branches(1, **rates), "exact")
+    network, twin = plants.branches(10, **rates), fw.Monitor(plants.branches(1, **rates), "exact")
     log, monitor = failing(network, 10, 60, also=["bus.voltage"]), fw.Monitor(network)
     for call in ("run", "smooth"):
         found = getattr(monitor, call)(log)
@@ -39,14 +28,14 @@ def test_many_ambiguous_faults_at_once_are_followed_exactly(rates):
 
 
 def test_lines_that_share_an_unread_bus_are_close_to_exact():
-    network = branches(3, failure=0.005)
+    network = plants.branches(3, failure=0.005)
     log = failing(network, 3, 40)
     exact, mixed = (fw.Monitor(network, m).run(log).to_numpy() for m in ("exact", "mixture"))
     assert abs(exact - mixed).max() < 1e-3
 
 
 def test_a_mixture_takes_over_the_doubts_of_an_exact_belief():
-    network = branches(6)
+    network = plants.branches(6)
     early = [{"flow0": "low", "switch1.voltage": "low", "bus.voltage": "high"}] * 10
     late = [{f"flow{at}": "high" for at in range(2, 6)} | {"bus.voltage": "high"}] * 3
     staged, mixed = fw.Monitor(network), fw.Monitor(network, "mixture")
@@ -55,7 +44,7 @@ def test_a_mixture_takes_over_the_doubts_of_an_exact_belief():
         assert staged.method == ("exact" if sample in early else "mixture")
 
 
-@pytest.mark.parametrize("method", ["exact", "factored", "mixture"])
+@pytest.mark.parametrize("method", ["exact", "factored", "mixture", "particle"])
 @pytest.mark.parametrize("recovery", [0.0, 0.2])
 def test_skipping_the_settled_part_of_a_gap_changes_nothing(method, recovery):
     network = plants.fault_matrix(3, 2, 0, recovery=recovery)

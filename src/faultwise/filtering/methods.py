@@ -8,15 +8,17 @@ from typing import Any
 
 from faultwise.circuit import LANES, SIZE_LIMIT
 from faultwise.errors import FaultwiseError, suggestion
+from faultwise.filtering.bootstrap_particles import BootstrapEngine
 from faultwise.filtering.clusters import ClusterEngine
+from faultwise.filtering.discrete_particles import DiscreteParticleEngine
 from faultwise.filtering.dynamic_circuit import DynamicCircuit
 from faultwise.filtering.engine import Engine, Plant
 from faultwise.filtering.groups import GroupEngine, independent_groups
 from faultwise.filtering.lookalikes import Signatures, lookalike_clusters, signatures
 from faultwise.filtering.mixture import MixtureEngine
-from faultwise.filtering.particles import ParticleEngine
 
 METHODS = ("auto", "exact", "factored", "mixture", "particle")
+RESAMPLINGS = ("distinct", "joint", "marginals")
 
 AUTO_EXACT_SIZE = 3_000_000
 """The most circuit entries, a few milliseconds a step, that `auto` spends on being exact."""
@@ -35,8 +37,11 @@ class FilterOptions:
     seed: int = 0
     pruned: bool = True
     """Whether a particle keeps only the health nodes of the slice before, or all of it."""
-    resample: str = "joint"
-    """"joint" keeps whole particles; "marginals" is the paper's step 4."""
+    resample: str = "distinct"
+    """"joint" is the paper's filter with whole particles, and "marginals" adds its step 4.
+
+    Only the paper's filter can be unpruned, so `pruned=False` turns "distinct" into "joint".
+    """
 
     @classmethod
     def of(cls, **options: Any) -> "FilterOptions":
@@ -47,7 +52,7 @@ class FilterOptions:
         return cls(**options)
 
     def __post_init__(self) -> None:
-        for name, choices in (("method", METHODS), ("resample", ("joint", "marginals"))):
+        for name, choices in (("method", METHODS), ("resample", RESAMPLINGS)):
             if (given := getattr(self, name)) not in choices:
                 raise FaultwiseError(f"there is no {name} {given!r}; {suggestion(given, choices)}")
         for name, least, most in (
@@ -151,6 +156,7 @@ def _particles(plant: Plant, names: list[str], options: FilterOptions) -> Engine
     if len(names) * options.particles > _MOST_PARTICLE_STATES:
         most = _MOST_PARTICLE_STATES // len(names)
         raise FaultwiseError(f"with {len(names)} nodes, particles must be at most {most:,}")
-    return ParticleEngine(
-        plant, names, int(options.particles), int(options.seed), options.pruned, options.resample
-    )
+    size, seed = int(options.particles), int(options.seed)
+    if options.resample == "distinct" and options.pruned:
+        return DiscreteParticleEngine(plant, names, size, seed)
+    return BootstrapEngine(plant, names, size, seed, options.pruned, options.resample)
