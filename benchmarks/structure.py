@@ -17,6 +17,7 @@ from benchmarks.measure import DATA, cpu_seconds, peak_megabytes, show
 from faultwise.circuit.sampling import sample
 from faultwise.network import Network, Node
 from faultwise.structure import Knowledge, compare_structures, score_structure
+from tests.structure.naive import related, slow_series, timed
 
 NETWORKS = ("child", "insurance", "alarm", "hepar2", "win95pts", "andes")
 BEST_KNOWN = {"nltcs": -98_489, "plants": -230_812, "dna": -129_955}
@@ -137,8 +138,25 @@ def memory(options):
     show("The default at scale, as a whole process", header, rows)
 
 
+def slow(options):
+    rows, seeds = [], range(options.seed, options.seed + (1 if options.tiny else 20))
+    for correlation in (0, 0.5, 0.7, 0.9):
+        counts = []
+        for seed in seeds:
+            values, true = related(slow_series(8, options.rows, seed), correlation)
+            true, table = true if correlation else set(), timed(values)
+            for own in (table, table.drop("time")):
+                found = set(map(frozenset, fw.learn_structure(own).arcs))
+                counts.append((len(found & true), len(found - true)))
+        with_time, without = np.array(counts[::2]), np.array(counts[1::2])
+        means = [*with_time.mean(axis=0), with_time[:, 1].max(), *without.mean(axis=0)]
+        rows.append([correlation, *means])
+    header = ["correlation", "true arcs", "false", "at most", "true, without the clock", "false"]
+    show("Eight AR(1) series at 0.98, with four true arcs or none", header, rows)
+
+
 def main():
-    parts = {part.__name__: part for part in (speed, quality, tables, million, memory)}
+    parts = {part.__name__: part for part in (speed, quality, tables, slow, million, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--tiny", action="store_true", help="only see that it runs")

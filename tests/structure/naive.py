@@ -6,6 +6,7 @@ from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
+import polars as pl
 
 
 def random_data(variables, rows, seed, most_states=4):
@@ -87,3 +88,25 @@ def matrix(graph, variables=None):
     for child, parents in enumerate(graph):
         arcs[list(parents), child] = True
     return arcs
+
+
+def slow_series(variables, rows, seed, memory=0.98):
+    """Unrelated AR(1) series of variance 1, as values[row, variable]."""
+    values = np.random.default_rng(seed).normal(size=(rows, variables))
+    for row in range(1, rows):
+        values[row] = memory * values[row - 1] + math.sqrt(1 - memory**2) * values[row]
+    return values
+
+
+def related(values, correlation):
+    """The same series with the arcs 0 -> 1 -> 2 and 3 -> 5 <- 4, and the pairs that they join."""
+    values, own = values.copy(), math.sqrt(1 - correlation**2)
+    for child, parents in ((1, [0]), (2, [1]), (5, [3, 4])):
+        cause = values[:, parents].sum(axis=1) / math.sqrt(len(parents))
+        values[:, child] = correlation * cause + own * values[:, child]
+    return values, {frozenset({f"x{a}", f"x{b}"}) for a, b in ((0, 1), (1, 2), (3, 5), (4, 5))}
+
+
+def timed(values):
+    columns = {f"x{at}": column for at, column in enumerate(values.T)}
+    return pl.DataFrame(columns | {"time": np.arange(len(values)).astype("datetime64[ms]")})

@@ -114,7 +114,7 @@ def _resampled(dataset: Dataset, settings: Settings, size: int, draw: int) -> se
     random = np.random.default_rng([settings.seed, draw])
     if dataset.later_rows is None:
         drawn = random.integers(dataset.codes.shape[1], size=size)
-        dataset = replace(dataset, codes=dataset.codes[:, drawn])
+        dataset = replace(dataset, codes=dataset.codes[:, drawn], series=None)
     else:
         drawn = random.choice(dataset.later_rows, size)
         dataset = replace(dataset, later_rows=drawn, first_rows=drawn[:0])

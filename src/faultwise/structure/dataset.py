@@ -17,6 +17,8 @@ from faultwise.logs.frames import as_list
 from faultwise.logs.names import match_columns
 from faultwise.logs.options import DEFAULTS
 from faultwise.logs.states import MISSING, state_name
+from faultwise.logs.timeline import find_time
+from faultwise.structure.autocorrelation import Autocorrelation, measure
 from faultwise.structure.columns import (
     FEW_LEVELS,
     Column,
@@ -45,6 +47,8 @@ class Dataset:
     """With two slices, the rows that begin a run."""
     later_rows: Ints | None = None
     """With two slices, the rows that come one step after the row above."""
+    series: Autocorrelation | None = None
+    """With one slice, how alike successive rows are, if they follow in time and are at all."""
 
     @cached_property
     def sizes(self) -> Ints:
@@ -123,7 +127,9 @@ def _from_frame(frame: pl.DataFrame, options: LogOptions, bins: int) -> Dataset:
         states = find_states(series)
         made[series.name] = Column(series.name, states, encode_states(series, states))
     notes = [f"Left out, a row counter: {listing(counters)}"] if counters else []
-    return _gather([made[name] for name in frame.columns if name in made], notes)
+    dataset = _gather([made[name] for name in frame.columns if name in made], notes)
+    clock = find_time(frame.select(counters), options, "") if counters else None
+    return _in_time(dataset) if clock else dataset
 
 
 def _from_log(sources: list[Table], options: LogOptions, bins: int, dynamic: bool) -> Dataset:
@@ -145,12 +151,21 @@ def _from_log(sources: list[Table], options: LogOptions, bins: int, dynamic: boo
     notes += [f"Left out, {entry.reason}: {entry.column}" for entry in log.left_out]
     dataset = _gather(columns, [*notes, *log.warnings, *log.notes])
     if not dynamic:
-        return dataset
+        return _in_time(dataset) if log.layout.time else dataset
     follows = log.elapsed == 1
     follows[log.starts[:-1]] = False
     if not follows.any():
         raise FaultwiseError("no row comes one step after another; two slices need longer runs")
     return replace(dataset, first_rows=log.starts[:-1], later_rows=np.flatnonzero(follows))
+
+
+def _in_time(dataset: Dataset) -> Dataset:
+    series = measure(dataset.codes)
+    slow = [name for name, own in zip(dataset.names, series.lags, strict=True) if own.any()]
+    if not slow:
+        return dataset
+    note = f"Alike from row to row, so their arcs need more evidence: {listing(slow, 20)}"
+    return replace(dataset, series=series, notes=(*dataset.notes, note))
 
 
 def _from_numbers(numbers: dict[str, Floats], options: LogOptions, bins: int) -> dict[str, Column]:

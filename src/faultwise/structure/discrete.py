@@ -13,6 +13,7 @@ import numpy as np
 from faultwise.arrays import Floats, Ints
 from faultwise.compiled import lean_kernel, subkernel
 from faultwise.errors import FaultwiseError, suggestion
+from faultwise.structure.autocorrelation import Autocorrelation, charge, independent
 from faultwise.structure.records import reserved, wide
 from faultwise.structure.tally import BLOCK_BYTES, BLOCK_STATES, tally
 
@@ -46,6 +47,7 @@ class Counting(NamedTuple):
     """Per state: the count in this cell, under these parent states, and in all cells so far."""
     totals: Ints
     sums: Floats
+    series: Autocorrelation
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,8 @@ class DiscreteScore:
     kind: str = "bic"
     imagined_rows: float = 1.0
     """BDeu's equivalent sample size."""
+    series: Autocorrelation | None = None
+    """Where the rows follow in time."""
 
     def __post_init__(self) -> None:
         if self.kind not in SCORES:
@@ -71,6 +75,8 @@ class DiscreteScore:
             )
         if self.codes.min() < 0 or (self.codes.max(axis=1) >= self.sizes).any():
             raise FaultwiseError("a code lies outside its variable's states; count them from 0")
+        if self.series and self.series.lags.shape != (len(self), len(self.series.prices)):
+            raise FaultwiseError("series is of other variables; measure it on these codes")
         if np.max(self.sizes) > MOST_STATES:
             raise FaultwiseError(f"a variable has over {MOST_STATES} states; merge or bin them")
         if self.codes.shape[1] * int(np.sum(self.sizes)) > 8 * _MOST_BYTES:
@@ -82,7 +88,10 @@ class DiscreteScore:
     def sampled(self, rows: int, seed: int) -> "DiscreteScore":
         """The same score on so many of the rows, drawn at random."""
         drawn = np.random.default_rng(seed).choice(self.codes.shape[1], rows, replace=False)
-        return replace(self, codes=self.codes[:, np.sort(drawn)])
+        # Of a row's neighbours in time, only this share is left.
+        share, series = rows / self.codes.shape[1], self.series
+        series = series and series._replace(prices=series.prices * share)
+        return replace(self, codes=self.codes[:, np.sort(drawn)], series=series)
 
     def prepare(self) -> Counting:
         """Fresh working space, for one thread."""
@@ -107,6 +116,7 @@ class DiscreteScore:
             counts=np.empty((3, states), np.uint32),
             totals=np.zeros(states, np.uint32),
             sums=np.empty(states),
+            series=self.series or independent(len(self)),
         )
         _set_bits(counting)
         return counting
@@ -318,4 +328,4 @@ def discrete_neighbours(
     for parent in parents:
         scores[parent] = _merged_score(data, cells, states, stride, _size(data, parent))
         stride *= _size(data, parent)
-    return score
+    return score - charge(data.series, child, parents, scores)

@@ -11,6 +11,7 @@ from faultwise.errors import FaultwiseError, suggestion
 from faultwise.logs import LogOptions, Table
 from faultwise.logs.options import DEFAULTS
 from faultwise.progress import Progress, silent
+from faultwise.structure.autocorrelation import Autocorrelation
 from faultwise.structure.blanks import Completion, search_with_blanks
 from faultwise.structure.constraints import Constraints, Parents
 from faultwise.structure.dataset import BINS, Dataset, read_dataset
@@ -123,7 +124,7 @@ def score_structure(
     codes, sizes, fixed = _posed(dataset, Knowledge(required=arcs))
     fixed = replace(fixed, allowed=fixed.required, max_parents=None if arcs else 0)
     settings = Settings("hill-climb", score, imagined_rows=imagined_rows)
-    return search_codes(codes, sizes, fixed, settings).score
+    return search_codes(codes, sizes, fixed, settings, dataset.series).score
 
 
 def _posed(dataset: Dataset, knowledge: Knowledge) -> tuple[Ints, Ints, Constraints]:
@@ -140,7 +141,7 @@ def _posed(dataset: Dataset, knowledge: Knowledge) -> tuple[Ints, Ints, Constrai
 def structure_of(dataset: Dataset, settings: Settings) -> Structure:
     names = dataset.names
     codes, sizes, constraints = _posed(dataset, settings.knowledge or Knowledge())
-    found = search_codes(codes, sizes, constraints, settings)
+    found = search_codes(codes, sizes, constraints, settings, dataset.series)
     arcs = first_arcs = _named(found.parents, names)
     if dataset.first_rows is not None:
         first_arcs = list(arcs)
@@ -182,12 +183,16 @@ def _one_slice(constraints: Constraints) -> Constraints:
 
 
 def search_codes(
-    codes: Ints, sizes: Ints, constraints: Constraints, settings: Settings
+    codes: Ints,
+    sizes: Ints,
+    constraints: Constraints,
+    settings: Settings,
+    series: Autocorrelation | None = None,
 ) -> SearchResult:
     """Search over codes that may have gaps."""
 
     def run(full: Ints, rules: Constraints, how: Settings) -> SearchResult:
-        score = DiscreteScore(full, sizes, how.score, how.imagined_rows)
+        score = DiscreteScore(full, sizes, how.score, how.imagined_rows, series)
         limits: dict[str, Any] = {"effort": how.effort, "seconds": how.seconds}
         return search(score, rules, how.method, seed=how.seed, progress=how.progress, **limits)
 
