@@ -19,7 +19,7 @@ def test_a_rounded_row_is_renormalised():
 
 @pytest.mark.parametrize(
     ("row", "cause"),
-    [((0.2, 0.7), "sums to 0.9"), ((1.1, -0.1), "has a negative"), ((np.nan, 1), "sums to nan")],
+    [((0.2, 0.7), "sums to 0.9"), ((1.1, -0.1), "has a negative"), ((np.nan, 1), "holds nan")],
 )
 def test_a_bad_row_is_named(row, cause):
     with pytest.raises(FaultwiseError, match=f"node 'b': the row for a=off {cause}"):

@@ -109,7 +109,7 @@ class Node:
         for field, (convert, wanted) in _CONVERSIONS.items():
             try:
                 object.__setattr__(self, field, convert(getattr(self, field)))
-            except (TypeError, ValueError):
+            except (TypeError, ValueError, OverflowError):
                 raise FaultwiseError(f"node {self.name!r}: its {field} must be {wanted}") from None
         self._check_names()
         self._check_readings()
@@ -298,6 +298,8 @@ def _normalised(node: Node, states: Mapping[str, Sequence[str]]) -> Node:
     row = np.unravel_index(np.argmax(negative | ~(abs(sums[..., 0] - 1) <= ROUNDING)), shape[:-1])
     case = ", ".join(f"{axis}={states[axis][int(at)]}" for axis, at in zip(given, row, strict=True))
     fault = "has a negative number" if negative[row] else f"sums to {sums[row].item():.6g}"
+    if len(extreme := node.table[row][~np.isfinite(node.table[row])]):
+        fault = f"holds {extreme[0]}, which is no finite number"
     raise FaultwiseError(
         f"node {node.name!r}: {f'the row for {case}' if case else 'its table'} {fault}; "
         "probabilities must be 0 or more and sum to 1"

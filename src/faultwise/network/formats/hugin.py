@@ -144,6 +144,8 @@ def _table(potential: _Block, by_hugin: bool, shape: tuple[int, ...]) -> Floats:
     with np.errstate(all="ignore"):
         sums = table.sum(axis=-1, keepdims=True)
         whole = (table == table.round()).all(axis=-1, keepdims=True)
+        # Dividing by infinity would hide the number at fault from the network's own check.
+        sums[~np.isfinite(sums)] = 1
         if by_hugin and (~whole & (abs(sums - 1) > ROUNDING)).any():
             message = f"rows of {potential.family[0]} do not sum to 1; rescaled, as Hugin does"
             warnings.warn(message, NetworkWarning, stacklevel=2)
