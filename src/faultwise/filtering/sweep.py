@@ -291,6 +291,8 @@ def _store(nodes: Schedule, now: Particles, count: int, belief: Belief) -> float
             state = states[row, particle] = now.states[particle, nodes.columns[node]]
             marginals[place + state] += weights[particle]
         place += starts[node + 1] - starts[node]
+    for at in range(place):
+        marginals[at] = min(marginals[at], 1.0)
     return total
 
 
