@@ -1,14 +1,18 @@
 """Static queries beside compiled-knowledge and pyAgrum, with new evidence on every leaf.
 
-python -m benchmarks.queries [speed] [large] [accuracy] [start] [sampling] [--tiny]
+python -m benchmarks.queries [speed] [large] [largest] [accuracy] [start] [sampling] [--tiny]
 """
 
 import argparse
+import multiprocessing
+import re
 import resource
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 from statistics import geometric_mean
 from unittest.mock import patch
 
@@ -19,10 +23,10 @@ import pyagrum
 
 import faultwise as fw
 from benchmarks.measure import DATA, cpu_seconds, show
-from faultwise.circuit import TooLargeError
 from faultwise.circuit.sampling import sample
 
 SMALL, LARGE = ["alarm", "hepar2", "win95pts", "pathfinder"], ["andes", "water"]
+LARGEST = ["munin2", "munin4", "barley", "link", "munin1"]
 FIRST_ANSWER = """
 import sys, time, faultwise as fw
 network = fw.read_network(sys.argv[1])
@@ -159,6 +163,47 @@ def large(tiny):
     show("First answer, s", ["network", "Faultwise", "compiled-knowledge", *header[3:]], first)
 
 
+def _answers(name, cases, engine):
+    """In a process of its own: seconds for each answer, peak memory, and the last posteriors."""
+    resource.setrlimit(resource.RLIMIT_DATA, (6 * 2**30,) * 2)
+    marks = [time.process_time()]
+    if engine:
+        query = pyagrum_query(name, getattr(pyagrum, engine))
+    else:
+        query = fw.compile(fw.read_network(path_of(name))).query
+    for case in cases:
+        answer = query(case)
+        marks.append(time.process_time())
+    found = {n: p.tolist() if engine else list(p.values()) for n, p in answer.items()}
+    # ru_maxrss would count what the parent held when this process began.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    return np.diff(marks), int(peak) // 1024, found
+
+
+def largest(tiny):
+    def apart(*job):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            try:
+                return fresh.submit(_answers, *job).result()
+            except Exception as error:  # pyAgrum's want of memory has no class of its own.
+                print(job[0], job[2], "failed:", error)
+
+    rows = []
+    for name in ["asia"] if tiny else LARGEST:
+        cases = load(name, 4)[1].to_dicts()
+        seconds, peak, ours = apart(name, cases, None)
+        rows.append([name, seconds[0], seconds[1:].mean(), peak, *[""] * 4])
+        engines = ("LazyPropagation", "ShaferShenoyInference")
+        if peers := list(filter(None, (apart(name, cases, engine) for engine in engines))):
+            spent, peaks, answers = zip(*peers, strict=True)
+            gap = max(abs(np.subtract(ours[node], answers[0][node])).max() for node in ours)
+            first, later = min(s[0] for s in spent), min(s[1:].mean() for s in spent)
+            rows[-1][4:] = first, later, min(peaks), gap
+    header = ["network", "first, with reading", "later", "MB"]
+    header += ["pyAgrum's first", "later", "MB", "largest difference"]
+    show("The largest networks beside pyAgrum's better engine within 6 GB, s", header, rows)
+
+
 def accuracy(tiny):
     rows = []
     for name in ["asia"] if tiny else SMALL + LARGE:
@@ -196,13 +241,7 @@ def start(tiny):
 
 def sampling(tiny):
     network, table = load("asia" if tiny else "munin1", 5)
-    began = time.process_time()
-    try:
-        fw.compile(network, limit=1) if tiny else fw.compile(network)
-    except TooLargeError as refusal:
-        print(f"\n{network.name} is refused after {time.process_time() - began:.2g} s: {refusal}")
-    # With the limit raised, the exact circuit takes about 1.2 GB and gives the true posteriors.
-    exact, sampler = fw.compile(network, limit=10**9), fw.compile(network, "sampling")
+    exact, sampler = fw.compile(network), fw.compile(network, "sampling")
     cases = table.to_dicts()
     worst = max(
         np.abs(
@@ -215,7 +254,7 @@ def sampling(tiny):
 
 
 def main():
-    parts = {part.__name__: part for part in (speed, large, accuracy, start, sampling)}
+    parts = {part.__name__: part for part in (speed, large, largest, accuracy, start, sampling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--tiny", action="store_true", help="only check that it runs")

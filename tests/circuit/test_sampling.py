@@ -70,10 +70,10 @@ def test_a_sampled_batch_is_close_to_the_exact_one():
     np.testing.assert_allclose(sampled.to_numpy(), exact.to_numpy(), atol=0.02)
 
 
-def test_munin1_is_refused_and_then_sampled(shared_data):
+def test_munin1_is_refused_under_a_limit_and_then_sampled(shared_data):
     network = fw.read_network(shared_data / "networks" / "munin1.bif")
     with pytest.raises(TooLargeError):
-        fw.compile(network)
+        fw.compile(network, limit=10**7)
     parents = {parent for parent, _ in network.arcs}
     world = zip(network, sample(network, 1)[:, 0], strict=True)
     evidence = {node.name: node.states[state] for node, state in world if node.name not in parents}

@@ -4,13 +4,15 @@ import math
 import os
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from faultwise.arrays import Ints
+from faultwise.arrays import Floats, Ints
 from faultwise.circuit.explanation import Solve
 from faultwise.circuit.layout import Layout
+from faultwise.circuit.posteriors import Posteriors
 from faultwise.circuit.rows import RowResults
 from faultwise.errors import FaultwiseError, listing
 from faultwise.network.model import NetworkWarning, check_distinct
@@ -19,6 +21,26 @@ _COLUMNS_CHECKED = 100
 
 SolveRows = Callable[[tuple[int, ...], Ints], RowResults]
 """From the observed nodes and their states[node, row] to the posteriors of the other nodes."""
+
+
+def row_by_row(
+    layout: Layout,
+    solve: Callable[[Floats], Posteriors | None],
+    observed: tuple[int, ...],
+    states: Ints,
+) -> RowResults:
+    """A `SolveRows` that solves each distinct row by itself. One with no answer is NaN."""
+    hidden = np.repeat(~np.isin(range(len(layout.sizes)), observed), layout.sizes)
+    distinct, inverse = np.unique(states.T, axis=0, return_inverse=True)
+    logs = np.full(len(distinct), -np.inf)
+    posteriors = np.full((hidden.sum(), len(distinct)), np.nan)
+    for at, row in enumerate(distinct.tolist()):
+        indicators = layout.log_indicators_of_states(dict(zip(observed, row, strict=True)))
+        with suppress(FaultwiseError):
+            if answer := solve(indicators):
+                logs[at] = answer.log_probability
+                posteriors[:, at] = np.array(answer.probabilities)[hidden]
+    return RowResults(logs[inverse], posteriors[:, inverse])
 
 
 def answer_table(

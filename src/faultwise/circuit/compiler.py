@@ -2,7 +2,9 @@
 
 from typing import TYPE_CHECKING, Literal, overload
 
-from faultwise.circuit.factors import SIZE_LIMIT, estimate_size
+from faultwise.circuit.dense import peak_bytes
+from faultwise.circuit.dense_queries import DENSE_LIMIT, DenseCircuit
+from faultwise.circuit.factors import SIZE_LIMIT, TooLargeError, check_size
 from faultwise.circuit.layout import Layout
 from faultwise.circuit.queries import Circuit
 from faultwise.errors import FaultwiseError
@@ -13,26 +15,34 @@ if TYPE_CHECKING:
 
 SAMPLES = 10_000
 """Enough for a standard error of 0.005."""
+_MOST_BYTES = 3 * 10**9
 
 
-@overload
-def compile(network: Network, method: Literal["exact"] = ..., *, limit: int = ...) -> Circuit: ...
 @overload
 def compile(
-    network: Network, method: str, *, limit: int = ..., samples: int = ..., seed: int | None = ...
+    network: Network, method: Literal["exact"] = ..., *, limit: int | None = ...
+) -> Circuit: ...
+@overload
+def compile(
+    network: Network,
+    method: str,
+    *,
+    limit: int | None = ...,
+    samples: int = ...,
+    seed: int | None = ...,
 ) -> "Circuit | Sampler": ...
 def compile(
     network: Network,
     method: str = "exact",
     *,
-    limit: int = SIZE_LIMIT,
+    limit: int | None = None,
     samples: int = SAMPLES,
     seed: int | None = 0,
 ) -> "Circuit | Sampler":
-    """An exact circuit of at most `limit` entries or, with method="sampling", a sampler."""
+    """An `exact_circuit` or, with method="sampling", a sampler."""
     _check_static(network)
     if method == "exact":
-        return Circuit(network, limit)
+        return exact_circuit(network, limit)
     if method == "sampling":
         # The sampler alone needs numba, whose import takes longer than most exact answers.
         from faultwise.circuit.estimates import Sampler
@@ -41,11 +51,25 @@ def compile(
     raise FaultwiseError(f"method must be 'exact' or 'sampling', not {method!r}")
 
 
+def exact_circuit(network: Network, limit: int | None = None, *, hasty: bool = False) -> Circuit:
+    """A program of at most `limit` entries. With no limit, a large tree is kept as dense tables.
+
+    A `hasty` one spends little on shrinking its join tree, which suits a process with one job.
+    """
+    layout = Layout(network)
+    tree = layout.plan(hasty)
+    if limit is not None or tree.size <= SIZE_LIMIT:
+        return Circuit(network, SIZE_LIMIT if limit is None else limit, tree=tree)
+    check_size(tree, DENSE_LIMIT)
+    if (needed := peak_bytes(layout.sizes, tree)) > _MOST_BYTES:
+        raise TooLargeError(needed, _MOST_BYTES, "bytes")
+    return DenseCircuit(network, tree)
+
+
 def circuit_size(network: Network) -> int:
     """The entries of the network's join tree, which `limit` bounds. Nothing is allocated."""
     _check_static(network)
-    layout = Layout(network)
-    return estimate_size(layout.sizes, layout.factors(range(len(network))))
+    return Layout(network).plan().size
 
 
 def _check_static(network: object) -> None:

@@ -1,18 +1,17 @@
 """Static queries by likelihood weighting, for a network too large to compile."""
 
 import math
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from faultwise.arrays import Floats, Ints
-from faultwise.circuit.batch import answer_table
+from faultwise.circuit.batch import answer_table, row_by_row
 from faultwise.circuit.guide import log_guide
 from faultwise.circuit.layout import Layout, Readings
 from faultwise.circuit.posteriors import Estimates
 from faultwise.circuit.program import log_of
-from faultwise.circuit.rows import RowResults
 from faultwise.circuit.sampling import SOFT, propagate, random_stream, sampler_tables
 from faultwise.compiled import kernel
 from faultwise.errors import FaultwiseError, listing
@@ -46,21 +45,8 @@ class Sampler:
 
     def query_batch(self, table: Any, *, surprise: bool = False, strict: bool = True) -> Any:
         """As `Circuit.query_batch`. Each distinct row is sampled by itself."""
-        return answer_table(self._layout, table, self._solve_rows, self._solve, surprise, strict)
-
-    def _solve_rows(self, observed: tuple[int, ...], states: Ints) -> RowResults:
-        layout = self._layout
-        hidden = np.repeat(~np.isin(range(len(self.network)), observed), layout.sizes)
-        distinct, inverse = np.unique(states.T, axis=0, return_inverse=True)
-        logs = np.full(len(distinct), -np.inf)
-        posteriors = np.full((hidden.sum(), len(distinct)), np.nan)
-        for at, row in enumerate(distinct.tolist()):
-            indicators = layout.log_indicators_of_states(dict(zip(observed, row, strict=True)))
-            with suppress(FaultwiseError):
-                answer = self._solve(indicators)
-                logs[at] = answer.log_probability
-                posteriors[:, at] = np.array(answer.probabilities)[hidden]
-        return RowResults(logs[inverse], posteriors[:, inverse])
+        solve_rows = partial(row_by_row, self._layout, self._solve)
+        return answer_table(self._layout, table, solve_rows, self._solve, surprise, strict)
 
     def _solve(self, log_indicators: Floats) -> Estimates:
         layout, stream = self._layout, random_stream(self.seed)

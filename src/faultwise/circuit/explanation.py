@@ -84,14 +84,14 @@ def most_probable_states(
     )
 
 
-def conflict(layout: Layout, program: Program, log_indicators: Floats) -> str:
+def conflict(layout: Layout, is_possible: Callable[[Floats], bool], log_indicators: Floats) -> str:
     """Name a part of impossible evidence that is impossible, and is not without any one reading."""
 
     def impossible(positions: Sequence[int]) -> bool:
         logs = np.zeros_like(log_indicators)
         for position in positions:
             logs[layout.spans[position]] = log_indicators[layout.spans[position]]
-        return evaluate_logs(program, logs, np.maximum)[program.outputs[0]] == -np.inf
+        return not is_possible(logs)
 
     suspects, culprits = layout.observed(log_indicators), list[int]()
     while not impossible(culprits):

@@ -15,7 +15,7 @@ from faultwise.circuit.program import Program
 from faultwise.errors import FaultwiseError
 
 SIZE_LIMIT = 10_000_000
-"""The most entries, over all clusters, that are compiled unless the caller allows more."""
+"""The most entries, over all clusters, of a program, unless the caller allows more."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +29,14 @@ class Factor:
 class TooLargeError(FaultwiseError):
     """The circuit would pass the size limit. Nothing has been allocated."""
 
-    def __init__(self, size: int, limit: int) -> None:
-        super().__init__(size, limit)
-        self.size, self.limit = size, limit
+    def __init__(self, size: int, limit: int, unit: str = "table entries") -> None:
+        super().__init__(size, limit, unit)
+        self.size, self.limit, self.unit = size, limit, unit
 
     def __str__(self) -> str:
         size = f"{self.size:,}" if self.size <= HOPELESS_SIZE else f"over {HOPELESS_SIZE:,}"
         return (
-            f"the exact circuit needs {size} table entries, past the limit of {self.limit:,}; "
+            f"the exact circuit needs {size} {self.unit}, past the limit of {self.limit:,}; "
             'estimate by sampling with method="sampling" (--method sampling)'
         )
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from faultwise.arrays import Floats
-from faultwise.circuit.factors import Factor, compile_factors
+from faultwise.circuit.factors import Factor, compile_factors, plan
 from faultwise.circuit.jointree import JoinTree
 from faultwise.circuit.program import Program, log_of
 from faultwise.errors import FaultwiseError
@@ -42,6 +42,10 @@ class Layout:
         """The network polynomial: indicators for the nodes of `order`, then every table."""
         tables = (node.table for node in self.network)
         return [*(Factor((position,)) for position in order), *map(Factor, self.families, tables)]
+
+    def plan(self, hasty: bool = False) -> JoinTree:
+        """The join tree of `factors`, with the indicators in the network's order."""
+        return plan(self.sizes, self.factors(range(len(self.sizes))), hasty)
 
     def program(self, tree: JoinTree, observed: Sequence[int]) -> Program:
         """One whose first inputs are the indicators of `observed`, with the others' marginals."""

@@ -18,7 +18,8 @@ from faultwise.circuit.explanation import (
     most_probable_states,
     most_probable_world,
 )
-from faultwise.circuit.factors import SIZE_LIMIT, check_size, plan
+from faultwise.circuit.factors import SIZE_LIMIT, check_size
+from faultwise.circuit.jointree import JoinTree
 from faultwise.circuit.layout import Layout, Readings
 from faultwise.circuit.machine import RUNS_TO_REPAY, interpreter, straight_line, worth_generating
 from faultwise.circuit.next_test import NextTest, priced_tests, rank_tests
@@ -35,14 +36,16 @@ _COLUMN_SETS_KEPT = 8
 class Circuit:
     """Exact inference: one pass up for P(evidence), one pass down for every posterior.
 
-    A `hasty` one spends little on shrinking its join tree, which suits a process with one job.
+    `tree` is the network's `Layout.plan`, if known.
     """
 
-    def __init__(self, network: Network, limit: int = SIZE_LIMIT, *, hasty: bool = False) -> None:
+    def __init__(
+        self, network: Network, limit: int = SIZE_LIMIT, *, tree: JoinTree | None = None
+    ) -> None:
         self.network = network
         self._limit = limit
         self._layout = layout = Layout(network)
-        self._tree = plan(layout.sizes, layout.factors(range(len(network))), hasty)
+        self._tree = tree or layout.plan()
         check_size(self._tree, limit)
         self._runs_until_generated = RUNS_TO_REPAY
         self._no_evidence = np.ones(layout.starts[-1]).tobytes()
@@ -109,7 +112,7 @@ class Circuit:
         layout, logs = self._layout, self._layout.log_indicators(evidence)
         log_evidence = self._solve(logs).log_probability
         if over is None:
-            states, log_joint = most_probable_world(layout, self.program, logs)
+            states, log_joint = self._most_probable_world(logs)
         else:
             states, log_joint = most_probable_states(layout, self._solve, logs, layout.find(over))
         return explanation(layout, states, log_joint - log_evidence)
@@ -173,9 +176,21 @@ class Circuit:
         return self._solve_in_logs(log_indicators)
 
     def _solve_in_logs(self, log_indicators: Floats) -> Posteriors:
+        layout, (log_probability, logs) = self._layout, self._log_masses(log_indicators)
+        if log_probability == -np.inf:
+            raise ImpossibleEvidenceError(conflict(layout, self._is_possible, log_indicators))
+        totals = np.logaddexp.reduceat(logs, layout.starts[:-1])
+        posteriors = np.exp(logs - totals.repeat(layout.sizes))
+        return Posteriors(layout, posteriors.tolist(), log_probability)
+
+    def _log_masses(self, log_indicators: Floats) -> tuple[float, Floats]:
+        """log P(evidence), and log P(state, evidence) for each state."""
         logs = evaluate_logs(self.program, log_indicators)[self.program.outputs]
-        if logs[0] == -np.inf:
-            raise ImpossibleEvidenceError(conflict(self._layout, self.program, log_indicators))
-        totals = np.logaddexp.reduceat(logs[1:], self._layout.starts[:-1])
-        posteriors = np.exp(logs[1:] - totals.repeat(self._layout.sizes))
-        return Posteriors(self._layout, posteriors.tolist(), float(logs[0]))
+        return float(logs[0]), logs[1:]
+
+    def _is_possible(self, log_indicators: Floats) -> bool:
+        logs = evaluate_logs(self.program, log_indicators, np.maximum)
+        return bool(logs[self.program.outputs[0]] > -np.inf)
+
+    def _most_probable_world(self, log_indicators: Floats) -> tuple[dict[int, int], float]:
+        return most_probable_world(self._layout, self.program, log_indicators)

@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--method", choices=["exact", "sampling"], default="exact", help="default: exact")
     add("--samples", type=int, metavar="N", help="effective samples (default: 10,000)")
     add("--seed", type=int, metavar="N", help="for sampling (default: 0)")
-    add("--limit", type=int, metavar="N", help="largest exact circuit (default: 10,000,000)")
+    add("--limit", type=int, metavar="N", help="refuse a circuit of more entries than this")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -73,11 +73,11 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _compiled(network: Network, arguments: argparse.Namespace) -> Any:
-    from faultwise.circuit import SIZE_LIMIT, Circuit, compile
+    from faultwise.circuit import compile
+    from faultwise.circuit.compiler import exact_circuit
 
     if arguments.method == "exact":
-        limit = SIZE_LIMIT if arguments.limit is None else arguments.limit
-        return Circuit(network, limit, hasty=True)
+        return exact_circuit(network, arguments.limit, hasty=True)
     options = {"samples": arguments.samples, "seed": arguments.seed}
     given = {name: value for name, value in options.items() if value is not None}
     return compile(network, arguments.method, **given)
