@@ -41,7 +41,7 @@ def printed_limit(model):
 
 
 def labelled(job):
-    """Macro-F1, false alarms, their printed limit, sure labels and how many are right, a peer's two."""
+    """Macro-F1, false alarms, their limit, sure labels, those that are right; the peer's two."""
     name, with_baselines = job
     training, test = plants.LABELLED[name]()
     model = fw.Diagnoser().fit(training, label="fault")

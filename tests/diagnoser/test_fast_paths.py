@@ -33,6 +33,9 @@ def move_on(channels, window, inputs, elapsed):
     take_in(channels, window, inputs, elapsed)
 
 
+misfit = from_python(misfit_of)
+
+
 def steps(rows):
     return np.minimum(np.arange(rows), 1)
 
@@ -111,7 +114,7 @@ def test_the_stored_trees_vote_as_the_librarys_do(classes):
         theirs = ExtraTreesClassifier(24, max_leaf_nodes=128, min_samples_leaf=3, random_state=1)
         shares = theirs.fit(features[:, :width], labels).predict_proba(features[:20, :width])
         for row, own in zip(features, shares, strict=False):
-            score(forest, which, row, found := np.zeros(3, np.float32))
+            score(forest, which, row, np.zeros(24, int), found := np.zeros(3, np.float32))
             assert np.exp(found) / 24 - 0.005 == pytest.approx(own, abs=1e-5)
 
 
@@ -152,7 +155,7 @@ def test_a_level_is_a_weighted_mean_that_skips_a_spike_and_restarts_at_a_step():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_explaining_away_is_weighted_least_squares(seed, misfit=from_python(misfit_of)):  # noqa: B008
+def test_explaining_away_is_weighted_least_squares(seed):
     rng, table, signs = (
         np.random.default_rng(seed),
         np.zeros((1, 14, 12), SLOPE),

@@ -1,4 +1,4 @@
-"""What real plants do, beside failing: they stop, cycle, repeat columns and change their logging."""
+"""What real plants do: they stop, cycle, repeat columns and change their logging."""
 
 from datetime import datetime, timedelta
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import faultwise as fw
+from faultwise.arrays import arrays_in
 from faultwise.diagnoser.healthy.regressions import EQUATION, TERM
 from faultwise.diagnoser.labels.pool import NODE
 from faultwise.diagnoser.storage import file as storage
@@ -111,6 +112,20 @@ def with_entries(**entries):
 def test_values_that_no_fit_gives_are_refused(saved, member, change):
     with pytest.raises(fw.FaultwiseError, match="damaged"):
         fw.load(rewritten(saved, member, change))
+
+
+@pytest.mark.parametrize("extreme", [1e308, -1e308, 1e140, 5e-324])
+def test_extreme_values_are_refused_or_leave_the_probabilities_finite(saved, labelled, extreme):
+    log = run(40, 96, "wear", 20)
+    for name, array in arrays_in(labelled.fitted.model, ""):
+        for field in array.dtype.names or [None]:
+            altered = array.copy()
+            numbers = altered[field] if field else altered
+            if numbers.dtype == float and not name.startswith((".settings", ".healthy.recipe")):
+                numbers[...] = extreme
+                with suppress(fw.FaultwiseError), np.errstate(all="ignore"):
+                    model = fw.load(rewritten(saved, name[1:], lambda _, a=altered: a.tobytes()))
+                    assert model.diagnose(log)["probability"].is_between(0, 1).all(), (name, field)
 
 
 def test_a_change_to_the_dynamics_cannot_point_past_the_relations(saved, labelled):

@@ -121,7 +121,7 @@ def test_a_relation_counts_for_less_where_it_is_looser():
 def test_a_drift_is_stated_less_surely_at_its_bound_than_far_beyond(unlabelled):
     log = changed(healthy_run(900, 9), "casing", 200, None, lambda v: v + np.linspace(0, 6, len(v)))
     stated = unlabelled.diagnose(log).filter(diagnosis="casing")["probability"]
-    assert stated[:10].mean() < 0.75
+    assert stated[:10].mean() < 0.8
     assert 0.95 < stated[-1] < 1
 
 

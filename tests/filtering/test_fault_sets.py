@@ -41,7 +41,7 @@ def transition(chains, before, after, elapsed):
 def offered(log_likelihoods):
     offer = Offer.of(len(SETS))
     offer.sets["faults"] = [(*faults, *[NONE] * (MOST_FAULTS - len(faults))) for faults in SETS]
-    offer.sets["log_likelihood"], offer.count[0] = log_likelihoods, len(SETS)
+    offer.sets["log_likelihood"], offer.size[0] = log_likelihoods, len(SETS)
     return offer
 
 

@@ -64,7 +64,7 @@ def _settings(problem: Problem, beyond: int) -> Records:
     span = min(DEFAULTS["baseline_span"], np.median(lengths[lengths > 0]) / 2)
     return settings_for(
         training.label_count,
-        baseline_span=span,
+        baseline_span=max(span, 1.0),
         least_beyond=beyond,
         least_readings=least_readings(training.values),
     )

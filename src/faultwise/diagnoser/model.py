@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultwise.arrays import Floats, Records
+from faultwise.arrays import Floats, Ints, Records
 from faultwise.diagnoser.evidence.levels import LEVEL
 from faultwise.diagnoser.evidence.sensors import SENSOR, SIGNS, Kicks
 from faultwise.diagnoser.healthy.inputs import Inputs
@@ -116,6 +116,7 @@ class Scratch(NamedTuple):
 
     readings: Floats
     errors: Floats
+    paths: Ints
     kicks: Kicks
     evidence: Floats
     search: Search
@@ -127,6 +128,7 @@ class Scratch(NamedTuple):
         return cls(
             np.zeros(relations),
             np.zeros((relations, 2)),
+            np.zeros(model.labels.forest.roots.shape[1], np.int64),
             Kicks(*np.zeros((len(Kicks._fields), relations))),
             np.zeros(labels),
             Search.of(relations, faults),

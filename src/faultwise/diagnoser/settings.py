@@ -54,6 +54,6 @@ def settings_of(values: Mapping[str, float]) -> Records:
 
 
 def settings_for(labels: int, **changes: float) -> Records:
-    """A plant with labelled faults has process faults, so it calls fewer sensors' signs `unknown`."""
+    """A plant with labels has process faults, so it prefers `unknown` to several sensors."""
     broad = {"unknown_faults": DEFAULTS["least_unknown"]} if labels > 1 else {}
     return settings_of(DEFAULTS | broad | changes)

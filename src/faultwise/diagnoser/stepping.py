@@ -126,7 +126,7 @@ def _judge(
         for place in range(len(memory.belief[kept].faults)):
             memory.belief[kept].faults[place] = NONE
     weigh_sets(case, settings, memory.belief, scratch.search)
-    for place in range(offer.count[0] if row.status == UNREAD else 0):
+    for place in range(offer.size[0] if row.status == UNREAD else 0):
         offer.sets[place].log_likelihood = 0.0
     chains = model.hypotheses.chains
     update(chains, memory.belief, offer, float(row.elapsed), _LEAST_CHANCE, scratch.ranking)

@@ -33,7 +33,7 @@ class Offer(NamedTuple):
     """The sets that may follow, each once. The caller fills in their log-likelihoods."""
 
     sets: Records
-    count: Ints
+    size: Ints
 
     @classmethod
     def of(cls, room: int) -> "Offer":
@@ -74,10 +74,10 @@ def without(faults: Faults, place: int) -> Faults:
 @strict.inlined
 def place_of(offer: Offer, faults: Faults) -> int:
     """Where a set stands in the offer, or else where it would be added."""
-    for place in range(offer.count[0]):
+    for place in range(offer.size[0]):
         if faults_of(offer.sets[place]) == faults:
             return place
-    return int(offer.count[0])
+    return int(offer.size[0])
 
 
 @strict.lean_kernel
@@ -88,7 +88,7 @@ def update(
 
     A set is dropped if its chance is under `least`, and falling. `work` has a place for each fault.
     """
-    sets, count = offer.sets, offer.count[0]
+    sets, count = offer.sets, offer.size[0]
     duration, renewed, peak = 0.0, 0.0, -np.inf
     for place in range(count):
         peak = max(peak, sets[place].log_likelihood)

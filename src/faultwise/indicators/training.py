@@ -8,9 +8,9 @@ import numpy as np
 from faultwise.arrays import Floats, Ints
 from faultwise.indicators.healthy import bounded
 from faultwise.indicators.series import Series
+from faultwise.sampling import blocked_folds
 
 _EPISODE_ROWS = 10
-_LARGEST_FOLD = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +64,5 @@ class Training:
         return float(len(rows) ** 2 / (lengths @ lengths))
 
     def folds(self, count: int) -> Ints:
-        """Each class's episodes dealt out in turn or, where one is most of it, cut up in time."""
-        folds = np.full(len(self.labels), -1)
-        for label in np.flatnonzero(self.counts(self.labelled)):
-            rows = np.flatnonzero(self.labels == label)
-            turns = (np.cumsum(np.diff(self.episodes[rows], prepend=-1) != 0) + label) % count
-            even = np.bincount(turns).max() < _LARGEST_FOLD * len(rows)
-            folds[rows] = turns if even else np.arange(len(rows)) * count // len(rows)
-        return folds
+        """Whole episodes of each class or, where one is most of it, blocks of time."""
+        return np.where(self.labels < 0, -1, blocked_folds(self.labels, self.episodes, count))

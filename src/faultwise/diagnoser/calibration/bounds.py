@@ -12,12 +12,13 @@ _MOST_ROWS = 8_000
 _SPAN = 16  # rows: twice that of a level, and about as long as an alarm needs
 _STRETCHES, _LONG_STRETCH = 8, 500
 _RUN_SHARE = 0.03  # of the variance between runs, that a change of setting may bring within one
+_MOST_RUN_VARIANCE = 100.0  # that this adds to a level
 _COMMON = 0.7  # the quantile of the relations' held-out variances, below which none is put
-_SEASON, _WIDESPREAD_SEASON = 3.6, 8.0  # times the spread of the stretches' means
+_SEASON, _WIDESPREAD_SEASON = 3.3, 9.0  # times the spread of the stretches' means
 _LEAST_DRIFT, _LEAST_JUMP, _PLAIN_JUMP = 4.0, 5.0, 40.0  # standard errors
 _LEAST_UNREST, _LEAST_HOLD, _HOLD_MARGIN, _MARGIN = 2.3, 8.0, 3.0, 1.25
 # For the statistics of all relations together: the usual size, and the share of the bound kept.
-_WIDESPREAD = {DRIFT: (1.0, 1.0), OFFSET: (0.3, 0.7), ERRATIC: (0.05, 1.0)}
+_WIDESPREAD = {DRIFT: (1.0, 1.0), OFFSET: (0.3, 0.55), ERRATIC: (0.05, 1.0)}
 _LABEL_MARGIN = 4.0
 
 
@@ -26,7 +27,9 @@ def level_weights(model: Model, signs: Records, group: int) -> Floats:
     squares = (signs["weight"] * signs["level"] ** 2)[:: 1 + len(signs) // _MOST_ROWS]
     squares = np.minimum(squares, np.quantile(squares, 0.9, axis=0))
     between = model.healthy.traits["run_variance"] / model.hypotheses.gauges["scale"] ** 2
-    variances = np.maximum(squares.mean(axis=0), 1.0) + _RUN_SHARE * between[group]
+    variances = np.maximum(squares.mean(axis=0), 1.0) + np.minimum(
+        _RUN_SHARE * between[group], _MOST_RUN_VARIANCE
+    )
     # Where many relations strayed on new occasions, any may.
     return 1 / np.maximum(variances, np.quantile(variances, _COMMON))
 

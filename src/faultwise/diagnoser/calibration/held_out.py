@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultwise.arrays import Bools, Floats, Ints
+from faultwise.arrays import Bools, Floats, Ints, Records
 from faultwise.cores import in_threads
 from faultwise.diagnoser.calibration.bounds import label_bounds, level_weights
 from faultwise.diagnoser.calibration.stacking import fit_weights, pooled
@@ -47,7 +47,7 @@ class HeldOut:
         """Also gives all the models their weights, of the levels and of the pool's members."""
         labels, models = training.labels, [model, *(trial.model for trial in trials)]
 
-        def gathered(parts: Sequence[Floats]) -> Floats:
+        def gathered(parts: Sequence[Records]) -> Records:
             whole = np.zeros((len(labels), *parts[0].shape[1:]), parts[0].dtype)
             for trial, part in zip(trials, parts, strict=True):
                 whole[trial.positions] = part
@@ -82,7 +82,7 @@ class HeldOut:
         return cls(model, trials, training, statistics, evidence, is_assessed, seen, allowances)
 
     def diagnoses(self, thresholds: Thresholds, trials: Sequence[Trial]) -> Ints:
-        """Give every model these thresholds, and run the filter. Rows that the trials lack get 0."""
+        """Give every model these thresholds, and run the filter. Any other row gets 0."""
         for own in (self.model, *(trial.model for trial in trials)):
             own.hypotheses.sensitivities[:] = 1 / np.maximum(thresholds.bounds, self.allowances)
             own.labels.margins[:] = thresholds.margins

@@ -6,9 +6,9 @@ from faultwise.arrays import Floats, Ints
 from faultwise.diagnoser.labels.pool import DETECTION, ISOLATION
 
 # For detection and for isolation. Raw readings tell runs apart, so they must earn their weight.
-_PRIOR = np.array([[0.25, 0.0, 0.35, 0.05, 0.25, 0.1], [0.15, 0.1, 0.3, 0.1, 0.2, 0.15]])
+_PRIOR = np.array([[0.3, 0.0, 0.4, 0.01, 0.28, 0.01], [0.15, 0.1, 0.3, 0.1, 0.2, 0.15]])
 _PULL = 0.1
-_GAIN = 1.4  # the sum of the weights
+_GAIN = 1.2  # the sum of the weights
 _MOST_ROWS = 6_000
 
 
@@ -51,5 +51,5 @@ def fit_weights(scores: Floats, labels: Ints, occasions: float) -> Floats:
         minimize(loss, np.append(_PRIOR, 0), jac=True, bounds=limits).x[:-1].reshape(_PRIOR.shape)
     )
     weights += 1e-3 * _PRIOR
-    # Successive rows repeat each other, so the weights only say how the members share a row's worth.
+    # Successive rows repeat each other, so the members only share a fixed worth.
     return _GAIN * weights / weights.sum(axis=1, keepdims=True)

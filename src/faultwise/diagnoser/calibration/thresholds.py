@@ -19,7 +19,7 @@ _LABELLED_ROOM = 2.5  # times the bounds, where labels carry the diagnosis
 _BOUND_STEP, _PATIENCE = 1.3, 8
 _LINGERING = 60  # faulty rows that are filtered before a repair
 _SPAN = 16  # the rows that evidence is averaged over: about the filter's own memory
-_MARGINS, _MARGIN_STEP = np.arange(0.2, 16, 0.2), 0.3
+_MARGINS, _MARGIN_STEP = np.arange(0.2, 16, 0.2), 0.2
 _NEVER = 1e6
 _PRICE = 0.05  # of a label's recall, for as many false alarms as were asked for
 # Healthy rows that training lacks, which fall off with the margin: more, with few occasions.

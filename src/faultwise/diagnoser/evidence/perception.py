@@ -9,7 +9,7 @@ from faultwise.diagnoser.evidence.levels import gap_fading, update_levels
 from faultwise.diagnoser.evidence.sensors import count_repeats, note_signs
 from faultwise.diagnoser.healthy.regressions import CELLS
 from faultwise.diagnoser.healthy.residuals import observe
-from faultwise.diagnoser.labels.features import update_features
+from faultwise.diagnoser.labels.features import READING, update_features
 from faultwise.diagnoser.labels.pool import (
     BESIDE,
     DISCRIMINANT,
@@ -123,8 +123,10 @@ def _score_labels(
                 score_changes(labels.changes, starts, settings.freedom, window, errors, shared)
                 for label in range(count):
                     out[label] -= max(shared[label], 0.0)
-        elif member in (LOGISTIC, DISCRIMINANT):
-            score_linear(labels.linear[member - LOGISTIC], features, out)
+        elif member == LOGISTIC:
+            score_linear(labels.logistic, features[: len(labels.logistic) - 1], out)
+        elif member == DISCRIMINANT:
+            score_linear(labels.discriminant, features[READING * len(residuals) :], out)
         else:
-            score_trees(labels.forest, member - RESIDUAL_TREES, features, out)
+            score_trees(labels.forest, member - RESIDUAL_TREES, features, scratch.paths, out)
         temper(settings, out)

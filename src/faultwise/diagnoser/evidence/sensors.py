@@ -199,13 +199,14 @@ def note_signs(
     Until the plant has settled in its mode, only a very plain jump is noted.
     """
     common = attribute_kicks(slopes, starts, settings, residuals, sensors, kicks)
-    noise = 1.0 + has_dead_band * settings.dead_band_variance
+    precision = 1.0 / (1.0 + has_dead_band * settings.dead_band_variance)
+    quick, middle = 1.0 / settings.quick_span, 1.0 / settings.middle_span
     for which in range(len(sensors)):
-        sensor, square = sensors[which], kicks.squares[which] / noise
+        sensor, square = sensors[which], kicks.squares[which] * precision
         if residuals[which].weight:
             unrest = np.log(1.0 + min(square, _MOST_UNREST)) - USUAL_UNREST
-            sensor.unrest += (unrest - sensor.unrest) / settings.middle_span
-            sensor.quick_unrest += (unrest - sensor.quick_unrest) / settings.quick_span
+            sensor.unrest += middle * (unrest - sensor.unrest)
+            sensor.quick_unrest += quick * (unrest - sensor.quick_unrest)
             is_return = kicks.sizes[which] * sensor.jump < 0.0
             limit = settings.outlier * (1.0 if is_settled or is_return else _UNSETTLED)
             is_sudden = kicks.is_taken[which] and square > common * limit**2

@@ -28,7 +28,7 @@ def find_angles(values: Floats, signals: tuple[Signal, ...]) -> Records:
             if anchor < 0 and its_anchor < 0 and its_period == period and length > _TIED:
                 anchor, offset = other, difference
         # Of the equivalent centres, take the one among the log's own numbers.
-        centre += period * (np.nanmin(values[:, at]) >= 0 > centre)
+        centre += period * bool(np.nanmin(values[:, at]) >= 0 > centre)
         if anchor >= 0:
             anchor_centre = next(angle[3] for angle in angles if angle[0] == anchor)
             offset += period * round((centre - anchor_centre - offset) / period)
@@ -49,7 +49,11 @@ def _period(readings: Floats, signal: Signal) -> float:
             leaps = np.count_nonzero(np.abs(steps / period - 0.5) < 0.25)
             # A signal that switches between two ends has few distinct values next to them.
             crossed = np.unique(readings[1:][steps > 0.9 * period])
-            if wraps > leaps and len(crossed) > min(wraps // 2, 2) and high - low > 0.97 * period:
+            if (
+                wraps > leaps
+                and len(crossed) > min(int(wraps) // 2, 2)
+                and high - low > 0.97 * period
+            ):
                 return period
     is_named = signal.unit == "°" or _WORDS & {*words(signal.name), signal.unit}
     return 360.0 if is_named and high - low <= 360 and np.median(steps) < 20 else 0.0

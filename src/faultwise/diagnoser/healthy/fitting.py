@@ -35,7 +35,12 @@ def fit_healthy(problem: Problem, settings: Records, chosen: Bools) -> tuple[Hea
             fits.variances[still] = (found[0].variances if found else plan.floors)[still]
             found.append(fits)
     steady_sets, dynamic_sets = (
-        joined([f.packed(plan.channels, d.covariance.diagonal()) for f, d in zip(own, designs)])
+        joined(
+            [
+                f.packed(plan.channels, d.covariance.diagonal())
+                for f, d in zip(own, designs, strict=True)
+            ]
+        )
         for own in (steady, dynamic)
     )
     local = np.zeros((len(context.modes.groups), len(context.cycle.profile), count), LOCAL)

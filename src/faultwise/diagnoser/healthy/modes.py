@@ -23,7 +23,7 @@ def find_modes(series: Floats, numeric: Ints, starts: Bools) -> Modes:
     kept = np.arange(len(series)) // _BLOCK % (1 + len(series) // _MOST_ROWS) == 0
     values, stretches = series[kept], np.cumsum(starts)[kept]
     telling = np.zeros(series.shape[1], bool)
-    waiting, found = [np.arange(len(values))], list[Ints]()
+    waiting, found = list[Ints]([np.arange(len(values))]), list[Ints]()
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         while waiting:
             rows = waiting.pop(0)
@@ -49,7 +49,7 @@ def find_modes(series: Floats, numeric: Ints, starts: Bools) -> Modes:
 
 
 def _visits(rows: Ints, stretches: Ints) -> int:
-    return 1 + np.count_nonzero((np.diff(rows) > 1) | (np.diff(stretches[rows]) > 0))
+    return 1 + int(np.count_nonzero((np.diff(rows) > 1) | (np.diff(stretches[rows]) > 0)))
 
 
 def _split(values: Floats, rows: Ints, stretches: Ints) -> tuple[Ints, Ints, Bools] | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultwise.arrays import Floats, Records
+from faultwise.arrays import Floats, Record, Records
 from faultwise.compiled import strict
 
 LAGS = 3
@@ -71,6 +71,17 @@ def expect(
         expected += term.slope * values[np.uint32(term.cell)]
         variance += term.exposure * uncertainty[np.uint32(term.cell)]
     return expected, 1.0 / variance
+
+
+@strict.inlined
+def mean_of(equation: Record, terms: Records, values: Floats) -> float:
+    """The first of those, for a window with no guessed cell."""
+    expected = equation.intercept
+    for position in range(equation.first, equation.last):
+        expected += (
+            terms[np.uint32(position)].slope * values[np.uint32(terms[np.uint32(position)].cell)]
+        )
+    return float(expected)
 
 
 @strict.inlined

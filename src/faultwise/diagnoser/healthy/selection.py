@@ -197,7 +197,7 @@ def _select(design: Design, request: Request) -> Fits:
         np.zeros(count),
     )
     # A law lacks a value wherever any of its signals does.
-    most_gaps = max(0.5, 1 - (1 - np.median(design.gap_share)) ** 3)
+    most_gaps = max(0.5, 1 - (1 - float(np.median(design.gap_share))) ** 3)
     allowed = request.allowed & (design.gap_share < most_gaps)
     cross = _weighted_rows(request.targets, design.covariance)
     fits.variances[:] = np.einsum("ij,ij->i", cross, request.targets)

@@ -67,7 +67,8 @@ class Work(NamedTuple):
     @classmethod
     def of(cls, relations: int, faults: int) -> "Work":
         return cls(
-            *np.zeros((2, relations)),
+            np.zeros(relations),
+            np.zeros(relations),
             np.zeros(relations, np.int64),
             np.zeros((MOST_FAULTS, relations)),
             np.zeros((MOST_FAULTS, MOST_FAULTS + 2)),

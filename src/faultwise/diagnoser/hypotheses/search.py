@@ -50,7 +50,7 @@ def weigh_sets(case: Case, settings: Record, belief: Records, search: Search) ->
     """Fill the offer. No set's log-likelihood lies more than `most_evidence` under the best."""
     offer, evidence = search.offer, case.evidence
     sets, unknown, leader = offer.sets, len(evidence), faults_of(belief[0])
-    offer.count[0] = 0
+    offer.size[0] = 0
     _, strength = _weigh(case, settings, search, EMPTY, -np.inf, True)
     growth = settings.unknown_growth * np.log(max(strength, 1.0))
     broad = -misfit_cost(settings, 1.0) * min(
@@ -77,10 +77,11 @@ def weigh_sets(case: Case, settings: Record, belief: Records, search: Search) ->
         _extend(case, settings, search, start, bar)
 
     best = -np.inf
-    for place in range(offer.count[0]):
+    for place in range(offer.size[0]):
         best = max(best, sets[place].log_likelihood)
-    for place in range(offer.count[0]):
-        sets[place].log_likelihood = max(sets[place].log_likelihood - best, -settings.most_evidence)
+    for place in range(offer.size[0]):
+        gap, least = sets[place].log_likelihood - best, -settings.most_evidence
+        sets[place].log_likelihood = gap if gap > least else least
 
 
 @strict.inlined
@@ -123,9 +124,9 @@ def _extend(case: Case, settings: Record, search: Search, start: int, bar: float
 def _weigh(
     case: Case, settings: Record, search: Search, faults: Faults, bar: float, is_needed: bool
 ) -> tuple[int, float]:
-    """A set's place in the offer and its misfit, or -1 if it cannot pass `bar` and is not needed."""
+    """A set's place in the offer, and its misfit. One that cannot pass `bar` may get -1."""
     place, unknown = place_of(search.offer, faults), len(case.evidence)
-    if place < search.offer.count[0]:
+    if place < search.offer.size[0]:
         return place, 0.0
     if place == len(search.leads) or faults[2] < unknown:
         return -1, 0.0
@@ -148,8 +149,8 @@ def _weigh(
 
 @strict.inlined
 def _add(search: Search, faults: Faults, log_likelihood: float) -> int:
-    place = search.offer.count[0]
-    search.offer.count[0] += 1
+    place = search.offer.size[0]
+    search.offer.size[0] += 1
     search.offer.sets[place].log_likelihood = log_likelihood
     for at in range(MOST_FAULTS):
         search.offer.sets[place].faults[at] = faults[at]

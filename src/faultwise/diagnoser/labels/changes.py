@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from faultwise.arrays import Bools, Floats
+from faultwise.arrays import Bools, Floats, Ints
 from faultwise.diagnoser.healthy.plan import Problem
 from faultwise.diagnoser.healthy.regressions import CELLS, LAGS, Regressions, joined
 from faultwise.diagnoser.healthy.selection import Design, Request, penalty, select
@@ -47,7 +47,7 @@ def fit_changes(
 
 
 def _changes(
-    design: Design, allowed: Bools, cells: Floats, spreads: Floats, least: Floats
+    design: Design, allowed: Bools, cells: Ints, spreads: Floats, least: Floats
 ) -> Regressions:
     """Regress the design's last rows. One that the fault does not clearly change is left out."""
     (count, size), rows = allowed.shape, min(design.rows, _MOST_ROWS)

@@ -64,6 +64,7 @@ def fit_forest(
         class_weight="balanced",
         random_state=seed,
     )
+    features = np.asfortranarray(features)  # a split reads one feature of many rows
     trees = [
         own.tree_ for width in widths for own in found.fit(features[:, :width], labels).estimators_
     ]

@@ -48,23 +48,22 @@ def fit_labels(
     blocks = [block for family in (dynamics, settings, besides) for block in (joined([]), *family)]
 
     most = min(_MOST_ROWS, _MOST_CELLS // features.shape[1])
-    picked = [np.flatnonzero(rows) for rows in groups]
-    picked = [_thinned(rows, most // count * (1 + (not at))) for at, rows in enumerate(picked)]
+    picked = [
+        _thinned(np.flatnonzero(rows), most // count * (1 if label else 2))
+        for label, rows in enumerate(groups)
+    ]
     sample, labels = (
         features[np.concatenate(picked)],
         np.repeat(range(count), list(map(len, picked))),
     )
     kinds = sample.reshape(len(sample), KINDS, -1)
-    relations, linear = kinds.shape[2], blank.linear.copy()
+    relations = kinds.shape[2]
     varied = _varied(kinds, labels, features[groups[0], :relations], seed)
     usual = kinds[labels == 0].sum(axis=0) / max(len(picked[0]), 1)
     kinds -= usual
     varied -= usual
     logistic = fit_logistic(varied[:, :LONG_SHIFT].reshape(len(sample), -1), labels, count)
-    linear[0, : len(logistic) - 1], linear[0, -1] = logistic[:-1], logistic[-1]
-    linear[1, READING * relations :] = fit_discriminant(
-        sample[:, READING * relations :], labels, count
-    )
+    discriminant = fit_discriminant(sample[:, READING * relations :], labels, count)
     signatures = np.array(
         [
             kinds[labels == at, :LONG_SHIFT].sum(axis=0) / max(len(rows), 1)
@@ -75,7 +74,8 @@ def fit_labels(
         usual=usual.astype(float),
         changes=joined(blocks),
         starts=np.cumsum([0, *(len(block.equations) for block in blocks)]),
-        linear=linear,
+        logistic=logistic.astype(np.float32, order="C"),
+        discriminant=discriminant.astype(np.float32, order="C"),
         forest=fit_forest(sample, (MEAN * relations, READING * relations), labels, count, seed),
         weights=np.ones((2, len(MEMBERS))),
         signatures=signatures.astype(float),

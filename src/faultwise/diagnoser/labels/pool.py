@@ -6,8 +6,16 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints, Record, Records
 from faultwise.compiled import strict
-from faultwise.diagnoser.healthy.regressions import Regressions, Window, expect, joined
-from faultwise.diagnoser.labels.features import KINDS, LONG_SHIFT
+from faultwise.diagnoser.healthy.regressions import (
+    CELLS,
+    LAGS,
+    Regressions,
+    Window,
+    expect,
+    joined,
+    mean_of,
+)
+from faultwise.diagnoser.labels.features import KINDS, LONG_SHIFT, READING
 
 MEMBERS = DYNAMICS, SETTING, LOGISTIC, DISCRIMINANT, RESIDUAL_TREES, TREES = range(6)
 BESIDE, FAMILIES = 2, 3
@@ -41,8 +49,10 @@ class Labels(NamedTuple):
     """What a fault makes of an innovation, or of a standardised reading, which `channel` says."""
     starts: Ints
     """Where the changes of each label start, one family after another."""
-    linear: Floats
-    """2 x (features + 1) x labels: the slopes and intercepts of LOGISTIC and DISCRIMINANT."""
+    logistic: Floats
+    """(Features + 1) x labels, for the kinds before LONG_SHIFT."""
+    discriminant: Floats
+    """The same, for the kinds from READING on."""
     forest: Forest
     weights: Floats
     """2 x members: for DETECTION and for ISOLATION."""
@@ -61,7 +71,8 @@ class Labels(NamedTuple):
             np.zeros((KINDS, relations)),
             joined([]),
             np.zeros(FAMILIES * count + 1, np.int64),
-            np.zeros((2, (KINDS * relations + 1) * (count > 1), count), np.float32),
+            np.zeros((LONG_SHIFT * relations + 1, count), np.float32),
+            np.zeros(((KINDS - READING) * relations + 1, count), np.float32),
             Forest(np.zeros((2, 0), np.int64), np.zeros(0, NODE), np.zeros((0, count), np.float32)),
             np.zeros((2, len(MEMBERS))),
             np.zeros(count),
@@ -77,21 +88,28 @@ def score_changes(
     """Student-t log-likelihood ratios against health. `errors` is relations x (value, weight)."""
     equations, terms = changes
     values, uncertainty, _ = window
-    power, spread = (freedom + 1.0) / 2, freedom - 2.0
+    power, spread, doubt = (freedom + 1.0) / 2, freedom - 2.0, 0.0
+    for cell in range(len(uncertainty) // CELLS):
+        doubt += uncertainty[cell * CELLS] + uncertainty[cell * CELLS + LAGS - 1]
+        doubt += uncertainty[cell * CELLS + 1]
     for label in range(1, len(out)):
         # One logarithm serves all the relations that have every reading.
-        total, ratios, scales = 0.0, 1.0, 1.0
-        for change in range(starts[label], starts[label + 1]):
-            which, scale = equations[change].channel, equations[change].scale
-            shift, share = expect(equations, terms, change, values, uncertainty)
+        total, above, below, scales = 0.0, 1.0, 1.0, 1.0
+        for at in range(starts[label], starts[label + 1]):
+            change, share = equations[np.uint32(at)], 1.0
+            if doubt:
+                shift, share = expect(equations, terms, at, values, uncertainty)
+            else:
+                shift = mean_of(change, terms, values)
+            which, variance = np.uint32(change.channel), change.scale**2
             error, weight = errors[which, 0], share * errors[which, 1]
-            ratio = (spread + error**2) / (spread + ((error - shift) / scale) ** 2)
-            ratio = ratio if 1e-50 < ratio < 1e50 else 1.0
-            if weight > 0.99 and 1e-200 < ratios < 1e200 and 1e-200 < scales < 1e200:
-                ratios, scales = ratios * ratio, scales * scale
+            healthy = (spread + error * error) * variance
+            faulty = spread * variance + (error - shift) ** 2
+            if weight > 0.99 and max(above, below) < 1e200 and min(above, below, scales) > 1e-200:
+                above, below, scales = above * healthy, below * faulty, scales * change.scale
             elif weight > 0.01:
-                total += weight * (power * np.log(ratio) - np.log(scale))
-        out[label] = total + power * np.log(ratios) - np.log(scales)
+                total += weight * (power * np.log(healthy / faulty) - np.log(change.scale))
+        out[label] = total + power * np.log(above / below) - np.log(scales)
     out[0] = 0.0
 
 
@@ -107,20 +125,26 @@ def score_linear(linear: Floats, features: Floats, out: Floats) -> None:
 
 
 @strict.subkernel
-def score_trees(forest: Forest, which: int, features: Floats, out: Floats) -> None:
-    """The log of each label's share of the votes."""
+def score_trees(forest: Forest, which: int, features: Floats, paths: Ints, out: Floats) -> None:
+    """The log of each label's share of the votes. `paths` has a place for each tree."""
     roots, nodes, votes = forest.roots[which], forest.nodes, forest.votes
     for label in range(len(out)):
         out[label] = _LEAST_VOTE * max(len(roots), 1)
     for tree in range(len(roots)):
-        at = np.uint32(roots[tree])
-        while nodes[at].feature >= 0:
-            node = nodes[at]
-            is_below = features[np.uint32(node.feature)] <= node.threshold
-            at = np.uint32(node.below if is_below else node.above)
-        leaf = np.uint32(nodes[at].below)
-        for label in range(len(out)):
-            out[label] += votes[leaf, label]
+        paths[tree] = roots[tree]
+    # All trees go down a step together, so that the processor need not wait for each load.
+    left = len(roots)
+    while left:
+        going = 0
+        for tree in range(left):
+            node = nodes[np.uint32(paths[tree])]
+            if node.feature < 0:
+                for label in range(len(out)):
+                    out[label] += votes[np.uint32(node.below), label]
+            else:
+                is_above = features[np.uint32(node.feature)] > node.threshold
+                paths[going], going = node.below + is_above * (node.above - node.below), going + 1
+        left = going
     for label in range(len(out)):
         out[label] = np.log(out[label])
 

@@ -29,7 +29,9 @@ def findings(problem: Problem, model: Model) -> Iterator[str]:
     if nonlinear := dict.fromkeys(map(inputs.name, read[read >= inputs.plain_count])):
         yield f"Nonlinear relations for: {listing(nonlinear)}"
     if len(modes.groups) > 1:
-        telling = dict.fromkeys(inputs.signal(at).name for at in np.flatnonzero(modes.sharpness[0]))
+        telling = dict.fromkeys(
+            inputs.signal(at).name for at in np.flatnonzero(modes.sharpness[0]).tolist()
+        )
         yield f"Operating modes: {len(modes.groups)}, told apart by {listing(telling)}"
     if len(cycle.profile) > 1:
         steps = (
@@ -40,8 +42,9 @@ def findings(problem: Problem, model: Model) -> Iterator[str]:
         yield f"A cycle of {len(cycle.profile):,} rows: {steps}"
     if len(inputs.angles):
         yield f"Angles that wrap: {listing(names[at] for at in inputs.angles['signal'])}"
-    for copy in np.flatnonzero(problem.copies >= 0):
-        yield f"{inputs.name(copy)} repeats {inputs.name(problem.copies[copy])}, so it explains nothing"
+    for copy, original in enumerate(problem.copies.tolist()):
+        if original >= 0:
+            yield f"{inputs.name(copy)} repeats {inputs.name(original)}, so it explains nothing"
     settings = problem.plan.channels[
         np.flatnonzero(model.hypotheses.is_setting) - model.sizes[1] - 1
     ]
@@ -63,12 +66,12 @@ def performance(training: Training, unseen: Ints, kept: float, asked: float) -> 
     if alarms > asked:
         yield f"Thresholds were then raised, which leaves {kept:.1%} on those rows"
     # Jeffreys' 95% limit, for the number of stretches that the healthy rows are worth.
-    count = max(
+    count: float = max(
         _STRETCHES_EACH * training.occasion_counts[0],
         training.healthy.sum() / _STRETCH,
         _FEWEST_STRETCHES,
     )
-    share = max(with_wakes, asked)
+    share = max(float(with_wakes), asked)
     most = betaincinv(0.5 + count * share, 0.5 + count * (1 - share), 0.95)
     yield f"On new occasions, expect 0% to {np.ceil(100 * most):.0f}% false alarms"
 

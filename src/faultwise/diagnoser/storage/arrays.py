@@ -1,4 +1,4 @@
-"""Reading a model's arrays. Compiled code checks no bounds, so every size and position is checked."""
+"""A model's arrays. Compiled code checks no bounds, so each size and position is checked here."""
 
 import zipfile
 from typing import Any
@@ -15,11 +15,12 @@ from faultwise.diagnoser.healthy.regressions import CELLS, EQUATION, TERM, Regre
 from faultwise.diagnoser.healthy.residuals import LOCAL, RELATION, Healthy
 from faultwise.diagnoser.healthy.window import CHANNEL
 from faultwise.diagnoser.hypotheses.likelihood import MODES, SLOPE, Hypotheses
-from faultwise.diagnoser.labels.features import KINDS, LONG_SHIFT
+from faultwise.diagnoser.labels.features import KINDS, LONG_SHIFT, READING
 from faultwise.diagnoser.labels.pool import FAMILIES, MEMBERS, NODE, Forest, Labels
 from faultwise.diagnoser.model import Model
 from faultwise.filtering.fault_sets import CHAIN
 
+_EXTREME = 1e150  # whose square overflows
 _UNBOUNDED = ("rest", "longest_hold")  # a sensor may have neither
 _POSITIVE = ("scale", "slow_scale", "variance", "period", "duration", "level_toll", "unrest_toll")
 
@@ -45,7 +46,7 @@ class Members:
         for field in stored.dtype.names or [None]:
             numbers = stored[field] if field else stored
             # One NaN would spread through the belief, and no alarm would ever be raised.
-            require(field in _UNBOUNDED or np.isfinite(numbers))
+            require(field in _UNBOUNDED or np.abs(numbers, dtype=float) < _EXTREME)
             require(field not in _POSITIVE or numbers > 0)
         return stored.astype(kind).reshape(shape)
 
@@ -128,7 +129,8 @@ def _labels(members: Members, inputs: Inputs, count: int) -> Labels:
         members.array("labels.usual", np.float64, KINDS, relations),
         members.regressions("labels.changes", -1, relations, len(inputs)),
         members.array("labels.starts", np.int64, FAMILIES * count + 1),
-        members.array("labels.linear", np.float32, 2, (features + 1) * (count > 1), count),
+        members.array("labels.logistic", np.float32, LONG_SHIFT * relations + 1, count),
+        members.array("labels.discriminant", np.float32, (KINDS - READING) * relations + 1, count),
         _forest(members, features, count),
         members.array("labels.weights", np.float64, 2, len(MEMBERS)),
         members.array("labels.margins", np.float64, count),

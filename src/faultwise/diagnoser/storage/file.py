@@ -132,5 +132,6 @@ def _with_angles_and_limits(inputs: Inputs, members: Members) -> Inputs:
 
 def _settings(stored: dict[str, Any]) -> Records:
     values = {name: float(stored[name]) for name in DEFAULTS}
-    require([0 < value < 1e9 for value in values.values()])
+    require([1e-3 < value < 1e9 for value in values.values()])
+    require([value >= 1 for name, value in values.items() if name.endswith("_span")])
     return settings_of(values)

@@ -138,8 +138,8 @@ def _labels(members: Members, inputs: Inputs, planes: Floats) -> Labels:
     bases = members.regressions("known.bases", 2 * relations, relations, len(inputs)).equations
     labels.standards[:] = bases["intercept"][relations:], bases["scale"][relations:]
     labels.usual[:LONG_SHIFT], labels.signatures[:] = centres[0], centres - centres[0]
-    labels.linear[0, : LONG_SHIFT * relations] = slopes.reshape(count, -1).T
-    labels.linear[0, -1] = np.sum(offsets + slopes * centres[0], axis=(1, 2))
+    labels.logistic[:-1] = slopes.reshape(count, -1).T
+    labels.logistic[-1] = np.sum(offsets + slopes * centres[0], axis=(1, 2))
     dynamics, setting, signature = members.array("known.view_weights", np.float64, 3)
     labels.weights[:, [DYNAMICS, LOGISTIC]] = dynamics, signature
     labels.weights[ISOLATION, SETTING] = setting
