@@ -49,7 +49,7 @@ class _Shared:
             span_of(array, self.fresh)
             for array in (rows.values, rows.steps, memory.verdict, memory.probabilities)
         )
-        self._memory, self._context = memory, model.healthy.context
+        self._memory, self._context, self._loads = memory, model.healthy.context, len(model.loads)
 
     def is_sound(self, block: NDArray[np.uint8]) -> bool:
         """Compiled code checks no bounds, so the positions in a saved block are checked here."""
@@ -61,12 +61,14 @@ class _Shared:
         [place], [verdict], belief = map(
             saved, (memory.observer.place, memory.verdict, memory.belief)
         )
+        [away] = saved(memory.excursion)
         faults, chances, count = belief["faults"], belief["chance"], len(memory.probabilities)
         return bool(
             0 <= place["mode"] < len(modes.groups)
             and 0 <= place["cell"] < len(cycle.profile)
             and -1 <= place["step"] < len(cycle.values)
             and 0 <= verdict["diagnosis"] < count
+            and (not away["left"] or 0 <= away["load"] < self._loads)
             and saved(memory.waited)[0] < 1
             and np.all((faults == NONE) | ((faults >= 0) & (faults < count)))
             and np.all(np.diff(faults) >= 0)

@@ -25,8 +25,10 @@ def fit_folds(
 ) -> tuple[Model, list[Trial]]:
     """Neither the model nor the trials have thresholds yet."""
     training, inputs, count = problem.training, problem.inputs, problem.training.label_count
-    angles = inputs.angles["signal"]
-    numeric = np.setdiff1d(inputs.subjects[inputs.sensors], angles)
+    ordered = inputs.subjects[problem.plan.channels]
+    numeric = ordered[
+        np.isin(ordered, np.setdiff1d(inputs.subjects[inputs.sensors], inputs.angles["signal"]))
+    ]
     values = training.without_spikes(training.values)
     signals, beyond = find_loads(values, numeric, training.healthy)
     settings, sensors = _settings(problem, beyond), Sensors.of(problem, components)

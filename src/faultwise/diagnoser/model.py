@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faultwise.arrays import Floats, Ints, Records
+from faultwise.diagnoser.evidence.coverage import EXCURSION
 from faultwise.diagnoser.evidence.levels import LEVEL
 from faultwise.diagnoser.evidence.sensors import SENSOR, SIGNS, Kicks
 from faultwise.diagnoser.healthy.inputs import Inputs
@@ -61,6 +62,7 @@ class Memory(NamedTuple):
 
     waited: Floats
     """Periods since the last row that was taken in."""
+    excursion: Records
     observer: Observer
     levels: Records
     """Sets of relations x relations."""
@@ -78,6 +80,7 @@ class Memory(NamedTuple):
         relations, labels, faults = model.sizes
         return cls(
             np.zeros(1),
+            np.zeros(1, EXCURSION),
             Observer.of(inputs),
             np.zeros(model.healthy.traits.shape, LEVEL),
             np.zeros(relations, SENSOR),

@@ -27,7 +27,7 @@ DEFAULTS = {
     # Coverage
     "least_readings": 1.0,
     "least_beyond": 3.0,  # load signals outside their range, at an operating point never seen
-    "range_margin": 0.25,  # of its range, by which the farthest of them lies outside
+    "range_margin": 0.15,  # the shares of their ranges by which they do, in all
     # Labels
     "freedom": 8.0,  # of the Student-t errors
     "confidence": 1.0,  # the log-odds beyond which a member's count by their logarithm

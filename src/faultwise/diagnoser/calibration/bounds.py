@@ -18,7 +18,7 @@ _SEASON, _WIDESPREAD_SEASON = 3.3, 9.0  # times the spread of the stretches' mea
 _LEAST_DRIFT, _LEAST_JUMP, _PLAIN_JUMP = 4.0, 5.0, 40.0  # standard errors
 _LEAST_UNREST, _LEAST_HOLD, _HOLD_MARGIN, _MARGIN = 2.3, 8.0, 3.0, 1.25
 # For the statistics of all relations together: the usual size, and the share of the bound kept.
-_WIDESPREAD = {DRIFT: (1.0, 1.0), OFFSET: (0.3, 0.55), ERRATIC: (0.05, 1.0)}
+_WIDESPREAD = {DRIFT: (1.0, 1.0), OFFSET: (0.3, 0.62), ERRATIC: (0.05, 1.0)}
 _LABEL_MARGIN = 4.0
 
 

@@ -14,12 +14,13 @@ from faultwise.diagnoser.model import Model
 from faultwise.diagnoser.training import Training
 
 # The share of the rate that sensors' bounds aim at, as new occasions stray more than held-out ones.
-_AIM, _LABELLED_AIM = 0.4, 0.2
+_AIM, _LABELLED_AIM = 0.4, 0.1
 _LABELLED_ROOM = 2.5  # times the bounds, where labels carry the diagnosis
 _BOUND_STEP, _PATIENCE = 1.3, 8
 _LINGERING = 60  # faulty rows that are filtered before a repair
 _SPAN = 16  # the rows that evidence is averaged over: about the filter's own memory
-_MARGINS, _MARGIN_STEP = np.arange(0.2, 16, 0.2), 0.2
+_MARGINS = np.arange(0.2, 16, 0.2)
+_CLEAR_LOSS, _MOST_RESTORED = 0.05, 8
 _NEVER = 1e6
 _PRICE = 0.05  # of a label's recall, for as many false alarms as were asked for
 # Healthy rows that training lacks, which fall off with the margin: more, with few occasions.
@@ -96,28 +97,35 @@ def _margins(
     """Each label trades recall for false alarms at one price.
 
     That price and the least margin rise together, by doubling and then bisection, until the filter
-    keeps to the rate.
+    keeps to the rate. The labels that lost most recall by that get it back, if the rate allows.
     """
     training, means = held_out.training, uniform_filter1d(held_out.evidence, _SPAN, axis=0)
     recalls = np.array([_above(own[training.labels == at]) for at, own in enumerate(means.T)])
     alarms = np.array([_above(own) for own in means[healthy].T])
     alarms += (_UNSEEN + _UNSEEN_EACH / training.occasion_counts[0]) * np.exp(-_MARGINS)
 
-    def margins_at(step: float) -> Floats:
+    def places_at(step: float) -> Ints:
         gains = recalls - _PRICE / rate * 2 ** (step / 2) * alarms
-        return np.maximum(_MARGINS[gains.argmax(axis=1)], _MARGINS[0] + _MARGIN_STEP * step)
+        return np.maximum(gains.argmax(axis=1), min(int(step), len(_MARGINS) - 1))
 
-    def suffices(step: float) -> bool:
-        said = held_out.diagnoses(Thresholds(bounds, margins_at(step)), trials)
+    def suffices(places: Ints) -> bool:
+        said = held_out.diagnoses(Thresholds(bounds, _MARGINS[places]), trials)
         return bool(np.mean(said[healthy] > 0) <= rate)
 
-    low, high = 0.0, 0.0
-    while high < 60 and not suffices(high):
+    low, high = 0, 0
+    while high < len(_MARGINS) and not suffices(places_at(high)):
         low, high = high, 2 * high + 1
-    while high - low > 0.5:
-        middle = (low + high) / 2
-        low, high = (low, middle) if suffices(middle) else (middle, high)
-    return margins_at(high)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if suffices(places_at(middle)) else (middle, high)
+    places, first, labels = places_at(high), places_at(0), np.arange(len(recalls))
+    losses = (recalls[labels, first] - recalls[labels, places]) * (labels > 0)
+    for label in np.argsort(-losses)[: min(np.count_nonzero(losses > _CLEAR_LOSS), _MOST_RESTORED)]:
+        for place in (first[label], (first[label] + places[label]) // 2):
+            if suffices(tried := np.where(labels == label, place, places)):
+                places = tried
+                break
+    return _MARGINS[places]
 
 
 def _above(evidence: Floats) -> Floats:

@@ -6,17 +6,23 @@ from faultwise.arrays import Bools, Floats, Ints, Record, Records
 from faultwise.compiled import strict
 
 ASSESSED, UNREAD, NEW_PHASE, NEW_LOAD = range(4)
-# A signal that moves with the plant's load, and the range that it may take.
+# A signal that moves with the plant's load, and the range that it may take. Causes come first.
 LOAD = np.dtype([("signal", "i8"), ("low", "f8"), ("high", "f8")])
+EXCURSION = np.dtype(
+    [
+        ("left", "f8"),  # periods until the plant has settled from a new load
+        ("load", "i8"),  # the load signal that lay farthest out
+    ]
+)
 
 _MOST_ROWS = 5_000
 _TOGETHER = 0.7  # the correlation of two signals that follow one load
 _WIDESPREAD = 0.2  # of the other signals
-_BEYOND = 0.25  # of the load signals
+_BEYOND, _CAUSES = 0.15, 1 / 3  # of the load signals
 
 
 def find_loads(values: Floats, numeric: Ints, healthy: Bools) -> tuple[Ints, int]:
-    """The load signals among rows x signals, and how many must leave their ranges at once."""
+    """Those of the numeric signals that follow the load, and how many must stray at once."""
     rows = values[healthy][:: 1 + healthy.sum() // _MOST_ROWS, numeric]
     read = ~np.isnan(rows).all(axis=0)
     rows, numeric = rows[:, read], numeric[read]
@@ -41,21 +47,27 @@ def least_readings(values: Floats) -> float:
 
 
 @strict.subkernel
-def cover(loads: Records, settings: Record, row: Floats, is_new_phase: bool) -> tuple[int, int]:
-    """A row's status and, at a new load, the load signal that lies farthest out."""
+def cover(loads: Records, settings: Record, row: Floats, elapsed: int, excursion: Record) -> int:
+    """A row's status. After a new load, the plant gets as long to settle, up to the long span.
+
+    A hot component also takes several signals out of their ranges, but none of the first causes.
+    """
     read = 0
     for signal in range(len(row)):
         read += not np.isnan(row[signal])
+    excursion.left = max(excursion.left - elapsed, 0.0) if elapsed else 0.0
     if read < settings.least_readings:
-        return UNREAD, 0
-    beyond, farthest, most = 0, 0, 0.0
+        return UNREAD
+    beyond, first, farthest, most, total = 0, len(loads), 0, 0.0, 0.0
     for at in range(len(loads)):
         load = loads[at]
         excess = max(row[load.signal] - load.high, load.low - row[load.signal])
         if excess > 0.0:
-            beyond, share = beyond + 1, excess / (load.high - load.low)
+            share = excess / (load.high - load.low)
+            beyond, first, total = beyond + 1, min(first, at), total + share
             if share > most:
                 farthest, most = at, share
-    if beyond >= settings.least_beyond and most > settings.range_margin:
-        return NEW_LOAD, farthest
-    return (NEW_PHASE if is_new_phase else ASSESSED), 0
+    is_wide = beyond >= settings.least_beyond and total > settings.range_margin
+    if is_wide and first < _CAUSES * len(loads):
+        excursion.left, excursion.load = min(excursion.left + 2.0, settings.long_span), farthest
+    return NEW_LOAD if excursion.left else ASSESSED

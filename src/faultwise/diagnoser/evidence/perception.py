@@ -4,7 +4,7 @@ import numpy as np
 
 from faultwise.arrays import Floats, Record, Records
 from faultwise.compiled import strict
-from faultwise.diagnoser.evidence.coverage import cover
+from faultwise.diagnoser.evidence.coverage import NEW_PHASE, cover
 from faultwise.diagnoser.evidence.levels import gap_fading, update_levels
 from faultwise.diagnoser.evidence.sensors import count_repeats, note_signs
 from faultwise.diagnoser.healthy.regressions import CELLS
@@ -39,27 +39,25 @@ def perceive(
     settings, observer, hypotheses = model.settings[0], memory.observer, model.hypotheses
     row, signs, residuals = evidence.rows[at], evidence.signs[at], observer.residuals
     observe(model.healthy, settings, observer, values, elapsed)
-    place = observer.place[0]
+    place, excursion = observer.place[0], memory.excursion[0]
     row.elapsed, row.group = elapsed, model.healthy.context.modes.groups[place.mode]
-    row.status, row.load = cover(model.loads, settings, observer.recent[0], place.is_new)
-
-    gauges, levels, fading = (
-        hypotheses.gauges[row.group],
-        memory.levels,
-        gap_fading(settings, elapsed),
+    was_away, status = (
+        excursion.left > 0,
+        cover(model.loads, settings, observer.recent[0], elapsed, excursion),
     )
+    row.status, row.load = NEW_PHASE if place.is_new and not status else status, excursion.load
+    if not elapsed or (was_away and not excursion.left):
+        _restart(memory.levels, memory.sensors)
+
+    gauges, levels = hypotheses.gauges[row.group], memory.levels[row.group]
     equations, signals = model.healthy.steady.equations, model.healthy.recipe.signals
     for which in range(len(residuals)):
         scratch.readings[which] = values[signals[equations[which].channel]]
-        signs[which].level = levels[row.group, which].mean / gauges[which].scale * (elapsed > 0)
-        for group in range(0 if elapsed else len(levels)):
-            level = levels[group, which]
-            level.mean = level.slow_mean = level.support = level.scatter = level.side = 0.0
+        signs[which].level = levels[which].mean / gauges[which].scale
     row.has_dead_band = count_repeats(gauges, settings, scratch.readings, memory.sensors, elapsed)
-    starts = hypotheses.starts[row.group, len(model.labels.margins) + 1 :]
     note_signs(
         hypotheses.slopes,
-        starts,
+        hypotheses.starts[row.group, len(model.labels.margins) + 1 :],
         gauges,
         settings,
         residuals,
@@ -69,11 +67,23 @@ def perceive(
         place.dwell > settings.quick_span,
         signs,
     )
-    update_levels(settings, residuals, levels[row.group], fading)
-    _note_levels(gauges, levels[row.group], row.has_dead_band * settings.dead_band_variance, signs)
+    fading = gap_fading(settings, elapsed)
+    update_levels(settings, residuals, levels, fading)
+    _note_levels(gauges, levels, row.has_dead_band * settings.dead_band_variance, signs)
     if len(memory.courses):
         features = evidence.features[min(at, len(evidence.features) - 1)]
         _score_labels(model, memory, scratch, settings, fading, features, evidence.scores[at])
+
+
+@strict.subkernel
+def _restart(levels: Records, sensors: Records) -> None:
+    """Forget what another run, or a load that the model does not know, made of the signals."""
+    for which in range(len(sensors)):
+        for group in range(len(levels)):
+            level = levels[group, which]
+            level.mean = level.slow_mean = level.support = level.scatter = level.side = 0.0
+        sensor = sensors[which]
+        sensor.bias = sensor.side = sensor.unrest = sensor.quick_unrest = sensor.jump = 0.0
 
 
 @strict.inlined

@@ -71,9 +71,7 @@ def count_repeats(
     for which in range(len(sensors)):
         gauge, sensor, reading = gauges[which], sensors[which], readings[which]
         if not elapsed:
-            sensor.reading = np.nan
-            sensor.hold = sensor.repeats = sensor.bias = sensor.side = 0.0
-            sensor.unrest = sensor.quick_unrest = sensor.jump = 0.0
+            sensor.reading, sensor.hold, sensor.repeats = np.nan, 0.0, 0.0
         if gauge.may_stick and not np.isnan(reading):
             same = reading == sensor.reading and reading != gauge.rest
             sensor.hold, sensor.reading = (sensor.hold + 1.0) * same, reading
