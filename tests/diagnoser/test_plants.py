@@ -201,3 +201,91 @@ def test_what_fit_prints_covers_the_false_alarms_of_new_runs(labelled):
     assert (
         alarms(labelled.diagnose([healthy_run(800, seed) for seed in range(80, 90)])) <= most < 0.1
     )
+
+
+def batches(count, seed, seconds=60):
+    """A recipe of three named steps, over and over in one log."""
+    rng, minutes = np.random.default_rng(seed), np.arange(0, count * 90, seconds / 60)
+    phase = minutes % 90
+    signals = {
+        name: rng.normal(np.sin(phase / span), 0.02)
+        for name, span in zip("pqw", (2, 3, 5), strict=True)
+    }
+    step = np.array(["fill", "heat", "drain"])[(phase // 30).astype(int)]
+    return pl.DataFrame(
+        {
+            "time": np.datetime64("2026-01-01", "ms") + np.rint(minutes * 60_000).astype(int),
+            "step": step,
+            **signals,
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def batch_model():
+    return fw.Diagnoser().fit(batches(40, 0))
+
+
+def test_steps_may_be_named_in_words(batch_model):
+    assert "3 steps by step" in repr(batch_model)
+    assert (
+        share(batch_model.diagnose(raised(batches(8, 1), "q", 0.3))["diagnosis"][320:], "q") > 0.95
+    )
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        batches(10, 2)[17:],
+        batches(10, 2).filter(np.random.default_rng(0).random(900) > 0.1),
+        batches(10, 2).with_columns(pl.when(pl.int_range(900) % 7 > 0).then("step")),
+        *(batches(10, 2, seconds) for seconds in (30, 50, 90)),
+    ],
+)
+def test_a_phase_that_is_not_known_raises_no_alarm(batch_model, log):
+    assert alarms(batch_model.diagnose(log)) < 0.02
+
+
+def test_a_signal_on_its_own_clock_counts_among_faster_rows():
+    model = fw.Diagnoser().fit(timed(healthy_run(18_000, 1).drop("fault"), 6))
+    log = timed(raised(healthy_run(900, 2), "flow", 8), 1)
+    found = model.diagnose(log.with_columns(pl.when(pl.int_range(900) % 6 == 3).then("flow")))
+    assert share(found["diagnosis"][400:], "flow") == 1
+
+
+def test_a_frozen_feed_is_not_assessed(unlabelled):
+    log = healthy_run(300, 3)
+    found = unlabelled.diagnose(log[np.minimum(np.arange(300), 100)])
+    assert {*found["because"][110:]} == {"readings that have all stopped changing"}
+
+
+def test_a_failed_sensor_that_goes_blank_is_not_named_for_ever(unlabelled):
+    log = changed(raised(healthy_run(900, 4), "motor", 9), "motor", 400, None, lambda _: np.nan)
+    found = unlabelled.diagnose(log)
+    assert found["because"][390].startswith("motor high")
+    assert share(found["diagnosis"][700:], "normal") == 1
+
+
+def test_a_stuck_sensor_is_named_beside_a_moved_set_point():
+    model = fw.Diagnoser().fit(pump(3000, 0).with_columns(setpoint=40.0))
+    log = raised(pump(700, 1).with_columns(setpoint=40.0), "setpoint", 5)
+    found = model.diagnose(changed(log, "flow", 400, None, lambda values: values[0]))
+    assert share(found["faults"][460:], "setpoint+flow") > 0.95
+
+
+def test_degrees_of_heat_are_no_angle():
+    log = healthy_run(500, 5).rename({"casing": "oil_temp_deg_C", "motor": "motor temp [deg]"})
+    assert "Angles" not in repr(fw.Diagnoser().fit(log.drop("fault")))
+
+
+@pytest.mark.parametrize(
+    "mirror",
+    [
+        pl.when(pl.int_range(pl.len()) % 20 > 0).then(pl.col("fault") != "normal"),
+        pl.col("fault") == "wear",
+        pl.when(pl.col("fault") != "normal").then(pl.col("fault").str.len_chars()),
+    ],
+)
+def test_a_mirror_may_have_blanks_or_show_one_fault(mirror):
+    logs = [log.with_columns(mirror.alias("Fault Ground Truth")) for log in labelled_runs()[:6]]
+    assert "Fault Ground Truth" not in fw.Diagnoser().fit(logs, label="fault").fitted.layout.names

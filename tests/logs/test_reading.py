@@ -273,7 +273,7 @@ def test_a_sample_gives_its_time_in_seconds(time):
     reader = SampleReader(read_log(plant(4, time=hours(0, 1, 2, 3))).layout)
     assert reader.time({"Time": time}) == START.replace(tzinfo=UTC).timestamp()
     assert reader.time({"x": 1.0}) is None
-    assert [reader.elapsed(0, seconds) for seconds in (0, 4000, 7200)] == [1, 1, 2]
+    assert [reader.elapsed(0, seconds) for seconds in (0, 4500, 7200)] == [1, 1.25, 2]
 
 
 def test_command_options_become_log_options():

@@ -76,9 +76,13 @@ def _keep_logs(output: str, found: "Diagnosed") -> None:
 
 def episode_lines(diagnosis: "Diagnosed") -> Iterator[str]:
     """The longest episodes, in order, with rows counted from 1 in their run."""
+    from faultwise.diagnoser import NOT_ASSESSED
+
     count = len(diagnosis.episode_table)
     if not count:
-        yield "No fault found" + " on the rows assessed" * diagnosis.has_unassessed
+        is_blind = (diagnosis.rows["diagnosis"] == NOT_ASSESSED).all()
+        scope = " on the rows assessed" * diagnosis.has_unassessed
+        yield "No row could be assessed" if is_blind else f"No fault found{scope}"
     for episode in diagnosis.episodes_at(sorted(diagnosis.longest(_MOST_SHOWN))):
         run = f"{episode.run}, " if len(diagnosis.log.run_names) > 1 else ""
         mode = f", {episode.mode}" if episode.mode else ""

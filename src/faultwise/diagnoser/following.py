@@ -11,8 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faultwise.diagnoser.binding import BoundKernel, in_one_block, span_of
+from faultwise.diagnoser.evidence.coverage import NEW_LOAD, STALE
 from faultwise.diagnoser.fitted import Fitted
+from faultwise.diagnoser.hypotheses.likelihood import MODES
 from faultwise.diagnoser.model import Evidence, Memory, Scratch
+from faultwise.diagnoser.results.reasons import SYMPTOMS
 from faultwise.diagnoser.results.wording import WORDS_START, Wording
 from faultwise.diagnoser.stepping import DIAGNOSE, Results, Rows, follow
 from faultwise.diagnoser.storage import state1
@@ -63,13 +66,20 @@ class _Shared:
         )
         [away] = saved(memory.excursion)
         faults, chances, count = belief["faults"], belief["chance"], len(memory.probabilities)
+        reasons = self._loads if verdict["status"] == NEW_LOAD else SYMPTOMS * len(memory.credits)
+        limits = {"mode": len(MODES), "faults": count, "alternatives": count, "because": reasons}
         return bool(
             0 <= place["mode"] < len(modes.groups)
             and 0 <= place["cell"] < len(cycle.profile)
             and -1 <= place["step"] < len(cycle.values)
             and 0 <= verdict["diagnosis"] < count
+            and 0 <= verdict["status"] <= STALE
+            and all(
+                -1 <= verdict[field].min() <= verdict[field].max() < most
+                for field, most in limits.items()
+            )
             and (not away["left"] or 0 <= away["load"] < self._loads)
-            and saved(memory.waited)[0] < 1
+            and saved(memory.clock)[0]["waited"] < 1
             and np.all((faults == NONE) | ((faults >= 0) & (faults < count)))
             and np.all(np.diff(faults) >= 0)
             and chances.min() >= 0

@@ -15,16 +15,15 @@ _WORDS = {"fault", "faulty", "failure", "truth", "label", "anomaly", "class", "t
 
 
 def without_mirrors(log: Log, kept: Collection[str]) -> Log:
-    """A real signal may show one fault perfectly, so with just one its name must tell as well."""
+    """The log without them, but for those that the user named."""
     if log.labels is None or not np.any(log.labels > 0):
         return log
-    signals, several = log.layout.signals, len(np.unique(log.labels[log.labels > 0])) > 1
+    signals = log.layout.signals
     mirrors = [
         at
         for at, signal in enumerate(signals)
         if signal.name not in kept
-        and (several or _WORDS.intersection(words(signal.name)))
-        and _mirrors(log.values[:, at], log.labels)
+        and _mirrors(log.values[:, at], log.labels, bool(_WORDS.intersection(words(signal.name))))
     ]
     if not 0 < len(mirrors) < len(signals):
         return log
@@ -39,12 +38,17 @@ def without_mirrors(log: Log, kept: Collection[str]) -> Log:
     )
 
 
-def _mirrors(values: Floats, labels: Ints) -> bool:
-    """Whether each label has one value, and no fault has that of health."""
+def _mirrors(values: Floats, labels: Ints, is_named: bool) -> bool:
+    """Whether each label has one value, or none, and the faults' are not that of health.
+
+    A real signal may show some faults perfectly, so unless it shows several and all, its name must
+    tell as well.
+    """
     usual = []
     for label in np.unique(labels[labels >= 0]):
-        own = values[labels == label]
-        usual.append(np.median(own[:: 1 + len(own) // 100]))
-        if not np.mean(own == usual[-1]) >= _AGREEMENT:
+        own = values[(labels == label) & ~np.isnan(values)]
+        usual.append(np.median(own) if len(own) else np.inf)
+        if np.count_nonzero(own == usual[-1]) < _AGREEMENT * len(own):
             return False
-    return usual[0] not in usual[1:]
+    shown = np.not_equal(usual[1:], usual[0])
+    return bool(shown.any() if is_named else shown.all() and len(shown) > 1)

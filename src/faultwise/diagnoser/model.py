@@ -31,6 +31,12 @@ VERDICT = np.dtype(
         ("padding", "i4"),  # left unnamed, its bytes could be anything
     ]
 )
+CLOCK = np.dtype(
+    [
+        ("waited", "f8"),  # periods since the last row that was taken in
+        ("slip", "f8"),  # those lost to rounding since the cycle's step began
+    ]
+)
 ROW = np.dtype(
     [
         ("elapsed", "i8"),  # 0 at the start of a run
@@ -60,8 +66,9 @@ class Model(NamedTuple):
 class Memory(NamedTuple):
     """All that is carried from one row to the next."""
 
-    waited: Floats
-    """Periods since the last row that was taken in."""
+    clock: Records
+    pending: Floats
+    """Each signal's latest reading since the last row that was taken in."""
     excursion: Records
     observer: Observer
     levels: Records
@@ -79,7 +86,8 @@ class Memory(NamedTuple):
     def of(cls, model: Model, inputs: Inputs) -> "Memory":
         relations, labels, faults = model.sizes
         return cls(
-            np.zeros(1),
+            np.zeros(1, CLOCK),
+            np.zeros(len(inputs.layout.signals)),
             np.zeros(1, EXCURSION),
             Observer.of(inputs),
             np.zeros(model.healthy.traits.shape, LEVEL),

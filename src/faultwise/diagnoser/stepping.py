@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultwise.arrays import Floats, Ints, Records
+from faultwise.arrays import Floats, Ints, Record, Records
 from faultwise.compiled import strict
 from faultwise.diagnoser.evidence.coverage import ASSESSED, UNREAD
 from faultwise.diagnoser.evidence.perception import perceive
@@ -71,9 +71,14 @@ def follow(
 ) -> None:
     """To DIAGNOSE, the evidence needs just one row."""
     for row in range(len(rows.steps)):
-        at, elapsed = row * (task[0] != DIAGNOSE), _periods_due(memory.waited, rows.steps[row])
-        if elapsed >= 0 and task[0] in (DIAGNOSE, PERCEIVE):
-            perceive(model, memory, scratch, rows.values[row], elapsed, evidence, at)
+        at, is_fresh = row * (task[0] != DIAGNOSE), not (memory.clock[0].waited and rows.steps[row])
+        elapsed = _periods_due(memory.clock[0], rows.steps[row])
+        if task[0] in (DIAGNOSE, PERCEIVE):
+            for signal in range(len(memory.pending)):
+                if is_fresh or not np.isnan(rows.values[row, signal]):
+                    memory.pending[signal] = rows.values[row, signal]
+            if elapsed >= 0:
+                perceive(model, memory, scratch, memory.pending, elapsed, evidence, at)
         if task[0] == PERCEIVE:
             continue
         if task[0] == MEASURE:
@@ -85,16 +90,17 @@ def follow(
         for fault in range(results.probabilities.shape[1]):
             results.probabilities[row, fault] = memory.probabilities[fault]
         if results.expected.shape[1]:
-            _note_expected(model, memory, rows.values[row], elapsed >= 0, results.expected[row])
+            _note_expected(model, memory, elapsed >= 0, results.expected[row])
 
 
 @strict.inlined
-def _periods_due(waited: Floats, step: float) -> int:
+def _periods_due(clock: Record, step: float) -> int:
     """Whole periods since the last row taken in, or -1 if rows come too fast to take this one."""
-    waited[0] = waited[0] + step if step else 0.0
-    if 0.0 < step <= _QUICK and waited[0] < _DUE:
+    waited = clock.waited = clock.waited + step if step else 0.0
+    if 0.0 < step <= _QUICK and waited < _DUE:
         return -1
-    periods, waited[0] = max(int(waited[0] + 0.5), 1) if step else 0, 0.0
+    periods = max(int(np.rint(waited)), 1) if step else 0
+    clock.waited, clock.slip = 0.0, clock.slip + waited - periods
     return periods
 
 
@@ -105,7 +111,7 @@ def _case_of(model: Model, scratch: Scratch, evidence: Evidence, at: int) -> Cas
         hypotheses.slopes,
         hypotheses.starts[evidence.rows[at].group],
         hypotheses.sensitivities,
-        hypotheses.is_setting,
+        hypotheses.is_constant,
         evidence.signs[at],
         scratch.evidence,
         evidence.rows[at].status == ASSESSED,
@@ -146,14 +152,12 @@ def _measure(
 
 
 @strict.subkernel
-def _note_expected(
-    model: Model, memory: Memory, values: Floats, is_taken: bool, out: Floats
-) -> None:
+def _note_expected(model: Model, memory: Memory, is_taken: bool, out: Floats) -> None:
     """In the log's own terms, as relations may read departures from a mode's or a phase's mean."""
     recipe, observer = model.healthy.recipe, memory.observer
     for which in range(len(out)):
         channel, residual = model.healthy.steady.equations[which].channel, observer.residuals[which]
-        reading, state = values[recipe.signals[channel]], recipe.states[channel]
+        reading, state = memory.pending[recipe.signals[channel]], recipe.states[channel]
         reading = reading if state == READING else 1.0 * (reading == state)
         error = observer.window.values[channel * CELLS] - residual.expected
         out[which] = reading - error if is_taken and residual.weight > 0.5 else np.nan

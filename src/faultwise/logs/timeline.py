@@ -258,8 +258,8 @@ def count_periods_once(step: float, period: float) -> int:
 
 
 def share_periods(step: float, period: float) -> float:
-    """The same, but a step shorter than a period keeps its fraction."""
-    return step / period if 0 < step < period else count_periods_once(step, period)
+    """The same, with its fraction."""
+    return min(step / period, _MOST_PERIODS) if step > 0 else 1.0
 
 
 def agreed_order(

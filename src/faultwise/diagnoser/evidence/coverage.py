@@ -5,7 +5,7 @@ import numpy as np
 from faultwise.arrays import Bools, Floats, Ints, Record, Records
 from faultwise.compiled import strict
 
-ASSESSED, UNREAD, NEW_PHASE, NEW_LOAD = range(4)
+ASSESSED, UNREAD, NEW_PHASE, NEW_LOAD, STALE = range(5)
 # A signal that moves with the plant's load, and the range that it may take. Causes come first.
 LOAD = np.dtype([("signal", "i8"), ("low", "f8"), ("high", "f8")])
 EXCURSION = np.dtype(

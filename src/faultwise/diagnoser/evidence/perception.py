@@ -4,9 +4,9 @@ import numpy as np
 
 from faultwise.arrays import Floats, Record, Records
 from faultwise.compiled import strict
-from faultwise.diagnoser.evidence.coverage import NEW_PHASE, cover
+from faultwise.diagnoser.evidence.coverage import NEW_PHASE, STALE, cover
 from faultwise.diagnoser.evidence.levels import gap_fading, update_levels
-from faultwise.diagnoser.evidence.sensors import count_repeats, note_signs
+from faultwise.diagnoser.evidence.sensors import count_repeats, is_stale, note_signs
 from faultwise.diagnoser.healthy.regressions import CELLS
 from faultwise.diagnoser.healthy.residuals import observe
 from faultwise.diagnoser.labels.features import READING, update_features
@@ -24,6 +24,8 @@ from faultwise.diagnoser.labels.pool import (
 )
 from faultwise.diagnoser.model import Evidence, Memory, Model, Scratch
 
+_MOST_SLIP, _SLIP_SHARE = 0.3, 0.04  # periods; of the phase
+
 
 @strict.subkernel
 def perceive(
@@ -38,15 +40,16 @@ def perceive(
     """Take in a row, and write place `at` of the evidence."""
     settings, observer, hypotheses = model.settings[0], memory.observer, model.hypotheses
     row, signs, residuals = evidence.rows[at], evidence.signs[at], observer.residuals
-    observe(model.healthy, settings, observer, values, elapsed)
     place, excursion = observer.place[0], memory.excursion[0]
+    was_away = excursion.left > 0 or place.is_new
+    observe(model.healthy, settings, observer, values, elapsed)
     row.elapsed, row.group = elapsed, model.healthy.context.modes.groups[place.mode]
-    was_away, status = (
-        excursion.left > 0,
-        cover(model.loads, settings, observer.recent[0], elapsed, excursion),
-    )
-    row.status, row.load = NEW_PHASE if place.is_new and not status else status, excursion.load
-    if not elapsed or (was_away and not excursion.left):
+    # A cycle's profile holds only for rows that keep time with it.
+    memory.clock[0].slip *= place.phase > 0
+    place.is_new |= abs(memory.clock[0].slip) > _MOST_SLIP + _SLIP_SHARE * place.phase
+    row.status = cover(model.loads, settings, observer.recent[0], elapsed, excursion)
+    row.status, row.load = row.status or NEW_PHASE * place.is_new, excursion.load
+    if not elapsed or (was_away and not excursion.left and not place.is_new):
         _restart(memory.levels, memory.sensors)
 
     gauges, levels = hypotheses.gauges[row.group], memory.levels[row.group]
@@ -67,6 +70,8 @@ def perceive(
         place.dwell > settings.quick_span,
         signs,
     )
+    if not row.status and is_stale(gauges, settings, memory.sensors):
+        row.status = STALE
     fading = gap_fading(settings, elapsed)
     update_levels(settings, residuals, levels, fading)
     _note_levels(gauges, levels, row.has_dead_band * settings.dead_band_variance, signs)

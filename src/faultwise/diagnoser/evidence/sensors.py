@@ -33,6 +33,7 @@ GAUGE = np.dtype(
 SENSOR = np.dtype(
     [
         ("reading", "f8"),
+        ("unread", "f8"),  # rows since that
         ("hold", "f8"),  # readings for which it has repeated
         ("repeats", "f8"),  # their recent share, less the usual one
         ("bias", "f8"),  # the recent mean of the innovation, as a lasting offset may keep it up
@@ -79,6 +80,19 @@ def count_repeats(
         watched += gauge.may_stick
         repeating += gauge.may_stick and sensor.repeats > _MORE_REPEATS * (1.0 - gauge.repeats)
     return repeating > max(watched / 2, 2)
+
+
+@strict.subkernel
+def is_stale(gauges: Records, settings: Record, sensors: Records) -> bool:
+    """Whether every reading has frozen, as when a gateway repeats its last values."""
+    frozen = 0
+    for which in range(len(sensors)):
+        gauge, sensor = gauges[which], sensors[which]
+        if gauge.may_stick and not sensor.unread and sensor.reading != gauge.rest:
+            if sensor.hold < settings.quick_span:
+                return False
+            frozen += gauge.repeats < 0.5
+    return frozen >= MOST_FAULTS
 
 
 @strict.subkernel
@@ -201,6 +215,9 @@ def note_signs(
     quick, middle = 1.0 / settings.quick_span, 1.0 / settings.middle_span
     for which in range(len(sensors)):
         sensor, square = sensors[which], kicks.squares[which] * precision
+        sensor.unread = 0.0 if residuals[which].weight else sensor.unread + 1.0
+        if sensor.unread > settings.gap_span:  # its signs are no longer known to last
+            sensor.jump = sensor.hold = 0.0
         if residuals[which].weight:
             unrest = np.log(1.0 + min(square, _MOST_UNREST)) - USUAL_UNREST
             sensor.unrest += middle * (unrest - sensor.unrest)

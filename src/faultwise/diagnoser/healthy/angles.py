@@ -12,7 +12,8 @@ from faultwise.logs.names import words
 ANGLE = np.dtype(
     [("signal", "i8"), ("anchor", "i8"), ("period", "f8"), ("centre", "f8"), ("offset", "f8")]
 )
-_WORDS = {"direction", "heading", "azimuth", "yaw", "angle", "deg", "degrees"}
+_WORDS = {"direction", "heading", "azimuth", "yaw", "angle"}
+_HEAT = {"temp", "temperature", "c", "f", "k", "celsius", "fahrenheit"}
 _TIED = 0.8  # the mean resultant length of two angles' difference
 
 
@@ -55,7 +56,8 @@ def _period(readings: Floats, signal: Signal) -> float:
                 and high - low > 0.97 * period
             ):
                 return period
-    is_named = signal.unit == "°" or _WORDS & {*words(signal.name), signal.unit}
+    named = {*words(signal.name), signal.unit}
+    is_named = (signal.unit in ("°", "deg") or _WORDS & named) and not _HEAT & named
     return 360.0 if is_named and high - low <= 360 and np.median(steps) < 20 else 0.0
 
 

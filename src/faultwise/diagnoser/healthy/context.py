@@ -14,7 +14,9 @@ PLACE = np.dtype(
         ("cell", "i8"),  # the row of the cycle's profile
         ("step", "i8"),
         ("phase", "i8"),  # periods since the step began
-        ("is_new", "i8"),  # whether the cycle has no such step, or none so long
+        ("is_new", "i8"),  # whether the phase is not known, or the cycle has none like it
+        ("is_lost", "i8"),  # whether the step's start was missed
+        ("was_blank", "i8"),  # the marker, on the last row
     ]
 )
 
@@ -23,7 +25,9 @@ class Cycle(NamedTuple):
     """Without a cycle, there is one step of one phase, whose profile is 0."""
 
     marker: Ints
-    """The input that tells the step, if any. Without one, each run is a cycle."""
+    """The inputs of the signal that tells the step, if any. Without one, each run is a cycle."""
+    is_continuous: Ints
+    """Whether cycles follow each other in a run, which may then start at any phase."""
     values: Floats
     """The marker's value in each step."""
     starts: Ints
@@ -33,7 +37,13 @@ class Cycle(NamedTuple):
 
     @classmethod
     def none(cls, inputs: int) -> "Cycle":
-        return cls(np.zeros(0, np.int64), np.zeros(1), np.arange(2), np.zeros((1, inputs)))
+        return cls(
+            np.zeros(0, np.int64),
+            np.zeros(1, np.int64),
+            np.zeros(1),
+            np.arange(2),
+            np.zeros((1, inputs)),
+        )
 
 
 class Modes(NamedTuple):
@@ -87,17 +97,24 @@ def locate(context: Context, place: Record, inputs: Floats, elapsed: int) -> Non
 
 @strict.inlined
 def _advance_phase(cycle: Cycle, place: Record, inputs: Floats, elapsed: int) -> None:
-    step = place.step if elapsed else 0
-    if len(cycle.marker) and not np.isnan(inputs[cycle.marker[0]]):
+    step, code = place.step if elapsed else 0, 0.0
+    for at in range(len(cycle.marker)):
+        code += (at + 1) * inputs[cycle.marker[at]]
+    if len(cycle.marker) and not np.isnan(code):
         step = -1
         for known in range(len(cycle.values)):
-            if cycle.values[known] == inputs[cycle.marker[0]]:
+            if cycle.values[known] == code:
                 step = known
-    place.phase = place.phase + elapsed if elapsed and step == place.step else 0
-    place.step = step
+    if not elapsed:
+        place.phase, place.is_lost = 0, cycle.is_continuous[0]
+    elif step != place.step:
+        place.phase, place.is_lost = 0, elapsed > 1 or place.was_blank
+    else:
+        place.phase += elapsed
+    place.step, place.was_blank = step, np.isnan(code)
     first, length = cycle.starts[max(step, 0)], cycle.starts[step + 1] - cycle.starts[max(step, 0)]
     place.cell = first + max(min(place.phase, length - 1), 0)
-    place.is_new = step < 0 or place.phase >= 2 * length + 2
+    place.is_new = place.is_lost or step < 0 or place.phase >= 2 * length + 2
 
 
 @strict.inlined

@@ -12,11 +12,15 @@ _CLEAR_SHARE = 0.3  # of a signal's variance within steps, that the phase explai
 _FEWEST_FOLLOWERS = 0.25  # of the numeric signals
 
 
-def find_cycle(series: Floats, numeric: Ints, elapsed: Ints, healthy: Bools) -> Cycle:
-    """For rows x plain inputs. The marker is the one under which the phase explains most."""
+def find_cycle(
+    series: Floats, subjects: Ints, numeric: Ints, elapsed: Ints, healthy: Bools
+) -> Cycle:
+    """For rows x plain inputs. The marker is the signal under which the phase explains most."""
     best, most = Cycle.none(series.shape[1]), 0.0
-    for marker in [None, *range(series.shape[1])]:
-        if not (counted := _count_phases(series, marker, elapsed, healthy)):
+    for signal in range(-1, subjects.max() + 1):
+        marker = np.flatnonzero(subjects == signal)
+        codes = series[:, marker] @ np.arange(1.0, len(marker) + 1)
+        if not (counted := _count_phases(codes, signal >= 0, elapsed, healthy)):
             continue
         values, starts, cells = counted
         rows = np.flatnonzero(healthy & (cells >= 0))
@@ -25,8 +29,9 @@ def find_cycle(series: Floats, numeric: Ints, elapsed: Ints, healthy: Bools) -> 
         followers = np.count_nonzero(shares > _CLEAR_SHARE)
         if followers >= max(_FEWEST_FOLLOWERS * len(numeric), 1) and shares.sum() > most:
             profile = group_means(series[rows], cells[rows], starts[-1])
-            markers = np.array([] if marker is None else [marker], np.int64)
-            best, most = Cycle(markers, values, starts, profile), shares.sum()
+            visits = np.count_nonzero(np.diff(steps)) / np.count_nonzero(elapsed == 0)
+            is_continuous = np.array([visits > 2 * len(values)], np.int64)
+            best, most = Cycle(marker, is_continuous, values, starts, profile), shares.sum()
     return best
 
 
@@ -42,15 +47,14 @@ def group_means(values: Floats, groups: Ints, count: int) -> Floats:
 
 
 def _count_phases(
-    series: Floats, marker: int | None, elapsed: Ints, healthy: Bools
+    readings: Floats, is_marker: bool, elapsed: Ints, healthy: Bools
 ) -> tuple[Floats, Ints, Ints] | None:
     """The steps' values, their first cells and each row's cell, if steps recur at like lengths."""
-    readings = np.zeros(len(series)) if marker is None else series[:, marker]
     if len(np.unique(readings[:2_000])) > _MOST_STEPS + 1:
         return None
     read = ~np.isnan(readings)
     values = np.unique(readings[read & healthy])
-    if not (marker is not None) < len(values) <= _MOST_STEPS:
+    if not is_marker < len(values) <= _MOST_STEPS:
         return None
     readings = readings[np.maximum.accumulate(np.where(read, np.arange(len(read)), 0))]
     begins = (elapsed == 0) | (np.diff(readings, prepend=np.nan) != 0)
@@ -59,7 +63,7 @@ def _count_phases(
     clock = np.cumsum(elapsed)
     phases = clock - clock[begins][np.cumsum(begins) - 1]
     ends = np.append(begins[1:], True) & healthy
-    starts, cells = [0], np.full(len(series), -1)
+    starts, cells = [0], np.full(len(readings), -1)
     for value in values:
         own = readings == value
         lengths = np.sort(phases[ends & own] + 1)

@@ -69,7 +69,9 @@ class Problem:
     def of(cls, training: Training, layout: Layout, knowledge: Knowledge, seed: int) -> "Problem":
         inputs = Inputs(layout, (), find_angles(training.values, layout.signals))
         series = training.without_spikes(inputs.of(training.values, training.elapsed))
-        cycle = find_cycle(series, inputs.sensors, training.elapsed, training.settled)
+        cycle = find_cycle(
+            series, inputs.subjects, inputs.sensors, training.elapsed, training.settled
+        )
         cycles = [Cycle.none(len(inputs)), cycle][: 1 + (len(cycle.profile) > 1)]
         found = [cls._given(training, inputs, cycle, knowledge, seed) for cycle in cycles]
         # A plant may repeat itself and yet be better described by its laws.

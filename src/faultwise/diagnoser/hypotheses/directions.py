@@ -36,7 +36,7 @@ class Sensors(NamedTuple):
     spreads: Floats
     gauges: Records
     """Sets of relations x relations, with the fields that no fit is needed for."""
-    is_setting: Bools
+    is_constant: Bools
     groups: list[list[int]]
     """The relations of each component's sensors."""
 
@@ -55,10 +55,10 @@ class Sensors(NamedTuple):
             rows = readings[training.healthy & (problem.groups == group)]
             own[["may_stick", "rest", "repeats"]] = list(map(_habits, rows.T))
             own["rest"] = np.where(np.isnan(rests), own["rest"], rests)
-        is_setting = np.fmin.reduce(readings) == np.fmax.reduce(readings)
+        is_constant = np.fmin.reduce(readings) == np.fmax.reduce(readings)
         homes = np.argsort(channels)[inputs.sensors]
         groups = [homes[list(part.sensors)].tolist() for part in components]
-        return cls(_responses(problem), spreads, gauges, is_setting, groups)
+        return cls(_responses(problem), spreads, gauges, is_constant, groups)
 
 
 def _habits(readings: Floats) -> tuple[bool, float, float]:
@@ -102,7 +102,7 @@ def blank_hypotheses(sensors: Sensors, labels: int) -> Hypotheses:
         np.zeros((groups, faults + 1), np.int64),
         np.zeros(0, SLOPE),
         sensors.gauges.copy(),
-        np.pad(sensors.is_setting, (labels + 1, len(sensors.groups))).astype(np.int64),
+        np.pad(sensors.is_constant, (labels + 1, len(sensors.groups))).astype(np.int64),
         np.zeros((labels, faults, len(MODES))),
     )
 

@@ -39,7 +39,7 @@ class Hypotheses(NamedTuple):
     slopes: Records
     gauges: Records
     """Sets of relations x relations."""
-    is_setting: Ints
+    is_constant: Ints
     """For each fault, whether it is a signal that training never saw move."""
     sensitivities: Floats
     """Labels x faults x modes: one over each statistic's bound while that label holds."""
@@ -82,7 +82,7 @@ class Case(NamedTuple):
     slopes: Records
     starts: Ints
     sensitivities: Floats
-    is_setting: Ints
+    is_constant: Ints
     signs: Records
     evidence: Floats
     """Of each label, by the pool."""
@@ -102,7 +102,7 @@ class Misfit(NamedTuple):
 @strict.subkernel
 def misfit_of(case: Case, faults: Faults, work: Work) -> Misfit:
     """Also leaves every statistic in the work space."""
-    slopes, starts, sensitivities, _, signs, evidence, _ = case
+    slopes, starts, sensitivities, is_constant, signs, evidence, _ = case
     left, weights, covered, _, _, statistics = work
     unknown = len(evidence)
     _explain_away(case, faults, work)
@@ -111,7 +111,10 @@ def misfit_of(case: Case, faults: Faults, work: Work) -> Misfit:
 
     _note_widespread(signs, work, statistics[unknown])
 
-    has_jumped = False
+    # Nobody knows how the levels follow a set point that has never been moved.
+    is_upset, has_jumped = False, False
+    for fault in faults:
+        is_upset |= fault != NONE and is_constant[fault] != 0
     for which in range(len(left)):
         has_jumped |= covered[which] == 2 and signs[which].jump != 0.0
     strongest, best, rival = NONE, NONE, NONE
@@ -134,7 +137,7 @@ def misfit_of(case: Case, faults: Faults, work: Work) -> Misfit:
                 statistics[fault, ERRATIC] = sign.unrest * (covered[which] < 1)
                 statistics[fault, STUCK] = sign.hold * (covered[which] < 2)
         own = 0.0
-        for mode in range(len(MODES)):
+        for mode in range(ERRATIC * is_upset, len(MODES) * (which >= 0 or not is_upset)):
             sensitivity = min(sensitivities[first, fault, mode], sensitivities[second, fault, mode])
             own = max(own, abs(statistics[fault, mode]) * sensitivity)
         strength = max(strength, own)

@@ -133,11 +133,8 @@ def _weigh(
     ceiling = ceiling_of(case.evidence, settings, misfit_cost(settings, 1.0), faults)
     if ceiling <= bar:
         return (_add(search, faults, -np.inf) if is_needed else -1), 0.0
-    # Nobody knows what follows from a new load, or from a setting that has never been moved.
-    is_excused = not case.is_familiar and not RECOVERY < faults[0] < unknown
-    for fault in faults:
-        if is_excused or (fault != NONE and case.is_setting[fault]):
-            return _add(search, faults, ceiling), 0.0
+    if not case.is_familiar and not RECOVERY < faults[0] < unknown:
+        return _add(search, faults, ceiling), 0.0
     misfit = misfit_of(case, faults, search.work)
     _add(search, faults, ceiling - misfit_cost(settings, misfit.strength))
     if misfit.strength > _NOTABLE:

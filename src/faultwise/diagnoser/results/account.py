@@ -46,7 +46,7 @@ def findings(problem: Problem, model: Model) -> Iterator[str]:
         if original >= 0:
             yield f"{inputs.name(copy)} repeats {inputs.name(original)}, so it explains nothing"
     settings = problem.plan.channels[
-        np.flatnonzero(model.hypotheses.is_setting) - model.sizes[1] - 1
+        np.flatnonzero(model.hypotheses.is_constant) - model.sizes[1] - 1
     ]
     if len(settings):
         yield f"Constant, so any change is a finding: {listing(map(inputs.name, settings), 20)}"

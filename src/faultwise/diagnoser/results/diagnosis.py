@@ -30,11 +30,11 @@ def results_of(
 
 
 def _steps(log: Log) -> Floats:
-    """As in training, but rows that come much faster than those did keep their fractions."""
+    """As in training, but with their fractions."""
     steps = steps_of(log).astype(float)
     if log.times is not None and log.layout.period:
         parts = np.diff(log.times, prepend=np.nan) / log.layout.period
-        return np.where((steps > 0) & (parts > 0) & (parts < 1), parts, steps)
+        return np.where((steps > 0) & (parts > 0), np.minimum(parts, steps + 1), steps)
     return steps
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints, Record
 from faultwise.compiled import strict
-from faultwise.diagnoser.hypotheses.likelihood import ERRATIC, STUCK, Case
+from faultwise.diagnoser.hypotheses.likelihood import DRIFT, ERRATIC, OFFSET, STUCK, Case
 from faultwise.diagnoser.labels.features import SHIFT, SIZE, UNREST
 from faultwise.diagnoser.model import SHOWN, Memory, Model
 
@@ -51,13 +51,15 @@ def give_reasons(model: Model, memory: Memory, case: Case, is_new: bool, ranking
         shown = np.sqrt(np.sqrt(sign.weight) * abs(sign.level)) ** 3 + 4.0 * sign.unrest + 0.1
         credits[which] = ranking[which] = kept * credits[which] + ranking[which] * shown
         most = max(most, credits[which])
-    if 0 <= own < len(credits) and (mode in (STUCK, ERRATIC) or credits[own] > 0.05 * most):
+    if 0 <= own < len(credits) and (mode > DRIFT or credits[own] > 0.05 * most):
         ranking[own] = np.inf  # what the sensor itself does comes first
     pick(ranking[: len(credits)], _NOTABLE * most, verdict.because)
     for place in range(SHOWN):
         which = verdict.because[place]
         if which >= 0:
-            symptom = _symptom(signs[which].level, memory.sensors[which], mode)
+            has_jumped = which == own and mode == OFFSET
+            level = signs[which].jump if has_jumped else signs[which].level
+            symptom = _symptom(level, memory.sensors[which], mode)
             symptom = STILL if which == own and mode == STUCK else symptom
             verdict.because[place] = which * SYMPTOMS + symptom
 

@@ -29,6 +29,7 @@ from faultwise.filtering.fault_sets import (
 _WORTH_NAMING = 0.005
 _LEAST_SURENESS = 0.25  # of a fault whose signs have lapsed, and often come back
 _CLEARLY_WORSE = 1.5
+_ABOVE_SENSORS = 1e40
 _TELLING = 0.5  # of a bound, from which a sensor's own sign gives its mode
 
 
@@ -85,9 +86,9 @@ def _name_faults(case: Case, scratch: Scratch, faults: Faults, last: int, verdic
         fault, mode = faults[place], -1
         if fault == NONE:
             break
-        rank = np.inf if fault == last else 1e300
-        if fault < unknown and faults[1] < unknown:
-            rank = 1e300 * (1.0 + 1e-3 * (case.evidence[fault] + (fault == last)))
+        rank = _ABOVE_SENSORS
+        if fault < unknown:  # of two labels, the last diagnosis has a lead of one nat
+            rank *= 1.0 + 1e-3 * max(case.evidence[fault] + (fault == last), -100.0)
         elif fault > unknown:
             misfit_of(case, without(faults, place), scratch.search.work)
             label = faults[0] if faults[0] < unknown else 0

@@ -8,7 +8,7 @@ import polars as pl
 
 from faultwise.arrays import Records
 from faultwise.diagnoser.episodes import NOT_ASSESSED
-from faultwise.diagnoser.evidence.coverage import NEW_LOAD, NEW_PHASE, UNREAD
+from faultwise.diagnoser.evidence.coverage import NEW_LOAD, NEW_PHASE, STALE, UNREAD
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.hypotheses.components import gathering
 from faultwise.diagnoser.hypotheses.likelihood import MODES
@@ -21,7 +21,8 @@ WORDS_START = VERDICT["probability"].itemsize
 _CACHED = 4096
 _EXCUSES = {
     UNREAD: "too few readings",
-    NEW_PHASE: "a step of the cycle that training never saw, or never for so long",
+    NEW_PHASE: "a phase of the cycle that is not known, or that training never saw",
+    STALE: "readings that have all stopped changing",
 }
 
 

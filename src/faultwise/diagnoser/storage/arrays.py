@@ -88,6 +88,7 @@ def _healthy(members: Members, inputs: Inputs) -> Healthy:
 
 def _context(members: Members, count: int) -> Context:
     marker = members.array("healthy.context.cycle.marker", np.int64, -1)
+    is_continuous = members.array("healthy.context.cycle.is_continuous", np.int64, 1)
     values = members.array("healthy.context.cycle.values", np.float64, -1)
     starts = members.array("healthy.context.cycle.starts", np.int64, len(values) + 1)
     profile = members.array("healthy.context.cycle.profile", np.float64, -1, count)
@@ -100,7 +101,8 @@ def _context(members: Members, count: int) -> Context:
     )
     require(len(groups))
     return Context(
-        Cycle(marker, values, starts, profile), Modes(centres, sharpness, offsets, groups)
+        Cycle(marker, is_continuous, values, starts, profile),
+        Modes(centres, sharpness, offsets, groups),
     )
 
 
@@ -117,7 +119,7 @@ def _hypotheses(
         starts,
         slopes,
         members.array("hypotheses.gauges", GAUGE, groups, relations),
-        members.array("hypotheses.is_setting", np.int64, faults),
+        members.array("hypotheses.is_constant", np.int64, faults),
         members.array("hypotheses.sensitivities", np.float64, labels, faults, len(MODES)),
     )
 
