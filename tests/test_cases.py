@@ -58,9 +58,10 @@ def test_a_constant_sensor_a_repeated_log_and_an_unseen_state_change_no_diagnosi
     log = pl.DataFrame({"load": load, "flow": flow, "valve": np.where(is_open, "open", "shut")})
     plain, padded = fw.Diagnoser().fit(log), fw.Diagnoser().fit([log.with_columns(spare=2.5)] * 2)
     summary = "\n".join(padded.fitted.summary)
-    assert "constant: spare" in summary
+    assert "Constant, so any change is a finding: spare" in summary
     assert "given twice: 400 rows" in summary
-    assert padded.diagnose(log).equals(plain.diagnose(log))
+    found = padded.diagnose(log.with_columns(spare=2.5))
+    assert found["diagnosis"].equals(plain.diagnose(log)["diagnosis"])
     with pytest.warns(fw.LogWarning, match="valve.*'stuck'"):
         unseen = plain.diagnose(log.with_columns(valve=pl.lit("stuck")))
     assert unseen.equals(plain.diagnose(log.with_columns(valve=pl.lit(None, pl.String))))

@@ -13,18 +13,19 @@ def blocks_of_time(rows: int, count: int) -> Ints:
     return np.arange(rows) * count // max(rows, 1)
 
 
-def blocked_folds(labels: Ints, occasions: Ints, count: int) -> Ints:
+def blocked_folds(labels: Ints, occasions: Ints, count: int, in_turn: bool = False) -> Ints:
     """A fold for each row: whole occasions, or blocks of time where one is most of its label.
 
-    Successive occasions are alike, so each label's go in at most 2 * count blocks. The label with
-    the fewest is dealt first, and label 0 last. Rows labelled -1 may have any fold, or -1.
+    Successive occasions are alike, so each label's go in at most 2 * count blocks, unless they are
+    dealt `in_turn`. The label with the fewest is dealt first, and label 0 last. Rows labelled -1
+    may have any fold, or -1.
     """
     rows_of = {label: np.flatnonzero(labels == label) for label in np.unique(labels[labels >= 0])}
     own = {label: np.unique(occasions[rows]) for label, rows in rows_of.items()}
     dealt, turn = np.full(occasions.max() + 1, -1), 0
     for label in sorted(own, key=lambda label: (label == 0, len(own[label]))):
         fresh = own[label][dealt[own[label]] < 0]
-        blocks = min(len(fresh), 2 * count)
+        blocks = len(fresh) if in_turn else min(len(fresh), 2 * count)
         dealt[fresh] = (turn + blocks_of_time(len(fresh), blocks)) % count
         turn += blocks
     folds = dealt[occasions]

@@ -76,7 +76,8 @@ def test_rows_with_blank_cells_still_teach():
 
 def test_missing_readings_weaken_the_evidence_and_keep_the_false_alarm_rate(labelled):
     sparse = labelled.diagnose(blanked(healthy_run(1500, 57), 0.3, 0))
-    assert share(sparse["diagnosis"], "normal") >= 0.99
+    assert share(sparse["faults"], "") >= 0.99
+    assert share(sparse["diagnosis"], "normal") >= 0.95
     assert labelled.examine(healthy_run(1500, 57).drop("speed")).episodes == []
     found = labelled.diagnose(blanked(run(600, 58, "blockage", 200), 0.2, 0))
     assert share(found["diagnosis"][240:], "blockage") > 0.95

@@ -113,6 +113,6 @@ def _check_readings(model: CompiledNetwork, readings: Readings) -> None:
     if is_blank.all():
         raise FaultwiseError("the log has no reading that the model can use; check its cells")
     nodes = (model.plant.nodes[at] for at in readings.positions[is_blank])
-    if blank := [repr(node.column) for node in nodes if node.column]:
+    if blank := [repr(node.column or node.name) for node in nodes if node.column or node.edges]:
         message = f"the log has no reading of {listing(blank)}; taken as never read"
         warnings.warn(message, NetworkWarning, stacklevel=3)

@@ -65,4 +65,5 @@ class Training:
 
     def folds(self, count: int) -> Ints:
         """Whole episodes of each class or, where one is most of it, blocks of time."""
-        return np.where(self.labels < 0, -1, blocked_folds(self.labels, self.episodes, count))
+        folds = blocked_folds(self.labels, self.episodes, count, in_turn=True)
+        return np.where(self.labels < 0, -1, folds)

@@ -87,7 +87,7 @@ class Case(NamedTuple):
     evidence: Floats
     """Of each label, by the pool."""
     is_familiar: bool
-    """Whether training has been where the row lies. If not, only a label's misfit counts."""
+    """Whether training has been where the row lies. If not, it only speaks for or against labels."""
 
 
 class Misfit(NamedTuple):
@@ -116,7 +116,9 @@ def misfit_of(case: Case, faults: Faults, work: Work) -> Misfit:
     for fault in faults:
         is_upset |= fault != NONE and is_constant[fault] != 0
     for which in range(len(left)):
-        has_jumped |= covered[which] == 2 and signs[which].jump != 0.0
+        has_jumped |= covered[which] == 2 and (
+            signs[which].jump != 0.0 or signs[which].unrest > 1.0
+        )
     strongest, best, rival = NONE, NONE, NONE
     strength, most, best_size, rival_size = 0.0, 0.0, 0.0, 0.0
     for fault in range(unknown, len(statistics)):

@@ -57,7 +57,7 @@ def weigh_sets(case: Case, settings: Record, belief: Records, search: Search) ->
         settings.least_unknown + growth, settings.unknown_faults
     )
     if strength > _NOTABLE or _is_believed(belief, unknown):
-        _add(search, (unknown, NONE, NONE), broad)
+        _add(search, (unknown, NONE, NONE), broad * case.is_familiar)
     lead, _ = _weigh(case, settings, search, leader, -np.inf, True)
     bar = sets[lead].log_likelihood
     for kept in range(1, len(belief)):
@@ -130,11 +130,11 @@ def _weigh(
         return place, 0.0
     if place == len(search.leads) or faults[2] < unknown:
         return -1, 0.0
+    if not case.is_familiar and not RECOVERY < faults[0] < unknown:
+        return (_add(search, faults, 0.0) if is_needed else -1), 0.0
     ceiling = ceiling_of(case.evidence, settings, misfit_cost(settings, 1.0), faults)
     if ceiling <= bar:
         return (_add(search, faults, -np.inf) if is_needed else -1), 0.0
-    if not case.is_familiar and not RECOVERY < faults[0] < unknown:
-        return _add(search, faults, ceiling), 0.0
     misfit = misfit_of(case, faults, search.work)
     _add(search, faults, ceiling - misfit_cost(settings, misfit.strength))
     if misfit.strength > _NOTABLE:
