@@ -87,7 +87,7 @@ class Case(NamedTuple):
     evidence: Floats
     """Of each label, by the pool."""
     is_familiar: bool
-    """Whether training has been where the row lies. If not, it only speaks for or against labels."""
+    """Whether training has been where the row lies. If not, it bears on labels alone."""
 
 
 class Misfit(NamedTuple):
