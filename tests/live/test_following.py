@@ -37,6 +37,6 @@ def test_a_foreign_or_damaged_belief_is_refused(model):
     state = monitor.state()
     with pytest.raises(fw.FaultwiseError, match="another model"):
         monitor.restore(state | {"model": state["model"][::-1]})
-    for belief in (state["belief"][1:], np.full_like(state["belief"], 99)):
+    for belief in (state["memory"][1:], np.full_like(state["memory"], 99)):
         with pytest.raises(fw.FaultwiseError, match="damaged"):
-            monitor.restore(state | {"belief": belief})
+            monitor.restore(state | {"memory": belief})

@@ -115,6 +115,8 @@ def test_a_broker_restart_and_kill_9_change_no_reply(
 ):
     # With no time and no number, only the broker's own receipts tell a redelivery.
     samples = [{key: value for key, value in s.items() if key != "time"} for s in two_assets]
+    # A blank sample, so that the last reply is like no other.
+    samples[-1] = dict.fromkeys(samples[-1]) | {"asset": samples[-1]["asset"]}
     expected = watch(samples).replies
     words = ("--mqtt", broker.url, "--state", tmp_path / "state")
     first = start(*words)

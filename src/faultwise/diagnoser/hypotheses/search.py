@@ -85,6 +85,12 @@ def weigh_sets(case: Case, settings: Record, belief: Records, search: Search) ->
 
 
 @strict.inlined
+def best_sensor(search: Search) -> int:
+    """The one that would explain most of what health left on the last row, or NONE."""
+    return int(search.leads[0, 1])
+
+
+@strict.inlined
 def _is_believed(belief: Records, fault: int) -> bool:
     for kept in range(len(belief)):
         if belief[kept].chance and belief[kept].faults[0] == fault:

@@ -29,7 +29,10 @@ def pick(scores: Floats, least: float, picked: Ints) -> None:
 
 
 @strict.subkernel
-def give_reasons(model: Model, memory: Memory, case: Case, is_new: bool, ranking: Floats) -> None:
+def give_reasons(
+    model: Model, memory: Memory, case: Case, lead: int, is_new: bool, ranking: Floats
+) -> None:
+    """`lead` is the sensor that would best explain the levels alone, if any."""
     verdict, credits, signs = memory.verdict[0], memory.credits, case.signs
     fault, unknown, mode = verdict.diagnosis, len(case.evidence), verdict.mode
     if not fault:
@@ -53,6 +56,9 @@ def give_reasons(model: Model, memory: Memory, case: Case, is_new: bool, ranking
         most = max(most, credits[which])
     if 0 <= own < len(credits) and (mode > DRIFT or credits[own] > 0.05 * most):
         ranking[own] = np.inf  # what the sensor itself does comes first
+    source = lead - unknown - 1
+    if fault < unknown and 0 <= source < len(credits) and abs(signs[source].level) > _PLAIN_LEVEL:
+        ranking[source] = np.inf if credits[source] else 0.0  # the others may only follow it
     pick(ranking[: len(credits)], _NOTABLE * most, verdict.because)
     for place in range(SHOWN):
         which = verdict.because[place]

@@ -13,7 +13,7 @@ from faultwise.diagnoser.hypotheses.likelihood import (
     Case,
     misfit_of,
 )
-from faultwise.diagnoser.hypotheses.search import EMPTY
+from faultwise.diagnoser.hypotheses.search import EMPTY, best_sensor
 from faultwise.diagnoser.model import SHOWN, Memory, Model, Scratch
 from faultwise.diagnoser.results.reasons import give_reasons, pick
 from faultwise.filtering.fault_sets import (
@@ -57,7 +57,9 @@ def conclude(
     for place in range(SHOWN):
         rival = verdict.alternatives[place]
         verdict.percents[place] = 100 * chances[rival] + 0.5 if rival >= 0 else 0
-    give_reasons(model, memory, case, verdict.diagnosis != last, ranking)
+    give_reasons(
+        model, memory, case, best_sensor(scratch.search), verdict.diagnosis != last, ranking
+    )
     if verdict.status == NEW_LOAD:
         verdict.because[0] = row.load
 
