@@ -15,6 +15,7 @@ from multiprocessing import get_context
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 import faultwise as fw
 from benchmarks import plants, turbines
@@ -52,10 +53,11 @@ def labelled(job):
     right = (found["diagnosis"] == truth).filter(sure).sum()
     score, best = BASELINES["score"], (np.nan, np.nan)
     if with_baselines:
-        numeric = [
-            table.select(pl.selectors.numeric() | pl.col("run", "fault")) for table in tables
-        ]
-        best = max(score(said, truth, labels) for _, said in BASELINES["plain_baselines"](*numeric))
+        numeric = [table.drop(pl.selectors.temporal()) for table in tables]
+        with threadpool_limits(1):
+            best = max(
+                score(said, truth, labels) for _, said in BASELINES["plain_baselines"](*numeric)
+            )
     return *score(found["diagnosis"], truth, labels), printed_limit(model), sure.sum(), right, *best
 
 
