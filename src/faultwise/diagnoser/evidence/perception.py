@@ -17,6 +17,7 @@ from faultwise.diagnoser.labels.pool import (
     LOGISTIC,
     RESIDUAL_TREES,
     SETTING,
+    doubt_unseen,
     score_changes,
     score_linear,
     score_trees,
@@ -145,3 +146,4 @@ def _score_labels(
         else:
             score_trees(labels.forest, member - RESIDUAL_TREES, features, scratch.paths, out)
         temper(settings, out)
+    doubt_unseen(labels.signatures, settings, memory.courses, scores)

@@ -15,7 +15,7 @@ from faultwise.diagnoser.healthy.regressions import (
     joined,
     mean_of,
 )
-from faultwise.diagnoser.labels.features import KINDS, LONG_SHIFT, READING
+from faultwise.diagnoser.labels.features import KINDS, LONG_SHIFT, READING, SHIFT, UNREST
 
 MEMBERS = DYNAMICS, SETTING, LOGISTIC, DISCRIMINANT, RESIDUAL_TREES, TREES = range(6)
 BESIDE, FAMILIES = 2, 3
@@ -162,6 +162,21 @@ def temper(settings: Record, scores: Floats) -> None:
         odds = scores[label] - best if label else best - scores[0]
         odds = min(max(odds, -1e3 * limit), 1e3 * limit) if odds == odds else 0.0
         scores[label] = np.copysign(limit * np.log(1.0 + abs(odds) / limit), odds)
+
+
+@strict.subkernel
+def doubt_unseen(signatures: Floats, settings: Record, courses: Records, scores: Floats) -> None:
+    """With most of a label's signs out of sight, what speaks for it is the bias of imputation."""
+    lacking = 0.0
+    for which in range(len(courses)):
+        lacking = max(lacking, 1.0 - courses[which].freshness[0])
+    for label in range(1, scores.shape[1] if lacking > 0.5 else 0):
+        hidden, total = 0.0, 1e-9
+        for which in range(len(courses)):
+            size = signatures[label, SHIFT, which] ** 2 + signatures[label, UNREST, which] ** 2
+            hidden, total = hidden + size * (1.0 - courses[which].freshness[0]), total + size
+        for member in range(len(scores)):
+            scores[member, label] -= settings.most_evidence * max(2.0 * hidden / total - 1.0, 0.0)
 
 
 @strict.subkernel
