@@ -32,7 +32,9 @@ def fit_folds(
     values = training.without_spikes(training.values)
     signals, beyond = find_loads(values, numeric, training.healthy)
     settings, sensors = _settings(problem, beyond), Sensors.of(problem, components)
-    blank = Labels.blank(inputs.plain_count, count)._replace(standards=standards_of(problem))
+    blank = Labels.blank(inputs.plain_count, count)
+    if count > 1:
+        blank = blank._replace(standards=standards_of(problem))
 
     def fit_without(fold: int) -> Model | Trial:
         progress("Fitting relations and faults", 0.2 + 0.6 * fold / FOLDS)
@@ -49,8 +51,6 @@ def fit_folds(
             model = model._replace(
                 labels=fit_labels(problem, blank, trace.innovation, features, chosen, seed)
             )
-        else:
-            model = model._replace(labels=Labels.blank(inputs.plain_count, count))
         return Trial.of(model, inputs, training, fold) if fold < FOLDS else model
 
     # The last number is no fold's, so that fit sees every row.

@@ -1,4 +1,4 @@
-"""The numbers that shape a verdict. Each model stores its own; see docs/model.md.
+"""Spans, costs and limits that shape a verdict. Each model stores its own; see docs/model.md.
 
 Spans are in sampling periods of the training log, and evidence is in nats.
 """

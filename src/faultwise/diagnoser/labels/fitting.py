@@ -7,13 +7,19 @@ from faultwise.diagnoser.healthy.plan import Problem
 from faultwise.diagnoser.healthy.regressions import joined
 from faultwise.diagnoser.labels.changes import fit_changes
 from faultwise.diagnoser.labels.classifiers import fit_discriminant, fit_forest, fit_logistic
-from faultwise.diagnoser.labels.features import KINDS, LONG_SHIFT, MEAN, READING
+from faultwise.diagnoser.labels.features import (
+    KINDS,
+    LONG_SHIFT,
+    MEAN,
+    READING,
+    SHIFT,
+    SIZE,
+    UNREST,
+)
 from faultwise.diagnoser.labels.pool import MEMBERS, Labels
-from faultwise.diagnoser.training import Training
 
 _MOST_ROWS, _MOST_CELLS = 10_000, 20_000_000
-_FEWEST_BESIDE = 50
-_SWELL = 32
+_SWING_ROWS = 32
 _RESIZE = 2.0
 
 
@@ -32,20 +38,7 @@ def fit_labels(
     training, count = problem.training, problem.training.label_count
     groups = [chosen & (training.labels == label) for label in range(count)]
     groups[0] &= training.sound
-    dynamics, settings = zip(
-        *(
-            fit_changes(problem, innovations, blank.standards, groups[0], rows)
-            for rows in groups[1:]
-        ),
-        strict=True,
-    )
-    besides = [
-        fit_changes(
-            problem, innovations, blank.standards, groups[0], _beside(training, groups[0], rows)
-        )[0]
-        for rows in groups[1:]
-    ]
-    blocks = [block for family in (dynamics, settings, besides) for block in (joined([]), *family)]
+    blocks = fit_changes(problem, innovations, blank.standards, groups)
 
     most = min(_MOST_ROWS, _MOST_CELLS // features.shape[1])
     picked = [
@@ -82,12 +75,6 @@ def fit_labels(
     )
 
 
-def _beside(training: Training, healthy: Bools, rows: Bools) -> Bools:
-    """The healthy rows of a fault's own occasions, if they are enough and yet not nearly all."""
-    beside = healthy & training.settled & training.beside(rows)
-    return beside & (_FEWEST_BESIDE <= beside.sum() < 0.9 * healthy.sum())
-
-
 def _thinned(rows: Ints, most: int) -> Ints:
     """At random, as every so many rows would skip some phases of a cycle."""
     return np.sort(np.random.default_rng(0).permutation(rows)[:most])
@@ -99,19 +86,21 @@ def _varied(kinds: Floats, labels: Ints, healthy: Floats, seed: int) -> Floats:
     Otherwise one day's slow swings would pass for a label's look.
     """
     rng, varied = np.random.default_rng(seed), kinds.copy()
-    blocks = np.array_split(np.sinh(healthy), 1 + len(healthy) // _SWELL)
-    swells = np.array([block.mean(axis=0) for block in blocks])
-    swells -= swells.mean(axis=0)
-    shift = np.sinh(kinds[:, 0]) + rng.choice(np.vstack([swells, -swells]), len(kinds))
+    blocks = np.array_split(np.sinh(healthy), 1 + len(healthy) // _SWING_ROWS)
+    swings = np.array([block.mean(axis=0) for block in blocks])
+    swings -= swings.mean(axis=0)
+    shift = np.sinh(kinds[:, SHIFT]) + rng.choice(np.vstack([swings, -swings]), len(kinds))
     usual_shift, usual_unrest = (
-        np.sinh(kinds[labels == 0, 0].mean(0)),
-        kinds[labels == 0, 2].mean(0),
+        np.sinh(kinds[labels == 0, SHIFT].mean(0)),
+        kinds[labels == 0, UNREST].mean(0),
     )
     for label in np.unique(labels[labels > 0]):
         rows = labels == label
         sizes = _RESIZE ** np.cos(2.4 * np.arange(rows.sum()))[:, None]
-        shift[rows] += (sizes - 1) * (np.sinh(kinds[rows, 0].mean(axis=0)) - usual_shift)
-        varied[rows, 2] += np.log(sizes) * np.clip(kinds[rows, 2].mean(0) - usual_unrest, 0, 2)
-    varied[:, 0] = np.arcsinh(shift)
-    varied[:, 1] = np.abs(varied[:, 0])
+        shift[rows] += (sizes - 1) * (np.sinh(kinds[rows, SHIFT].mean(axis=0)) - usual_shift)
+        varied[rows, UNREST] += np.log(sizes) * np.clip(
+            kinds[rows, UNREST].mean(0) - usual_unrest, 0, 2
+        )
+    varied[:, SHIFT] = np.arcsinh(shift)
+    varied[:, SIZE] = np.abs(varied[:, SHIFT])
     return varied
