@@ -166,7 +166,16 @@ def test_explaining_away_is_weighted_least_squares(seed):
     )
     signs["level"], signs["weight"] = 5 * rng.normal(size=12), rng.uniform(0.3, 1, 12)
     [starts], slopes = packed(table)
-    case = Case(slopes, starts, np.ones((1, 14, 4)), np.zeros(14, int), signs, np.zeros(1), True)
+    case = Case(
+        slopes,
+        starts,
+        np.ones((1, 14, 4)),
+        np.zeros(14, int),
+        signs,
+        np.zeros(1),
+        np.zeros(14),
+        True,
+    )
     faults = sorted(rng.choice(np.arange(2, 14), seed, replace=False).tolist())
     misfit(case, (*faults, *[NONE] * (3 - seed)), work := Work.of(12, 14))
     root = np.sqrt(signs["weight"])

@@ -9,7 +9,7 @@ import pytest
 import faultwise as fw
 from tests.diagnoser.pump import changed, healthy_run, labelled_runs, run
 
-COLUMNS = ["diagnosis", "probability", "mode", "faults", "alternatives", "because"]
+COLUMNS = ["diagnosis", "probability", "mode", "faults", "alternatives", "because", "size"]
 
 
 def timed(table):

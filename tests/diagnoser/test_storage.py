@@ -121,7 +121,8 @@ def test_extreme_values_are_refused_or_leave_the_probabilities_finite(saved, lab
         for field in array.dtype.names or [None]:
             altered = array.copy()
             numbers = altered[field] if field else altered
-            if numbers.dtype == float and not name.startswith((".settings", ".healthy.recipe")):
+            derived = (".settings", ".stages", ".healthy.recipe")
+            if numbers.dtype == float and not name.startswith(derived):
                 numbers[...] = extreme
                 with suppress(fw.FaultwiseError), np.errstate(all="ignore"):
                     model = fw.load(rewritten(saved, name[1:], lambda _, a=altered: a.tobytes()))

@@ -17,6 +17,7 @@ from faultwise.errors import FaultwiseError
 _COMMANDS = {
     "demo": "simulate a two-tank plant, fit a model and diagnose a new run",
     "fit": "learn a diagnoser from sensor logs",
+    "show": "tell what explains each signal, and what a model can and cannot see",
     "diagnose": "say, row by row, which fault is present, how surely and why",
     "evaluate": "compare a model's diagnoses with the true labels",
     "watch": "diagnose a live stream of samples",

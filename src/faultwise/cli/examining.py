@@ -47,7 +47,7 @@ def examine(arguments: Namespace, probabilities: bool = False) -> "Diagnosed":
             network = read_network(arguments.model)
             found = examine_network(network, arguments.logs, progress=progress, **options)
         else:
-            model, expected = load(arguments.model), bool(arguments.report)
+            model, expected = load(arguments.model, history=False), bool(arguments.report)
             found = model.examine(arguments.logs, expected=expected, progress=progress, **options)
     for remark in found.remarks:
         complain(remark)

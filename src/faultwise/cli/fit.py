@@ -4,6 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from faultwise.cli import fleet
+from faultwise.cli.knowledge_options import add_knowledge_options, given_knowledge, knowledge_files
 from faultwise.cli.log_options import add_log_options, given_log_options
 from faultwise.cli.ontology_options import add_ontology_options, description_from
 from faultwise.cli.terminal import progress_bar, say
@@ -37,6 +38,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=int, default=0, metavar="N", help="of the search (default 0)"
     )
+    parser.add_argument(
+        "--draft-signals", metavar="FILE", help="also write a signals sheet to correct"
+    )
+    add_knowledge_options(parser)
     add_log_options(parser)
     add_ontology_options(parser)
     fleet.add_fleet_options(parser, fitting=True)
@@ -51,6 +56,8 @@ def _share(text: str) -> float:
 
 def run(arguments: Namespace) -> int:
     if fleet.is_fleet(arguments):
+        if arguments.draft_signals:
+            raise FaultwiseError("--draft-signals writes one sheet; give it one asset's logs")
         return fleet.fit(arguments)
     _run_on_files(arguments)
     return 0
@@ -58,16 +65,26 @@ def run(arguments: Namespace) -> int:
 
 def _run_on_files(arguments: Namespace) -> None:
     from faultwise.diagnoser import Diagnoser
+    from faultwise.logs import write_table
 
     side_files = [arguments.events, arguments.exclude, arguments.bind, *(arguments.ontology or ())]
-    check_output(arguments.output, [*arguments.logs, *side_files])
+    inputs = [*arguments.logs, *side_files, *knowledge_files(arguments)]
+    check_output(arguments.output, inputs)
+    if sheet := arguments.draft_signals:
+        check_output(sheet, inputs)
+        if Path(sheet).exists() or Path(sheet).resolve() == Path(arguments.output).resolve():
+            raise FaultwiseError(f"{sheet}: is in use, and would be lost; name a new file")
     # In `-o *.csv`, the first log would be taken for the model.
     if Path(arguments.output).suffix.lower() in _TABLES:
         raise FaultwiseError(f"{arguments.output}: a model is not a table; end its name in .fw")
     model = Diagnoser(false_alarms=arguments.false_alarms, seed=arguments.seed)
     ontology, options = description_from(arguments), given_log_options(arguments)
+    options |= given_knowledge(arguments)
     with progress_bar() as progress:
         model.fit(arguments.logs, ontology=ontology, progress=progress, **options)
     model.save(arguments.output)
     say(model)
     say(f"Wrote {arguments.output}")
+    if sheet:
+        write_table(model.signals(), sheet)
+        say(f"Wrote {sheet}; correct it, and fit again with --signals")

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from faultwise.cli.knowledge_options import given_knowledge
 from faultwise.cli.log_options import given_log_options
 from faultwise.cli.ontology_options import description_from
 from faultwise.cli.terminal import complain, progress_bar, say
@@ -64,6 +65,7 @@ def fit(arguments: Namespace) -> int:
 
     options = _options(arguments)
     options |= {"false_alarms": arguments.false_alarms, "seed": arguments.seed}
+    options |= given_knowledge(arguments)
     ontology = description_from(arguments)
     with progress_bar() as progress:
         summary = fit_fleet(

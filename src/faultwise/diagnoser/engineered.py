@@ -49,7 +49,11 @@ class NetworkDiagnosis(Diagnosed):
             for because in self.rows["because"].gather(rows)
         ]
 
-    def comparison(self, signal: int) -> Comparison:
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return self.log.layout.names
+
+    def _comparison(self, signal: int) -> Comparison:
         return Comparison(self.log.layout.signals[signal], self.log.values[:, signal])
 
 
@@ -78,7 +82,7 @@ def examine_network(
     return NetworkDiagnosis(
         # The network has already warned of the cells that it could not read.
         log=replace(log, unreadable=()),
-        rows=table.select("diagnosis", "probability", *TEXTS),
+        rows=table.select("diagnosis", "probability", *TEXTS, size=pl.lit(None, pl.Float64)),
         normal=normal,
         network=model.plant.network.later,
         readings=tuple(nodes.values()),

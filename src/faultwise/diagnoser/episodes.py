@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from faultwise.arrays import Floats, Ints
-from faultwise.errors import counted
-from faultwise.logs import Log, Signal
+from faultwise.errors import FaultwiseError, counted, suggestion
+from faultwise.logs import Log, Signal, match_columns
 
 if TYPE_CHECKING:
     from faultwise.drawing import Svg
@@ -61,7 +61,7 @@ class Diagnosed(ABC):
 
     log: Log
     rows: pl.DataFrame
-    """diagnosis, probability, mode, faults, alternatives and because."""
+    """diagnosis, probability, mode, faults, alternatives, because and size."""
     normal: str
 
     @property
@@ -78,8 +78,21 @@ class Diagnosed(ABC):
     def signals_behind(self, rows: Ints) -> list[tuple[int, ...]]:
         """The signals that each of these rows gives as its reasons."""
 
+    @property
     @abstractmethod
-    def comparison(self, signal: int) -> Comparison: ...
+    def signals(self) -> tuple[str, ...]:
+        """The names of what can be compared."""
+
+    @abstractmethod
+    def _comparison(self, signal: int) -> Comparison: ...
+
+    def comparison(self, signal: str | int) -> Comparison:
+        """For a signal's name, or its position in `signals`."""
+        if not isinstance(signal, str):
+            return self._comparison(signal)
+        if not (found := match_columns([signal], self.signals)):
+            raise FaultwiseError(f"no signal {signal!r}; {suggestion(signal, self.signals)}")
+        return self._comparison(self.signals.index(found[signal]))
 
     @cached_property
     def time_key(self) -> pl.Series | None:

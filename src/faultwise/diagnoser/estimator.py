@@ -6,17 +6,24 @@ from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
+import polars as pl
+
 from faultwise.diagnoser.evaluation import Evaluation, evaluate
 from faultwise.diagnoser.fitted import MOST_FALSE_ALARMS, Fitted
 from faultwise.diagnoser.following import Follower
-from faultwise.diagnoser.mirrors import without_mirrors
+from faultwise.diagnoser.history import History
+from faultwise.diagnoser.knowledge.background import Arcs, Background
+from faultwise.diagnoser.knowledge.rules import Rules
 from faultwise.diagnoser.results.diagnosis import Diagnosis, results_of
 from faultwise.diagnoser.results.equations import Equation, equations_of, signatures_of
+from faultwise.diagnoser.results.overview import draft_sheet, overview_lines
 from faultwise.diagnoser.results.wording import Wording
 from faultwise.diagnoser.storage import file as storage
+from faultwise.diagnoser.training import Training
 from faultwise.errors import FaultwiseError, LogWarning
 from faultwise.files import PathLike
-from faultwise.logs import LogOptions, SampleReader, Table, like, read_log, read_log_as
+from faultwise.logs import LogOptions, SampleReader, Table, like, read_log_as
+from faultwise.logs.durations import Duration
 from faultwise.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -51,22 +58,31 @@ class Diagnoser:
         logs: Logs,
         label: str | None = None,
         *,
+        signals: Table | None = None,
+        when: str | None = None,
+        settle: Duration | None = None,
+        rules: Rules | None = None,
+        arcs: Arcs | None = None,
         ontology: "Description | Ontology | PathLike | Iterable[PathLike] | None" = None,
         bind: PathLike | Mapping[str, str] | None = None,
+        background: Background | None = None,
         progress: Progress = silent,
         **options: Any,
     ) -> "Diagnoser":
         """Without `label` or `events`, all rows are taken as healthy."""
-        from faultwise.diagnoser.fitting import fit
+        from faultwise.diagnoser.fitting import Task, fit
+        from faultwise.diagnoser.preparing import described, read_training
 
         for setting in options.keys() & {"false_alarms", "seed"}:
             raise FaultwiseError(f"{setting} belongs to the model; write Diagnoser({setting}=...)")
-        description = described(ontology, bind)
-        options = {"label": label, "normal": self.normal} | options
-        chosen = LogOptions.of(options)
-        log = read_log(logs, chosen, keep_constant=True)
-        log = without_mirrors(log, {*chosen.numeric, *chosen.categorical})
-        return self._holding(fit(log, description, self.false_alarms, self.seed, progress))
+        chosen = LogOptions.of({"label": label, "normal": self.normal} | options)
+        background = (background or Background()).given(signals, when, settle, rules, arcs)
+        log, background, summary = read_training(
+            logs, chosen, background, described(ontology, bind)
+        )
+        history = History(Training.of(log), log.label_names)
+        task = Task(history, log.layout, background, self.false_alarms, self.seed, summary)
+        return self._holding(fit(task, progress))
 
     def _holding(self, fitted: Fitted) -> "Diagnoser":
         self._fitted = fitted
@@ -129,6 +145,14 @@ class Diagnoser:
         """What the model cannot detect or tell apart."""
         return self.fitted.caveats
 
+    def show(self) -> str:
+        """What explains each signal, the smallest offsets that show, and what looks alike."""
+        return "\n".join(overview_lines(self.fitted))
+
+    def signals(self) -> pl.DataFrame:
+        """A draft of the signals sheet, to correct and fit with."""
+        return draft_sheet(self.fitted)
+
     def draw(self) -> "Svg":
         """A picture of which signals explain which, that a notebook shows and `save` writes."""
         from faultwise.diagnoser.results.pictures import draw_model
@@ -156,22 +180,11 @@ def _flagged(found: Diagnosis) -> Diagnosis:
     return found
 
 
-def load(path: PathLike) -> Diagnoser:
-    """Open a model that `Diagnoser.save` or `faultwise fit` wrote. No code in it is run."""
-    fitted = storage.load(path)
+def load(path: PathLike, *, history: bool = True) -> Diagnoser:
+    """Open a model that `Diagnoser.save` or `faultwise fit` wrote. No code in it is run.
+
+    Without its `history`, the sample of training rows, it diagnoses alike but cannot be updated.
+    """
+    fitted = storage.load(path, history)
     diagnoser = Diagnoser(fitted.labels[0], false_alarms=fitted.false_alarms, seed=fitted.seed)
     return diagnoser._holding(fitted)
-
-
-def described(ontology: Any, bind: PathLike | Mapping[str, str] | None) -> "Description | None":
-    if ontology is None and bind is None:
-        return None
-    from faultwise.ontology import Description, Ontology, read_ontology
-
-    if isinstance(ontology, Description):
-        return ontology
-    if ontology is None or bind is None:
-        raise FaultwiseError("ontology and bind go together; bind is a table of column,component")
-    return Description(
-        ontology if isinstance(ontology, Ontology) else read_ontology(ontology), bind
-    )

@@ -8,7 +8,12 @@ from functools import cached_property
 from faultwise.arrays import Ints, arrays_in
 from faultwise.diagnoser.episodes import NOT_ASSESSED
 from faultwise.diagnoser.healthy.inputs import Inputs
+from faultwise.diagnoser.history import History
+from faultwise.diagnoser.hypotheses.blame import Blamed, blamed_by
 from faultwise.diagnoser.hypotheses.components import Component
+from faultwise.diagnoser.knowledge.background import Background
+from faultwise.diagnoser.knowledge.derivation import Derivation
+from faultwise.diagnoser.knowledge.laws import Law
 from faultwise.diagnoser.model import Model
 from faultwise.logs import Layout
 
@@ -18,6 +23,10 @@ MOST_FALSE_ALARMS = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
+    background: Background
+    derivation: Derivation
+    laws: tuple[Law, ...]
+    """The rules, as they were fitted."""
     inputs: Inputs
     components: tuple[Component, ...]
     labels: tuple[str, ...]
@@ -30,12 +39,21 @@ class Fitted:
     """What was read and learnt."""
     caveats: tuple[str, ...]
     """What it cannot detect or tell apart."""
+    history: History | None = None
+    """The rows that an update learns from again."""
+    ancestors: tuple[str, ...] = ()
+    """The fingerprints of the models that this one is an update of."""
     earlier_fingerprint: str = ""
     """That of the model of an earlier format which this one was made from."""
 
     @property
     def layout(self) -> Layout:
-        return self.inputs.layout
+        """Of the log. That of `inputs` has the signals that are modelled."""
+        return self.derivation.layout
+
+    @cached_property
+    def blamed(self) -> tuple[Blamed, ...]:
+        return blamed_by(self.laws)
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -56,7 +74,11 @@ class Fitted:
     def candidates(self) -> tuple[str, ...]:
         """The names of health and of each fault. The states of one signal share its name."""
         sensors = (self.inputs.signal(channel).name for channel in self.channels)
-        suspects = [*sensors, *(component.name for component in self.components)]
+        suspects = [
+            *sensors,
+            *(fault.name for fault in self.components),
+            *(f.name for f in self.blamed),
+        ]
         # The failure of a column called "normal" must not read as health.
         taken = (self.labels[0], UNKNOWN, NOT_ASSESSED)
         names = (f"{name} (failed)" if name in taken else name for name in suspects)

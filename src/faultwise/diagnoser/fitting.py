@@ -1,6 +1,9 @@
-"""From a log to a calibrated model, and an account of what it can and cannot do."""
+"""From rows to a calibrated model, and an account of what it can and cannot do."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -10,50 +13,70 @@ from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.healthy.curves import find_curves
 from faultwise.diagnoser.healthy.inputs import Inputs
 from faultwise.diagnoser.healthy.plan import Problem
-from faultwise.diagnoser.hypotheses.components import Component, components_of
+from faultwise.diagnoser.history import History
+from faultwise.diagnoser.hypotheses.blame import blamed_by
+from faultwise.diagnoser.hypotheses.components import components_of
+from faultwise.diagnoser.knowledge.applying import apply, model_layout
+from faultwise.diagnoser.knowledge.background import Background
+from faultwise.diagnoser.knowledge.derivation import HOLDS
+from faultwise.diagnoser.knowledge.laws import Sample
+from faultwise.diagnoser.knowledge.priors import Priors
 from faultwise.diagnoser.learning import fit_folds
 from faultwise.diagnoser.results.account import caveats_of, findings, performance
-from faultwise.diagnoser.training import FEWEST_ROWS, Training
+from faultwise.diagnoser.training import FEWEST_ROWS
 from faultwise.errors import FaultwiseError, listing
-from faultwise.logs import Log
+from faultwise.logs import Layout
 from faultwise.progress import Progress
-from faultwise.structure import Knowledge
-
-if TYPE_CHECKING:
-    from faultwise.ontology import Description
 
 MOST_INPUTS = 1_000
 MOST_LABELS = 200
 _FEWEST_HEALTHY = 20
 
 
-def fit(
-    log: Log, description: "Description | None", false_alarms: float, seed: int, progress: Progress
-) -> Fitted:
-    plain = Inputs(log.layout)
-    _check_size(log, plain)
-    training, labels = Training.of(log)
-    summary = log.describe().splitlines()
-    knowledge, components = Knowledge(), tuple[Component, ...]()
-    if description:
-        sensors = [plain.name(position) for position in plain.sensors]
-        equipment = description.equipment(sensors)
-        knowledge, components = equipment.knowledge, components_of(equipment, sensors)
-        summary += [f"Bound to components: {len(equipment.components)} columns", *equipment.notes]
-    progress("Searching for which signals explain which", 0.0)
+class Task(NamedTuple):
+    history: History
+    layout: Layout
+    background: Background
+    false_alarms: float
+    seed: int
+    summary: Sequence[str]
+    """What was read."""
+
+
+def fit(task: Task, progress: Progress) -> Fitted:
+    history, layout, background, false_alarms, seed, summary = task
+    _check_size(history, layout)
+    rows = history.rows
     # The matrices are small, so threads serve whole folds better than they would each product.
     with threadpool_limits(1, "blas"):
-        problem = Problem.of(training, log.layout, knowledge, seed)
+        sample = Sample(rows.values, rows.elapsed, rows.sound)
+        derivation, laws, notes = apply(background, layout, sample)
+        priors = Priors(model_layout(derivation, laws), background, laws)
+        values, states = derivation.of(rows.values, rows.elapsed)
+        rows = replace(rows, labels=np.where(states == HOLDS, rows.labels, -1))
+        derived = replace(rows, values=values).only(states == HOLDS)
+        training, labels = derived.learnable(history.names)
+        progress("Searching for which signals explain which", 0.0)
+        problem = Problem.of(training, priors, seed)
         problem = problem.with_laws(find_curves(problem))
-        model, trials = fit_folds(problem, components, seed, progress)
+        sensors = [problem.inputs.name(position) for position in problem.inputs.sensors]
+        given = set(compress(priors.layout.names, priors.is_input))
+        components = components_of(background.parts, sensors, given)
+        model, trials = fit_folds(problem, derivation.packed, components, seed, progress)
         progress("Calibrating on rows that each fit did not see", 0.8)
         unseen, kept = calibrate(model, trials, training, false_alarms)
-    summary += [*findings(problem, model), *performance(training, unseen, kept, false_alarms)]
+    summary = [*summary, *notes, *findings(problem, model)]
+    summary += performance(training, unseen, kept, false_alarms)
     caveats = list(caveats_of(training, labels, unseen))
-    if rare := [label for label in log.label_names if label not in labels]:
+    if rare := [label for label in history.names if label not in labels]:
         caveats.append(f"Not learnt, with under {FEWEST_ROWS} rows each: {listing(rare)}")
+    for group in (fault.members for fault in blamed_by(laws) if fault.members[1:]):
+        caveats.append(f"The rules cannot tell apart: {listing(group, 20)}")
     progress("Fitted", 1.0)
     return Fitted(
+        background,
+        derivation,
+        laws,
         problem.inputs,
         components,
         labels,
@@ -62,23 +85,23 @@ def fit(
         seed,
         tuple(summary),
         tuple(caveats),
+        replace(history, rows=rows).sampled(),
     )
 
 
-def _check_size(log: Log, inputs: Inputs) -> None:
-    healthy = len(log) if log.labels is None else np.count_nonzero(log.labels == 0)
-    if healthy < _FEWEST_HEALTHY:
+def _check_size(history: History, layout: Layout) -> None:
+    if (healthy := np.count_nonzero(history.rows.healthy)) < _FEWEST_HEALTHY:
         raise FaultwiseError(
-            f"only {healthy} rows are healthy ({log.label_names[0]!r}), and a fit needs "
+            f"only {healthy} rows are healthy ({history.names[0]!r}), and a fit needs "
             f"{_FEWEST_HEALTHY}; give a longer log, or check --normal"
         )
-    if len(inputs) > MOST_INPUTS:
+    if (count := len(Inputs(layout))) > MOST_INPUTS:
         raise FaultwiseError(
-            f"{len(inputs):,} signals and states, and a model takes {MOST_INPUTS:,}; "
+            f"{count:,} signals and states, and a model takes {MOST_INPUTS:,}; "
             "fit one for each part of the plant, or --ignore some columns"
         )
-    if len(log.label_names) > MOST_LABELS:
+    if len(history.names) > MOST_LABELS:
         raise FaultwiseError(
-            f"{len(log.label_names):,} different labels, and a model takes {MOST_LABELS}; "
+            f"{len(history.names):,} different labels, and a model takes {MOST_LABELS}; "
             "check that --label names the column of faults"
         )

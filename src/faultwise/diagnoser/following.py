@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faultwise.diagnoser.binding import BoundKernel, in_one_block, span_of
-from faultwise.diagnoser.evidence.coverage import NEW_LOAD, STALE
+from faultwise.diagnoser.episodes import NOT_ASSESSED
+from faultwise.diagnoser.evidence.coverage import NEW_LOAD, UNSETTLED
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.hypotheses.likelihood import MODES
 from faultwise.diagnoser.model import Evidence, Memory, Scratch
@@ -67,19 +68,22 @@ class _Shared:
         [away] = saved(memory.excursion)
         faults, chances, count = belief["faults"], belief["chance"], len(memory.probabilities)
         reasons = self._loads if verdict["status"] == NEW_LOAD else SYMPTOMS * len(memory.credits)
+        [clock] = saved(memory.clock)
         limits = {"mode": len(MODES), "faults": count, "alternatives": count, "because": reasons}
         return bool(
             0 <= place["mode"] < len(modes.groups)
             and 0 <= place["cell"] < len(cycle.profile)
             and -1 <= place["step"] < len(cycle.values)
             and 0 <= verdict["diagnosis"] < count
-            and 0 <= verdict["status"] <= STALE
+            and 0 <= verdict["status"] <= UNSETTLED
             and all(
                 -1 <= verdict[field].min() <= verdict[field].max() < most
                 for field, most in limits.items()
             )
             and (not away["left"] or 0 <= away["load"] < self._loads)
-            and saved(memory.clock)[0]["waited"] < 1
+            and clock["waited"] < 1
+            and 0 <= clock["idle"] < 1e18
+            and clock["is_under_way"] in (0, 1)
             and np.all((faults == NONE) | ((faults >= 0) & (faults < count)))
             and np.all(np.diff(faults) >= 0)
             and chances.min() >= 0
@@ -113,7 +117,7 @@ class Follower:
         self.row: Any = block[shared.row].cast("d")
         """The last sample's readings, with NaN where one is missing."""
         self._steps = block[shared.steps].cast("d")
-        self._probability = block[shared.verdict][:WORDS_START].cast("d")
+        self._numbers = block[shared.verdict][:WORDS_START].cast("d")
         self._verdict = block[shared.verdict][WORDS_START:]
         self._states = [at for at, signal in enumerate(fitted.layout.signals) if signal.states]
         self.reset()
@@ -169,8 +173,10 @@ class Follower:
         self._follow(self._address)
         self._started = True
         words = self._words(self._verdict.tobytes())
-        reply["diagnosis"], reply["probability"] = words[0], self._probability[0]
+        reply["diagnosis"], reply["probability"] = words[0], self._numbers[0]
         _, reply["mode"], reply["faults"], reply["alternatives"], reply["because"] = words
+        size = self._numbers[1]
+        reply["size"] = size if size == size and words[0] != NOT_ASSESSED else None
         return reply
 
     def probabilities(self) -> dict[str, float]:
@@ -191,16 +197,22 @@ class Follower:
         }
 
     def restore(self, state: State) -> None:
-        if np.asarray(state.get("model", ())).tobytes() != self._fitted.fingerprint:
+        owner, clock = (
+            np.asarray(state.get("model", ())).tobytes(),
+            np.asarray(state.get("clock", ())),
+        )
+        is_own = owner == self._fitted.fingerprint
+        if not (is_own or owner.hex() in self._fitted.ancestors):
             raise FaultwiseError("this state belongs to another model; start afresh")
-        block, clock = self._block_in(state), np.asarray(state.get("clock", ()))
+        # An updated model has other relations, so it keeps only the clock and the run.
+        block = self._block_in(state) if is_own else self._shared.fresh
         whole = block.dtype == np.uint8 and block.shape == self._block.shape
         whole = whole and clock.dtype == float and clock.shape == (2,) and not np.isinf(clock[1])
         if not (whole and self._shared.is_sound(block)):
             raise FaultwiseError("this state is damaged; start afresh")
         started, time = clock.tolist()
         self._block[:] = block if started else self._shared.fresh
-        self._started, self._time = bool(started), None if np.isnan(time) else time
+        self._started, self._time = bool(started and is_own), None if np.isnan(time) else time
         self._run = str(state.get("run", "")) or None
 
     def _block_in(self, state: State) -> NDArray[Any]:

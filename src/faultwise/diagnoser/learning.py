@@ -12,6 +12,7 @@ from faultwise.diagnoser.healthy.fitting import fit_healthy
 from faultwise.diagnoser.healthy.plan import Problem
 from faultwise.diagnoser.hypotheses.components import Component
 from faultwise.diagnoser.hypotheses.directions import Sensors, blank_hypotheses, fit_hypotheses
+from faultwise.diagnoser.knowledge.derivation import Stages
 from faultwise.diagnoser.labels.fitting import fit_labels, standards_of
 from faultwise.diagnoser.labels.pool import Labels
 from faultwise.diagnoser.model import Model
@@ -21,7 +22,7 @@ from faultwise.progress import Progress
 
 
 def fit_folds(
-    problem: Problem, components: Sequence[Component], seed: int, progress: Progress
+    problem: Problem, stages: Stages, components: Sequence[Component], seed: int, progress: Progress
 ) -> tuple[Model, list[Trial]]:
     """Neither the model nor the trials have thresholds yet."""
     training, inputs, count = problem.training, problem.inputs, problem.training.label_count
@@ -40,8 +41,8 @@ def fit_folds(
         progress("Fitting relations and faults", 0.2 + 0.6 * fold / FOLDS)
         chosen = (training.folds != fold) & (training.labels >= 0)
         healthy, trace = fit_healthy(problem, settings, chosen)
-        loads = load_ranges(values[chosen], signals)
-        model = Model(settings, healthy, loads, blank_hypotheses(sensors, count), blank)
+        loads = load_ranges(values[chosen], signals, numeric[problem.priors.is_input[numeric]])
+        model = Model(settings, stages, healthy, loads, blank_hypotheses(sensors, count), blank)
         _, signs, _, features = evidence_of(model, inputs, training.values, training.elapsed, True)
         error = settings["slope_error"][0]
         model = model._replace(
@@ -65,7 +66,7 @@ def _settings(problem: Problem, beyond: int) -> Records:
     lengths = np.bincount(training.runs[training.healthy])
     span = min(DEFAULTS["baseline_span"], np.median(lengths[lengths > 0]) / 2)
     return settings_for(
-        training.label_count,
+        training.has_process_faults,
         baseline_span=max(span, 1.0),
         least_beyond=beyond,
         least_readings=least_readings(training.values),

@@ -1,7 +1,6 @@
 """Columns that merely repeat the labels, which a model would learn instead of the plant."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
 
@@ -28,14 +27,7 @@ def without_mirrors(log: Log, kept: Collection[str]) -> Log:
     if not 0 < len(mirrors) < len(signals):
         return log
     reason = "a copy of the labels (--categorical keeps one that is not)"
-    return replace(
-        log,
-        layout=replace(
-            log.layout, signals=tuple(s for at, s in enumerate(signals) if at not in mirrors)
-        ),
-        values=np.delete(log.values, mirrors, axis=1),
-        left_out=(*log.left_out, *(LeftOut(signals[at].name, reason) for at in mirrors)),
-    )
+    return log.without([LeftOut(signals[at].name, reason) for at in mirrors])
 
 
 def _mirrors(values: Floats, labels: Ints, is_named: bool) -> bool:

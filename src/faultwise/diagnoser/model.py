@@ -12,6 +12,7 @@ from faultwise.diagnoser.healthy.inputs import Inputs
 from faultwise.diagnoser.healthy.residuals import Healthy, Observer
 from faultwise.diagnoser.hypotheses.likelihood import Hypotheses
 from faultwise.diagnoser.hypotheses.search import MOST_KEPT, Search
+from faultwise.diagnoser.knowledge.derivation import Derived, Stages
 from faultwise.diagnoser.labels.features import COURSE, KINDS
 from faultwise.diagnoser.labels.pool import MEMBERS, Labels
 from faultwise.filtering.fault_sets import MOST_FAULTS, healthy_belief
@@ -21,6 +22,8 @@ SHOWN = 3
 VERDICT = np.dtype(
     [
         ("probability", "f8"),
+        # The deviation of the first reason, and then of each further fault's sensor, in its unit.
+        ("sizes", "f8", (MOST_FAULTS,)),
         ("diagnosis", "i4"),  # a fault, or 0 for health
         ("status", "i4"),  # of the row's coverage, unless a label is named all the same
         ("mode", "i4"),  # -1 for none, and each list is padded with -1
@@ -35,6 +38,8 @@ CLOCK = np.dtype(
     [
         ("waited", "f8"),  # periods since the last row that was taken in
         ("slip", "f8"),  # those lost to rounding since the cycle's step began
+        ("idle", "f8"),  # those for which the condition has not held
+        ("is_under_way", "f8"),  # whether a row of this run has been taken in
     ]
 )
 ROW = np.dtype(
@@ -52,6 +57,7 @@ class Model(NamedTuple):
     """What a fit learnt, which no step changes."""
 
     settings: Records
+    stages: Stages
     healthy: Healthy
     loads: Records
     hypotheses: Hypotheses
@@ -69,6 +75,7 @@ class Memory(NamedTuple):
     clock: Records
     pending: Floats
     """Each signal's latest reading since the last row that was taken in."""
+    derived: Derived
     excursion: Records
     observer: Observer
     levels: Records
@@ -87,7 +94,8 @@ class Memory(NamedTuple):
         relations, labels, faults = model.sizes
         return cls(
             np.zeros(1, CLOCK),
-            np.zeros(len(inputs.layout.signals)),
+            np.zeros(model.stages.shape[1]),
+            Derived.of(model.stages),
             np.zeros(1, EXCURSION),
             Observer.of(inputs),
             np.zeros(model.healthy.traits.shape, LEVEL),
@@ -130,6 +138,8 @@ class Scratch(NamedTuple):
     paths: Ints
     kicks: Kicks
     evidence: Floats
+    costs: Floats
+    supports: Floats
     search: Search
     ranking: Floats
 
@@ -142,6 +152,8 @@ class Scratch(NamedTuple):
             np.zeros(model.labels.forest.roots.shape[1], np.int64),
             Kicks(*np.zeros((len(Kicks._fields), relations))),
             np.zeros(labels),
+            np.zeros(faults),
+            np.zeros(faults),
             Search.of(relations, faults),
             np.zeros(faults),
         )

@@ -28,6 +28,7 @@ DEFAULTS = {
     "least_readings": 1.0,
     "least_beyond": 3.0,  # load signals outside their range, at an operating point never seen
     "range_margin": 0.15,  # the shares of their ranges by which they do, in all
+    "input_margin": 0.05,  # the share of its range by which one input may
     # Labels
     "freedom": 8.0,  # of the Student-t errors
     "confidence": 1.0,  # the log-odds beyond which a member's count by their logarithm
@@ -39,6 +40,8 @@ DEFAULTS = {
     "least_unknown": 1.5,
     "unknown_growth": 1.0,
     "unknown_faults": 3.5,  # `unknown` costs at most as much as this many faults
+    "blame_discount": 0.2,  # the share of a fault's cost that one which rules blame is spared
+    "silent_rule": 0.4,  # what each rule costs that such a fault can break, and that holds
     "recovery_cost": 0.3,
     "most_evidence": 4.0,  # that one row may bring, so that no single row starts an episode
     # Verdicts
@@ -53,7 +56,7 @@ def settings_of(values: Mapping[str, float]) -> Records:
     return np.array([tuple(values[name] for name in DEFAULTS)], SETTINGS)
 
 
-def settings_for(labels: int, **changes: float) -> Records:
+def settings_for(is_labelled: bool, **changes: float) -> Records:
     """A plant with labels has process faults, so it prefers `unknown` to several sensors."""
-    broad = {"unknown_faults": DEFAULTS["least_unknown"]} if labels > 1 else {}
+    broad = {"unknown_faults": DEFAULTS["least_unknown"]} if is_labelled else {}
     return settings_of(DEFAULTS | broad | changes)

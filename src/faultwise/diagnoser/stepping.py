@@ -6,12 +6,14 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints, Record, Records
 from faultwise.compiled import strict
-from faultwise.diagnoser.evidence.coverage import ASSESSED, UNREAD
+from faultwise.diagnoser.evidence.coverage import ASSESSED, IDLE, UNREAD, UNSETTLED
 from faultwise.diagnoser.evidence.perception import perceive
 from faultwise.diagnoser.healthy.inputs import READING
 from faultwise.diagnoser.healthy.regressions import CELLS
 from faultwise.diagnoser.hypotheses.likelihood import MODES, Case, misfit_cost, misfit_of
 from faultwise.diagnoser.hypotheses.search import weigh_sets
+from faultwise.diagnoser.hypotheses.support import weigh_support
+from faultwise.diagnoser.knowledge.derivation import FAILS, HOLDS, derive_row
 from faultwise.diagnoser.labels.pool import pool
 from faultwise.diagnoser.model import VERDICT, Evidence, Memory, Model, Scratch
 from faultwise.diagnoser.results.verdicts import conclude
@@ -69,20 +71,18 @@ def follow(
     results: Results,
     task: Ints,
 ) -> None:
-    """To DIAGNOSE, the evidence needs just one row."""
+    """To DIAGNOSE, the rows are a log's, and the evidence needs just one. Else they are derived."""
     for row in range(len(rows.steps)):
-        at, is_fresh = row * (task[0] != DIAGNOSE), not (memory.clock[0].waited and rows.steps[row])
-        elapsed = _periods_due(memory.clock[0], rows.steps[row])
-        if task[0] in (DIAGNOSE, PERCEIVE):
-            for signal in range(len(memory.pending)):
-                if is_fresh or not np.isnan(rows.values[row, signal]):
-                    memory.pending[signal] = rows.values[row, signal]
-            if elapsed >= 0:
-                perceive(model, memory, scratch, memory.pending, elapsed, evidence, at)
-        if task[0] == PERCEIVE:
-            continue
+        at, elapsed = row, int(rows.steps[row])
         if task[0] == MEASURE:
             _measure(model, scratch, evidence, at, rows.labels[row], results.statistics[row])
+            continue
+        if task[0] == DIAGNOSE:
+            at, elapsed = 0, _take_in(model, memory, rows.values[row], rows.steps[row])
+        if task[0] != FILTER and elapsed >= 0:
+            readings = memory.derived.readings if task[0] == DIAGNOSE else rows.values[row]
+            perceive(model, memory, scratch, readings, elapsed, evidence, at)
+        if task[0] == PERCEIVE:
             continue
         if elapsed >= 0:
             _judge(model, memory, scratch, evidence, at, task[0] == FILTER)
@@ -91,6 +91,30 @@ def follow(
             results.probabilities[row, fault] = memory.probabilities[fault]
         if results.expected.shape[1]:
             _note_expected(model, memory, elapsed >= 0, results.expected[row])
+
+
+@strict.inlined
+def _take_in(model: Model, memory: Memory, values: Floats, step: float) -> int:
+    """Periods since the last row that was judged, or -1 if this one is not to be."""
+    clock = memory.clock[0]
+    is_fresh, elapsed = not (clock.waited and step), _periods_due(clock, step)
+    for signal in range(len(values)):
+        if is_fresh or not np.isnan(values[signal]):
+            memory.pending[signal] = values[signal]
+    if elapsed < 0:
+        return elapsed
+    if not elapsed:
+        clock.idle = clock.is_under_way = 0.0
+    state = derive_row(model.stages, memory.derived, memory.pending, elapsed)
+    if state != HOLDS:
+        # To the model, as to its fit, the time for which the condition fails is a gap.
+        clock.idle += elapsed
+        memory.verdict[0].status = IDLE if state == FAILS else UNSETTLED
+        memory.verdict[0].probability = 1.0
+        return -1
+    elapsed = int((elapsed + clock.idle) * clock.is_under_way)
+    clock.idle, clock.is_under_way = 0.0, 1.0
+    return elapsed
 
 
 @strict.inlined
@@ -111,9 +135,10 @@ def _case_of(model: Model, scratch: Scratch, evidence: Evidence, at: int) -> Cas
         hypotheses.slopes,
         hypotheses.starts[evidence.rows[at].group],
         hypotheses.sensitivities,
-        hypotheses.is_constant,
+        hypotheses.kinds,
         evidence.signs[at],
         scratch.evidence,
+        scratch.costs,
         evidence.rows[at].status == ASSESSED,
     )
 
@@ -131,6 +156,7 @@ def _judge(
         memory.belief[kept].chance = not kept
         for place in range(len(memory.belief[kept].faults)):
             memory.belief[kept].faults[place] = NONE
+    weigh_support(case, settings, scratch.supports)
     weigh_sets(case, settings, memory.belief, scratch.search)
     for place in range(offer.size[0] if row.status == UNREAD else 0):
         offer.sets[place].log_likelihood = 0.0
@@ -157,7 +183,7 @@ def _note_expected(model: Model, memory: Memory, is_taken: bool, out: Floats) ->
     recipe, observer = model.healthy.recipe, memory.observer
     for which in range(len(out)):
         channel, residual = model.healthy.steady.equations[which].channel, observer.residuals[which]
-        reading, state = memory.pending[recipe.signals[channel]], recipe.states[channel]
+        reading, state = memory.derived.readings[recipe.signals[channel]], recipe.states[channel]
         reading = reading if state == READING else 1.0 * (reading == state)
         error = observer.window.values[channel * CELLS] - residual.expected
         out[which] = reading - error if is_taken and residual.weight > 0.5 else np.nan

@@ -1,6 +1,7 @@
 """The rows that a fit learns from, and how they are split to judge it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
@@ -35,19 +36,37 @@ class Training:
     labels: Ints
     """0 for healthy, and -1 for a row that is not learnt from."""
     label_count: int
+    labels_lead: bool = True
+    """False where the only labels are verdicts on cases, which leave the sensors to the model."""
 
     @classmethod
-    def of(cls, log: Log) -> tuple["Training", tuple[str, ...]]:
-        """Also gives the names of the labels that have enough rows to learn from."""
+    def of(cls, log: Log) -> "Training":
         labels = np.zeros(len(log), np.int64) if log.labels is None else log.labels
-        enough = np.bincount(labels + 1, minlength=len(log.label_names) + 1)[1:] >= FEWEST_ROWS
-        codes = np.append(np.where(enough, np.cumsum(enough) - 1, -1), -1)
-        whole = cls(log.values, steps_of(log), codes[labels], int(enough.sum()))
-        most = min(_MOST_ROWS, _MOST_CELLS // log.values.shape[1])
-        return whole._thinned(most), tuple(compress(log.label_names, enough))
+        return cls(log.values, steps_of(log), labels, len(log.label_names))
 
-    def _thinned(self, most: int) -> "Training":
-        """Evenly spread blocks of each label, where there are more rows than a fit can use."""
+    @property
+    def has_process_faults(self) -> bool:
+        return self.labels_lead and self.label_count > 1
+
+    def learnable(self, names: Sequence[str]) -> tuple["Training", tuple[str, ...]]:
+        """As many rows as a fit can use, and the labels that have enough rows to learn from."""
+        enough = np.bincount(self.labels + 1, minlength=len(names) + 1)[1:] >= FEWEST_ROWS
+        codes = np.append(np.where(enough, np.cumsum(enough) - 1, -1), -1)
+        whole = replace(self, labels=codes[self.labels], label_count=int(enough.sum()))
+        return whole.thinned(_MOST_ROWS, _MOST_CELLS), tuple(compress(names, enough))
+
+    def only(self, kept: Bools) -> "Training":
+        """With gaps in the place of the other rows."""
+        if kept.all():
+            return self
+        rows = np.flatnonzero(kept)
+        elapsed = np.diff(np.cumsum(self.elapsed)[rows], prepend=0)
+        elapsed[np.diff(self.runs[rows], prepend=-1) > 0] = 0
+        return replace(self, values=self.values[rows], elapsed=elapsed, labels=self.labels[rows])
+
+    def thinned(self, rows: int, cells: int) -> "Training":
+        """Evenly spread blocks of each label, where there are more rows or cells than so many."""
+        most = min(rows, cells // self.values.shape[1])
         if len(self.labels) <= most:
             return self
         size, starts = min(_BLOCK, most // (8 * self.label_count) + 1), self.run_starts
@@ -60,10 +79,7 @@ class Training:
             share = 1.0 if self.label_count == 1 else 0.5 / (self.label_count - 1 if label else 1)
             count = min(len(own), int(np.ceil(share * most * len(kept) / len(blocks))))
             kept[own[np.linspace(0, len(own) - 1, count).astype(int)]] = True
-        rows = np.flatnonzero(kept[blocks])
-        elapsed = np.diff(np.cumsum(self.elapsed)[rows], prepend=0)
-        elapsed[np.diff(self.runs[rows], prepend=-1) > 0] = 0
-        return Training(self.values[rows], elapsed, self.labels[rows], self.label_count)
+        return self.only(kept[blocks])
 
     @cached_property
     def runs(self) -> Ints:

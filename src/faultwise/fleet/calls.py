@@ -49,14 +49,19 @@ def fit_fleet(
 
     With `shared`, or if `output` ends in .fw, write one model of them all to that file. `assets`
     is a folder with a file or subfolder for each, or maps their names to tables. The `options`
-    are the fields of `LogOptions`.
+    are the fields of `LogOptions`, and the knowledge that `Diagnoser.fit` takes.
     """
+    from faultwise.diagnoser.knowledge.background import KEYWORDS, Background
+
+    known = {name: options.pop(name) for name in KEYWORDS if name in options}
+    background = Background().given(**known)
     reading, target = LogOptions.of(options), _path(output)
     shared = shared or target.suffix.lower() == ".fw"
     description = _description(ontology, bind)
     tables = {name: table for name in _PERIODS if (table := getattr(reading, name)) is not None}
     files = [table for table in tables.values() if isinstance(table, str | os.PathLike)]
     files += side_files(description)
+    files += [known[name] for name in ("signals", "rules", "arcs") if _is_file(known.get(name))]
     if not shared:
         _check_folder(target, assets)
     with scratch_folder() as scratch:
@@ -72,7 +77,7 @@ def fit_fleet(
                 option: {asset.name: owned[asset.name] for asset in own}
                 for option, owned in periods.items()
             }
-            settings = false_alarms, seed, description, dealt
+            settings = false_alarms, seed, description, background, dealt
             return Fit(tuple(own), (name,), _settings(reading), *settings)
 
         if shared:
@@ -130,6 +135,10 @@ def diagnose_fleet(
         return _summarised(jobs, target / _SUMMARY, crew, redo, notes, progress)
 
 
+def _is_file(given: object) -> bool:
+    return isinstance(given, str | os.PathLike) and Path(given).is_file()
+
+
 def _path(given: PathLike) -> Path:
     return Path(given).expanduser()
 
@@ -153,7 +162,7 @@ def _description(ontology: Any, bind: PathLike | Mapping[str, str] | None) -> De
     """With its files as paths, which is how a fingerprint knows to read them."""
     if ontology is None and bind is None:
         return None
-    from faultwise.diagnoser.estimator import described
+    from faultwise.diagnoser.preparing import described
 
     given = described(ontology, bind)
     if given is None:

@@ -21,6 +21,7 @@ from faultwise.fleet.periods import Periods, joined
 
 if TYPE_CHECKING:
     from faultwise.diagnoser import Diagnosed, Diagnoser
+    from faultwise.diagnoser.knowledge.background import Background
     from faultwise.ontology import Description
 
 _USUAL_FALSE_ALARMS = 0.01
@@ -92,6 +93,7 @@ class Fit(Job):
     false_alarms: float
     seed: int
     description: Description | None
+    background: Background
     periods: Mapping[str, Mapping[str, Periods]]
     """By option, then by asset."""
     needs = "faultwise.diagnoser.fitting"
@@ -117,7 +119,7 @@ class Fit(Job):
             if periods.rows:
                 options[option] = periods.frame()
         runs: list[Any] = list(logs.values())
-        model.fit(runs, ontology=self._description(desk), **options)
+        model.fit(runs, ontology=self._description(desk), background=self.background, **options)
         account = self._save(model, desk)
         if len(self.assets) > 1:
             return failures + [Outcome(name, FITTED, "", notes=account) for name in logs]
@@ -218,7 +220,7 @@ class Diagnose(Job):
         opening = _shared_by_all() if self.is_shared else nullcontext()
         if path.suffix.lower() not in SUFFIXES:
             with opening:
-                model = load(path)
+                model = load(path, history=False)
             found = model.examine(logs, expected=len(self.outputs) > 1, **options)
             return found, model.fitted.false_alarms, []
         with _LISTENING, warnings.catch_warnings(record=True) as heard:

@@ -134,6 +134,8 @@ class Ledger:
             return value.name, self._digests[value]
         if isinstance(value, set | frozenset):
             return sorted(value, key=repr)
+        if hasattr(value, "to_json"):
+            return value.to_json()
         if isinstance(value, Mapping):
             return dict(value)
         if not hasattr(value, "__dict__"):

@@ -21,6 +21,21 @@ def _logic(combine: Callable[..., Any]) -> Callable[..., Floats]:
     return lambda *bits: np.where(np.isnan(sum(bits)), np.nan, combine(*bits))
 
 
+def _compared(compare: Callable[..., Any]) -> Callable[..., Floats]:
+    return lambda first, last: np.where(np.isnan(first + last), np.nan, compare(first, last))
+
+
+def _kleene(decisive: bool) -> Callable[..., Floats]:
+    """`or` if True, and else `and`, where one decisive operand outweighs a gap in the other."""
+
+    def combine(first: Floats, last: Floats) -> Floats:
+        settled = [~np.isnan(bit) & ((bit != 0) == decisive) for bit in (first, last)]
+        rest = np.where(np.isnan(first + last), np.nan, not decisive)
+        return np.where(settled[0] | settled[1], decisive, rest)
+
+    return combine
+
+
 BINARY: dict[str, Callable[..., Floats]] = {
     "add": np.add,
     "sub": np.subtract,
@@ -45,6 +60,22 @@ LOGIC = ("and", "or", "xor", "not")
 # The kernels number the operators in this order.
 OPERATORS = (*FUNCTIONS, "signal", "constant")
 ADD, SUB, MUL, DIV, POW, AND, OR, XOR, NOT, SQRT, ABS, SIGN, EXP, LOG, SIGNAL, CONSTANT = range(16)
+
+# Those that people write, and no search tries.
+WRITTEN_BINARY: dict[str, Callable[..., Floats]] = {
+    "min": np.minimum,
+    "max": np.maximum,
+    "less": _compared(np.less),
+    "equal": _compared(np.equal),
+    "all": _kleene(False),
+    "any": _kleene(True),
+}
+WRITTEN_UNARY: dict[str, Callable[..., Floats]] = {
+    name: getattr(np, name) for name in ("sin", "cos", "tan", "tanh")
+}
+CODES = (*OPERATORS, *WRITTEN_BINARY, *WRITTEN_UNARY)
+MIN, MAX, LESS, EQUAL, ALL, ANY, SIN, COS, TAN, TANH = range(len(OPERATORS), len(CODES))
+_EVERY = FUNCTIONS | WRITTEN_BINARY | WRITTEN_UNARY
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +127,11 @@ class Expression:
             return signal(self.index, self.lag + rows)
         return replace(self, operands=tuple(operand.delayed(rows) for operand in self.operands))
 
+    def replacing(self, change: Callable[["Expression"], "Expression"]) -> "Expression":
+        """With every node changed, operands first."""
+        operands = tuple(operand.replacing(change) for operand in self.operands)
+        return change(replace(self, operands=operands))
+
     def evaluate(self, series: Series, rows: Ints | None = None) -> Floats:
         """The value on every row, or on the given ones. NaN where a reading is missing."""
         with np.errstate(all="ignore"):
@@ -107,7 +143,7 @@ class Expression:
             return series.read(self.index, self.lag, rows)
         if self.operator == "constant":
             return np.float64(self.value)
-        return FUNCTIONS[self.operator](*[part._values(series, rows) for part in self.operands])
+        return _EVERY[self.operator](*[part._values(series, rows) for part in self.operands])
 
     def to_json(self) -> Any:
         """A number, `["signal", index, lag]`, or `[operator, operand, ...]`."""
@@ -132,8 +168,8 @@ class Expression:
                     if 0 <= index < signal_count and 0 <= lag <= LONGEST_LAG:
                         return signal(index, lag)
                     raise damaged("it reads a signal or a lag that the model does not have")
-                case [str(name), *operands] if name in FUNCTIONS:
-                    if len(operands) == 1 + (name in BINARY):
+                case [str(name), *operands] if name in _EVERY:
+                    if len(operands) == 1 + (name in BINARY or name in WRITTEN_BINARY):
                         return apply(name, *(build(operand, depth + 1) for operand in operands))
                     raise damaged(f"{name} has {len(operands)} operands")
             return constant(stored_number(item))

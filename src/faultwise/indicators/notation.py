@@ -44,7 +44,7 @@ def number(value: float) -> str:
     return repr(float(value)).removesuffix(".0")
 
 
-def _spelt(name: str) -> str:
+def spelt(name: str) -> str:
     """A name on one line, in backticks unless Python would read it as this very variable."""
     word = name.isidentifier() and unicodedata.is_normalized("NFKC", name)
     if word and not keyword.iskeyword(name) and name not in _RESERVED:
@@ -60,7 +60,7 @@ def _written(node: Expression, names: Sequence[str], least: int) -> str:
             f"({number(node.value)})" if node.value < 0 and least > _PRODUCT else number(node.value)
         )
     if node.operator == "signal":
-        name = _spelt(names[node.index])
+        name = spelt(names[node.index])
         return (name, f"lag({name})")[node.lag] if node.lag < 2 else f"lag({name}, {node.lag})"
     if node.operator not in _INFIX:
         inside = ", ".join(_written(operand, names, _SUM) for operand in node.operands)

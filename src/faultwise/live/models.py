@@ -71,7 +71,11 @@ class Watched(Protocol):
 
 def open_model(model: Model, options: WatchOptions) -> Watched:
     if not isinstance(model, Diagnoser | DynamicNetwork | Network):
-        model = read_network(model) if Path(model).suffix.lower() in SUFFIXES else load(model)
+        model = (
+            read_network(model)
+            if Path(model).suffix.lower() in SUFFIXES
+            else load(model, history=False)
+        )
     if isinstance(model, Diagnoser):
         return _WatchedDiagnoser(model, options)
     return _WatchedNetwork(model, options)

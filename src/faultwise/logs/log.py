@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 import numpy as np
@@ -70,6 +70,18 @@ class Log:
     def input_order(self) -> Ints:
         """Index results by this to put them back in the order of the input."""
         return np.argsort(self.order, kind="stable")
+
+    def without(self, columns: Sequence[LeftOut]) -> Log:
+        if not columns:
+            return self
+        names = {entry.column for entry in columns}
+        kept = [at for at, name in enumerate(self.layout.names) if name not in names]
+        return replace(
+            self,
+            layout=replace(self.layout, signals=tuple(self.layout.signals[at] for at in kept)),
+            values=np.take(self.values, kept, axis=1),
+            left_out=(*self.left_out, *columns),
+        )
 
     @property
     def warnings(self) -> list[str]:

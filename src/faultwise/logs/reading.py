@@ -18,7 +18,7 @@ from faultwise.logs.labels import Labels, read_labels
 from faultwise.logs.layout import Layout
 from faultwise.logs.limits import check_shape
 from faultwise.logs.log import LeftOut, Log
-from faultwise.logs.names import require_column
+from faultwise.logs.names import match_columns, require_column
 from faultwise.logs.options import DEFAULTS, LogOptions
 from faultwise.logs.periods import cover
 from faultwise.logs.repeats import without_repeats
@@ -44,11 +44,13 @@ def read_log(
     sources: Table | Sequence[Table | Sequence[Table]],
     options: LogOptions = DEFAULTS,
     keep_constant: bool = False,
+    wanted: Sequence[str] = (),
 ) -> Log:
     """Read logs to learn from, and decide what each column is.
 
     Excluded rows are dropped, and so are rows that were given twice. In a list of lists, each
-    holds one asset's tables, and only those may be joined side by side.
+    holds one asset's tables, and only those may be joined side by side. Any `wanted` column is
+    read as a signal, even if it is also ignored.
     """
     sheets, columns = _open(sources, options, None)
     place = _place(sheets)
@@ -64,10 +66,11 @@ def read_log(
     if truth.excluded is not None:
         labels = None if labels is None else labels[~truth.excluded]
         rows, skips = _without(rows, truth.excluded, place)
+    kept = set(match_columns(wanted, columns).values())
     choices = [
         LeftOut(name, "ignored")
-        if name in ignored
-        else choose_signal(sheets, name, rows, numeric, categorical, keep_constant)
+        if name in ignored - kept
+        else choose_signal(sheets, name, rows, numeric, categorical, keep_constant, name in kept)
         for name in columns
         if name != label and name not in rows.used
     ]

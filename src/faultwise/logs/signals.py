@@ -111,11 +111,16 @@ def choose_signal(
     numeric: Collection[str],
     categorical: Collection[str],
     keep_constant: bool = False,
+    is_wanted: bool = False,
 ) -> tuple[Signal, Reading] | LeftOut:
-    """Take a column as numeric or categorical, with its values in sorted order, or leave it out."""
+    """Take a column as numeric or categorical, with its values in sorted order, or leave it out.
+
+    One that is wanted is kept, whatever its name or its course suggests.
+    """
     parts = [sheet.columns[name] for sheet in sheets if name in sheet.columns]
     forced = name in numeric or name in categorical
-    if not forced and named_like_label(name):
+    is_kept = forced or is_wanted
+    if not is_kept and named_like_label(name):
         return LeftOut(name, "named like a label (see --label)")
     if not forced and any(map(_holds_times, parts)):
         return LeftOut(name, "a time")
@@ -124,8 +129,9 @@ def choose_signal(
         signal = replace(signal, span=find_span(values))
         values, unreadable = _without_codes(signal, values, unreadable)
         values = rows.sorted(values)
-        if not forced and (reason := why_not_numeric(name, values, rows.starts, rows.uneven_waits)):
-            is_kept = keep_constant and reason == "constant"
+        reason = None if forced else why_not_numeric(name, values, rows.starts, rows.uneven_waits)
+        if reason:
+            is_kept |= keep_constant and reason == "constant"
             return (signal, (values, unreadable)) if is_kept else LeftOut(name, reason)
         if not forced and _is_flag(values[:50]) and _is_flag(values):
             signal = Signal(name, ("0", "1"))
@@ -142,7 +148,7 @@ def choose_signal(
         return LeftOut(name, f"an identifier or free text (over {MOST_STATES} values)")
     signal, (values, unreadable) = stated
     values = rows.sorted(values)
-    if (not forced or not signal.states) and (
+    if (not is_kept or not signal.states) and (
         reason := why_not_categorical(name, values, signal.states, rows.starts)
     ):
         return LeftOut(name, reason)

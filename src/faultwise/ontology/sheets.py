@@ -6,8 +6,9 @@ import numpy as np
 
 from faultwise.errors import FaultwiseError, listing, suggestion
 from faultwise.files import PathLike
-from faultwise.logs import LogOptions, match_columns, read_table, write_table
+from faultwise.logs import match_columns, write_table
 from faultwise.logs.deferred import pl
+from faultwise.logs.forms import read_form
 from faultwise.ontology.skeleton import Skeleton
 from faultwise.ontology.suggestions import Suggestion
 
@@ -16,7 +17,7 @@ _YES, _NO = ("yes", "y", "true", "1", "1.0", "x"), ("no", "n", "false", "0", "0.
 
 def read_bindings(path: PathLike) -> list[tuple[str, str]]:
     """Pairs of column and component. A row with no component leaves its column unbound."""
-    pairs = [(column, component) for column, component in _read(path, ("column", "component"))]
+    pairs = read_form(path, str(path), ("column", "component"))
     for column, component in pairs:
         if component and not column:
             raise FaultwiseError(f"{path}: the row of {component!r} names no column; add one")
@@ -45,7 +46,7 @@ def read_skeleton(path: PathLike, columns: Sequence[str], absent: Set[str]) -> S
 
     Edges at `absent` columns are dropped: the export has every bound column, and a log may not.
     """
-    rows = _read(path, ("from", "to"), optional=("directed", "dependence"))
+    rows = read_form(path, str(path), ("from", "to"), optional=("directed", "dependence"))
     rows = [row for row in rows if absent.isdisjoint(row[:2])]
     found = match_columns(list(dict.fromkeys(end for row in rows for end in row[:2])), columns)
     named = set(found.values())
@@ -80,28 +81,3 @@ def _dependence(cell: str, place: str) -> float:
     except ValueError:
         pass
     raise FaultwiseError(f"{place}: the dependence is {cell!r}; write a number from 0 to 1")
-
-
-def _read(
-    path: PathLike, required: Sequence[str], optional: Sequence[str] = ()
-) -> list[tuple[str, ...]]:
-    """The cells under some headings, as text, with "" for a blank."""
-    headings = read_table(path).columns
-    found = match_columns([*required, *optional], headings)
-    if not all(heading in found for heading in required):
-        raise FaultwiseError(
-            f"{path}: its headings are {listing(headings)}; "
-            f"begin the file with the line {','.join(required)}"
-        )
-    # Names such as 007 must not become numbers.
-    table = read_table(path, LogOptions(categorical=[found[heading] for heading in required]))
-    cells = (
-        (pl.col(found[heading]).cast(pl.String) if heading in found else pl.lit(None, pl.String))
-        .fill_null("")
-        .str.strip_chars()
-        # Undo the apostrophe that keeps a tag such as =G1 from running in a spreadsheet.
-        .str.replace(r"^'([-=+@])", "$1")
-        .alias(heading)
-        for heading in (*required, *optional)
-    )
-    return [row for row in table.select(cells).rows() if any(row)]

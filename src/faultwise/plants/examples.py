@@ -1,7 +1,7 @@
 """The demo's plants, written out as the files that a user would have."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -20,7 +20,7 @@ _TANK_FAULTS = (
 class Example(NamedTuple):
     story: str
     training: Path
-    options: dict[str, str]
+    options: dict[str, Any]
     """For `fit`."""
     new_run: Path
     truth: list[str]

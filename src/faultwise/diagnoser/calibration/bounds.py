@@ -5,7 +5,7 @@ from scipy.ndimage import minimum_filter1d
 from scipy.special import stdtrit
 
 from faultwise.arrays import Floats, Records
-from faultwise.diagnoser.hypotheses.likelihood import DRIFT, ERRATIC, MODES, OFFSET, STUCK
+from faultwise.diagnoser.hypotheses.likelihood import DRIFT, ERRATIC, MODES, OFFSET, SIGNED, STUCK
 from faultwise.diagnoser.model import Model
 
 _MOST_ROWS = 8_000
@@ -73,6 +73,9 @@ def healthy_bounds(model: Model, statistics: Floats, seen: Floats, rate: float) 
         most = max(reached[unknown, mode], np.exp(logs.mean() + min(reach, 5.0)) - usual, usual)
         seasons = _WIDESPREAD_SEASON * _stretch_means(np.minimum(own, most)).std()
         bounds[unknown, mode] = share * most + seasons
+    hypotheses = model.hypotheses
+    is_input = (hypotheses.kinds[sensors] == SIGNED) & (hypotheses.gauges["weight"][0] == 0)
+    bounds[sensors][is_input, :ERRATIC] = np.inf
     return bounds
 
 

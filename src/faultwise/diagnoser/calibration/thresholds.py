@@ -58,12 +58,13 @@ def thresholds_from(held_out: HeldOut, chosen: Bools, rate: float) -> Thresholds
     healthy, is_labelled = enough(chosen, training.settled), training.label_count > 1
     near = leading_up(healthy, training.runs, _LINGERING)
     trials = [trial.within(near) for trial in held_out.trials]
-    aim = rate * (_LABELLED_AIM if is_labelled else _AIM)
+    aim = rate * (_LABELLED_AIM if training.has_process_faults else _AIM)
     statistics = held_out.statistics[enough(held_out.is_assessed, healthy)]
     bounds = healthy_bounds(held_out.model, statistics, held_out.seen, aim)
     if not is_labelled:
         return Thresholds(_raised(held_out, bounds, trials, healthy, rate), np.zeros(1))
-    bounds = _raised(held_out, _LABELLED_ROOM * bounds, trials, healthy, aim)
+    room = _LABELLED_ROOM if training.has_process_faults else 1.0
+    bounds = _raised(held_out, room * bounds, trials, healthy, aim)
     return Thresholds(bounds, _margins(held_out, bounds, trials, healthy, rate))
 
 

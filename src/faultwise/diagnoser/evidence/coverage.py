@@ -5,9 +5,10 @@ import numpy as np
 from faultwise.arrays import Bools, Floats, Ints, Record, Records
 from faultwise.compiled import strict
 
-ASSESSED, UNREAD, NEW_PHASE, NEW_LOAD, STALE = range(5)
-# A signal that moves with the plant's load, and the range that it may take. Causes come first.
-LOAD = np.dtype([("signal", "i8"), ("low", "f8"), ("high", "f8")])
+ASSESSED, UNREAD, NEW_PHASE, NEW_LOAD, STALE, IDLE, UNSETTLED = range(7)
+# A signal that moves with the plant's load, and the range that it may take. Causes come first, and
+# after all those the signals that the user marked as inputs.
+LOAD = np.dtype([("signal", "i8"), ("is_input", "i8"), ("low", "f8"), ("high", "f8")])
 EXCURSION = np.dtype(
     [
         ("left", "f8"),  # periods until the plant has settled from a new load
@@ -33,10 +34,12 @@ def find_loads(values: Floats, numeric: Ints, healthy: Bools) -> tuple[Ints, int
     return chosen, max(int(np.ceil(_BEYOND * len(chosen))), 3)
 
 
-def load_ranges(values: Floats, signals: Ints) -> Records:
+def load_ranges(values: Floats, found: Ints, inputs: Ints) -> Records:
+    signals = np.append(found, inputs[~np.isnan(values[:, inputs]).all(axis=0)])
     low, high = np.fmin.reduce(values[:, signals]), np.fmax.reduce(values[:, signals])
     loads = np.zeros(len(signals), LOAD)
     loads["signal"], loads["low"], loads["high"] = signals, low, high
+    loads["is_input"][len(found) :] = True
     return loads
 
 
@@ -58,16 +61,20 @@ def cover(loads: Records, settings: Record, row: Floats, elapsed: int, excursion
     excursion.left = max(excursion.left - elapsed, 0.0) if elapsed else 0.0
     if read < settings.least_readings:
         return UNREAD
-    beyond, first, farthest, most, total = 0, len(loads), 0, 0.0, 0.0
+    beyond, first, found, farthest, most, total, is_new = 0, len(loads), 0, 0, 0.0, 0.0, False
     for at in range(len(loads)):
         load = loads[at]
+        found += not load.is_input
         excess = max(row[load.signal] - load.high, load.low - row[load.signal])
         if excess > 0.0:
             share = excess / (load.high - load.low)
-            beyond, first, total = beyond + 1, min(first, at), total + share
-            if share > most:
-                farthest, most = at, share
+            if not load.is_input:
+                beyond, first, total = beyond + 1, min(first, at), total + share
+                if share > most:
+                    farthest, most = at, share
+            elif share > settings.input_margin and not is_new:
+                farthest, is_new = at, True
     is_wide = beyond >= settings.least_beyond and total > settings.range_margin
-    if is_wide and first < _CAUSES * len(loads):
+    if is_new or (is_wide and first < _CAUSES * found):
         excursion.left, excursion.load = min(excursion.left + 2.0, settings.long_span), farthest
     return NEW_LOAD if excursion.left else ASSESSED

@@ -1,5 +1,7 @@
 """Signals that wrap, such as a wind direction: finding them, and choosing each reading's branch."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from faultwise.arrays import Floats, Records
@@ -17,11 +19,12 @@ _HEAT = {"temp", "temperature", "c", "f", "k", "celsius", "fahrenheit"}
 _TIED = 0.8  # the mean resultant length of two angles' difference
 
 
-def find_angles(values: Floats, signals: tuple[Signal, ...]) -> Records:
+def find_angles(values: Floats, signals: Sequence[Signal], known: Mapping[str, float]) -> Records:
     """For rows x signals in order of time. Anchors come before the angles that follow them."""
     angles: list[tuple[int, int, float, float, float]] = []
     for at, signal in enumerate(signals):
-        if signal.states or not (period := _period(values[:, at], signal)):
+        period = 0.0 if signal.states else known.get(signal.name) or _period(values[:, at], signal)
+        if not period:
             continue
         centre, anchor, offset = _circular_mean(values[:, at], period)[0], -1, 0.0
         for other, its_anchor, its_period, _, _ in angles:

@@ -34,6 +34,7 @@ def fit_healthy(problem: Problem, settings: Records, chosen: Bools) -> tuple[Hea
             still = fits.variances <= plan.floors
             fits.variances[still] = (found[0].variances if found else plan.floors)[still]
             found.append(fits)
+    _pool_rules(problem, rows, steady)
     steady_sets, dynamic_sets = (
         joined(
             [
@@ -61,9 +62,22 @@ def fit_healthy(problem: Problem, settings: Records, chosen: Bools) -> tuple[Hea
         _fit_local(local, trace, problem.places, rows)
         trace = follow()
     if has_baselines(problem) and _fit_baselines(healthy.traits, trace, training.runs, rows):
+        healthy.traits["run_variance"][:, problem.inputs.rules] = 0.0  # a law holds on every run
         trace = follow()
-    noise = joined([_fit_noise(plan, design, trace.deviation) for design in designs])
+    noise = joined([_fit_noise(problem, design, trace.deviation) for design in designs])
     return healthy._replace(noise=noise), trace
+
+
+def _pool_rules(problem: Problem, rows: Bools, steady: list[Fits]) -> None:
+    """A law is the same in every mode, so it has one mean and one tolerance."""
+    for at in problem.inputs.rules:
+        read = problem.training.healthy & ~np.isnan(problem.series[:, at])
+        own = problem.series[read & rows if np.sum(read & rows) >= FEWEST_ROWS else read, at]
+        for fits in steady if len(own) else ():
+            fits.intercepts[at], fits.variances[at] = (
+                own.mean(),
+                own.var() + problem.plan.floors[at],
+            )
 
 
 def has_baselines(problem: Problem) -> bool:
@@ -77,7 +91,8 @@ def _fit_set(problem: Problem, rows: Bools, design: Design) -> tuple[Fits, Fits]
     penalties = np.full(len(plan.channels), penalty(min(design.rows, 5_000), len(design.means)))
     request = Request(plan.targets(), plan.dynamic, penalties, robust=True)
     dynamic = select(design, request)
-    steady = _fit_steady(problem, rows, design, request._replace(allowed=plan.steady))
+    request = request._replace(allowed=plan.steady, favours=plan.favours)
+    steady = _fit_steady(problem, rows, design, request)
     for fits in (steady, dynamic):
         np.fmax(fits.variances, plan.floors, out=fits.variances)
         fits.variances[(1 - design.gap_share[plan.channels * CELLS]) * design.rows < 5] = UNREAD
@@ -126,8 +141,9 @@ def _fit_steady(problem: Problem, rows: Bools, design: Design, request: Request)
     return steady
 
 
-def _fit_noise(plan: Plan, design: Design, deviations: Floats) -> Regressions:
+def _fit_noise(problem: Problem, design: Design, deviations: Floats) -> Regressions:
     """The log of each steady relation's variance over its usual one, from the other signals."""
+    plan, inputs = problem.plan, problem.inputs
     count, thinned = len(plan.channels), slice(None, None, 1 + design.rows // 5_000)
     squares = deviations[design.positions[thinned]].T.astype(np.float64) ** 2
     usual = np.ma.median(np.ma.masked_invalid(squares), axis=1).filled(1.0)[:, None] + 1e-6
@@ -135,7 +151,9 @@ def _fit_noise(plan: Plan, design: Design, deviations: Floats) -> Regressions:
     now = np.arange(count) * CELLS
     table = np.vstack([design.cells[now, thinned] + design.means[now, None], logs])
     noise = Design.of(table, design.positions[thinned])
-    others = (np.arange(2 * count) < count) & (np.arange(2 * count) != plan.channels[:, None])
+    columns = np.arange(2 * count)
+    others = (columns < count - inputs.rule_count) & (columns != plan.channels[:, None])
+    others[inputs.rules] = False  # a fault may well take the plant where they would excuse it
     penalties = [penalty(noise.effective_rows(own), count) for own in noise.cells[count:]]
     request = Request(np.eye(2 * count)[count:], others, np.maximum(penalties, _LEAST_NOISE_GAIN))
     fits = select(noise, request)

@@ -10,7 +10,7 @@ import numpy as np
 from faultwise.arrays import Bools, Floats, Ints, Records
 from faultwise.compiled import strict
 from faultwise.diagnoser.healthy.angles import ANGLE, unwrap
-from faultwise.indicators.online import STACK_SIZE, Programs, evaluate_row, pack
+from faultwise.indicators.online import STACK_SIZE, Programs, evaluate_row, pack, push_row
 from faultwise.indicators.relation import Relation
 from faultwise.logs import Layout, Signal
 from faultwise.sampling import without_spikes
@@ -41,6 +41,8 @@ class Inputs:
     angles: Records = field(default_factory=lambda: np.zeros(0, ANGLE))
     limits: Floats = field(default_factory=lambda: np.zeros((0, 2)))
     """Laws x 2. A law may explode where it was not learnt, so its value is kept within these."""
+    rule_count: int = 0
+    """How many of the last signals are the residuals of rules."""
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -75,7 +77,12 @@ class Inputs:
     @cached_property
     def sensors(self) -> Ints:
         """The inputs that are numeric signals."""
-        return np.flatnonzero(self.recipe.states == READING)
+        return np.flatnonzero(self.recipe.states[: self.plain_count - self.rule_count] == READING)
+
+    @cached_property
+    def rules(self) -> Ints:
+        """The inputs that are residuals of rules. Their relations come last, and in this order."""
+        return np.arange(self.plain_count - self.rule_count, self.plain_count)
 
     def signal(self, position: int) -> Signal:
         return self.layout.signals[self.subjects[position]]
@@ -114,11 +121,7 @@ def derive(
     recipe: Recipe, row: Floats, elapsed: int, recent: Floats, stack: Floats, inputs: Floats
 ) -> None:
     """Add a row to the `recent` ones and fill `inputs`. An `elapsed` of 0 starts a run."""
-    for lag in range(len(recent) - 1, 0, -1):
-        for signal in range(len(row)):
-            recent[lag, signal] = recent[lag - elapsed, signal] if 0 < elapsed <= lag else np.nan
-    for signal in range(len(row)):
-        recent[0, signal] = row[signal]
+    push_row(recent, row, elapsed)
     unwrap(recipe.angles, recent[0])
     for position in range(len(recipe.signals)):
         value, state = recent[0, recipe.signals[position]], recipe.states[position]

@@ -12,7 +12,7 @@ from faultwise.arrays import Bools, Floats, Ints, Records
 from faultwise.diagnoser.healthy.angles import find_angles
 from faultwise.diagnoser.healthy.context import Context, Cycle, Modes
 from faultwise.diagnoser.healthy.cycles import find_cycle
-from faultwise.diagnoser.healthy.inputs import Inputs
+from faultwise.diagnoser.healthy.inputs import READING, Inputs
 from faultwise.diagnoser.healthy.modes import find_modes
 from faultwise.diagnoser.healthy.regressions import CELLS, LAGS, SPANS
 from faultwise.diagnoser.healthy.selection import (
@@ -24,11 +24,11 @@ from faultwise.diagnoser.healthy.selection import (
     select,
 )
 from faultwise.diagnoser.healthy.validation import gain_over, validation_rows
+from faultwise.diagnoser.knowledge.priors import Priors
 from faultwise.diagnoser.training import FEWEST_ROWS, Training
 from faultwise.indicators import Relation, find_relations
-from faultwise.logs import Layout
 from faultwise.sampling import without_spikes
-from faultwise.structure import Constraints, GaussianScore, Knowledge, search
+from faultwise.structure import Constraints, GaussianScore, search
 
 _FINEST_SCALE = 1e-4  # of a signal's spread, for logs without noise
 _LAW_BONUS = 1e4  # nats: what a law reads comes before what it explains
@@ -46,6 +46,8 @@ class Plan(NamedTuple):
     dynamic: Bools
     floors: Floats
     """The least variance of each relation's error."""
+    favours: Floats
+    """How many times its gain each cell counts in a steady relation."""
 
     def targets(self) -> Floats:
         targets = np.zeros(self.steady.shape)
@@ -64,37 +66,43 @@ class Problem:
     copies: Ints
     """For each plain input, the one that it merely repeats, or -1."""
     plan: Plan
+    priors: Priors
 
     @classmethod
-    def of(cls, training: Training, layout: Layout, knowledge: Knowledge, seed: int) -> "Problem":
-        inputs = Inputs(layout, (), find_angles(training.values, layout.signals))
+    def of(cls, training: Training, priors: Priors, seed: int) -> "Problem":
+        signals, rules = priors.layout.signals, len(priors.laws)
+        angles = find_angles(training.values, signals[: len(signals) - rules], priors.periods)
+        inputs = Inputs(priors.layout, angles=angles, rule_count=rules)
         series = training.without_spikes(inputs.of(training.values, training.elapsed))
         cycle = find_cycle(
             series, inputs.subjects, inputs.sensors, training.elapsed, training.settled
         )
         cycles = [Cycle.none(len(inputs)), cycle][: 1 + (len(cycle.profile) > 1)]
-        found = [cls._given(training, inputs, cycle, knowledge, seed) for cycle in cycles]
+        found = [cls._given(training, inputs, cycle, priors, seed) for cycle in cycles]
         # A plant may repeat itself and yet be better described by its laws.
         return min(found, key=cls._misfit) if found[1:] else found[0]
 
     @classmethod
     def _given(
-        cls, training: Training, inputs: Inputs, cycle: Cycle, knowledge: Knowledge, seed: int
+        cls, training: Training, inputs: Inputs, cycle: Cycle, priors: Priors, seed: int
     ) -> "Problem":
         context = _find_context(training, inputs, cycle)
         places, series = _centred(training, inputs, context)
         working = training.settled & (context.modes.groups[places["mode"]] == 0)
-        copies = _find_copies(series, inputs.sensors)
+        # Of two copies, an input is the original.
+        is_input = priors.is_input[inputs.subjects[inputs.sensors]]
+        copies = _find_copies(series, inputs.sensors[np.argsort(~is_input, kind="stable")])
         if not context.is_centred:
             laws = _find_laws(series, inputs, copies, training, working)
             inputs = inputs.with_laws(laws, training.values, training.elapsed, working)
             _, series = _centred(training, inputs, context)
         design = design_of(series, training.elapsed, working)
-        constraints = knowledge.constraints([inputs.name(at) for at in inputs.sensors])
-        order = _causes_first(design, inputs, constraints, seed)
-        order.sort(key=lambda at: copies[at] >= 0)
-        plan = _with_inertia(_plan(inputs, order, series, copies), series, training, working)
-        return cls(training, inputs, context, places, series, copies, plan)
+        names = [inputs.name(at) for at in inputs.sensors]
+        order = _causes_first(design, inputs, priors.knowledge(names).constraints(names), seed)
+        order = sorted(priors.ordered(order, inputs.subjects), key=lambda at: copies[at] >= 0)
+        plan = _plan(inputs, [*order, *inputs.rules.tolist()], series, copies, priors)
+        plan = _with_inertia(plan, series, training, working)
+        return cls(training, inputs, context, places, series, copies, plan, priors)
 
     def _misfit(self) -> float:
         """Minus twice the log-likelihood of a healthy row, by the dynamic relations."""
@@ -123,7 +131,7 @@ class Problem:
         training = self.training
         inputs = self.inputs.with_laws(more, training.values, training.elapsed, self.working)
         _, series = _centred(self.training, inputs, self.context)
-        plan = _plan(inputs, self.plan.channels.tolist(), series, self.copies)
+        plan = _plan(inputs, self.plan.channels.tolist(), series, self.copies, self.priors)
         plan = _with_inertia(plan, series, self.training, self.working)
         return replace(self, inputs=inputs, series=series, plan=plan)
 
@@ -172,7 +180,7 @@ def _find_laws(
 def _causes_first(design: Design, inputs: Inputs, known: Constraints, seed: int) -> list[int]:
     """The plain inputs, in an order of the best graph that the structure search finds."""
     sensors = inputs.sensors
-    states = np.setdiff1d(np.arange(inputs.plain_count), sensors).tolist()
+    states = np.flatnonzero(inputs.recipe.states != READING).tolist()
     if len(sensors) < 2:
         return [*states, *sensors]
     now = sensors * CELLS
@@ -206,7 +214,7 @@ def _causes_first(design: Design, inputs: Inputs, known: Constraints, seed: int)
     return [*states, *sensors[order].tolist()]
 
 
-def _plan(inputs: Inputs, order: list[int], series: Floats, copies: Ints) -> Plan:
+def _plan(inputs: Inputs, order: list[int], series: Floats, copies: Ints, priors: Priors) -> Plan:
     plain = inputs.plain_count
     rank = np.full(len(inputs), plain)
     rank[order] = np.arange(plain)
@@ -225,7 +233,17 @@ def _plan(inputs: Inputs, order: list[int], series: Floats, copies: Ints) -> Pla
         for allowed in (steady, dynamic):
             allowed[:, cells // CELLS == copy] = False
             allowed[rank[copy]] = cells == copies[copy] * CELLS
-    return Plan(np.array(order), steady, dynamic, _rounding_variances(series[:, order]))
+    # An input reads only inputs. A rule's residual reads only its own past, and nothing reads it.
+    signals, sources = inputs.subjects[order], inputs.subjects[cells // CELLS]
+    is_given = priors.is_input[inputs.subjects]
+    is_given[plain:] = [priors.is_input[list(law.signals)].all() for law in inputs.laws]
+    is_rule = np.isin(np.arange(len(inputs.layout.signals)), inputs.subjects[inputs.rules])
+    barred = priors.is_input[signals, None] & ~is_given[cells // CELLS]
+    barred |= (is_rule[signals, None] | is_rule[sources]) & (signals[:, None] != sources)
+    floors = np.maximum(_rounding_variances(series[:, order]), priors.noises[signals] ** 2)
+    favours = priors.favours[np.ix_(signals, sources)].astype(np.float32)
+    favours[:, plain * CELLS :] = favours.max(axis=1, keepdims=True)
+    return Plan(np.array(order), steady & ~barred, dynamic & ~barred, floors, favours)
 
 
 def _with_inertia(plan: Plan, series: Floats, training: Training, working: Bools) -> Plan:

@@ -127,6 +127,8 @@ class Request(NamedTuple):
     """What a term must gain, in twice the log-likelihood per row."""
     robust: bool = False
     """Whether to leave out the rows that lie far from the fit."""
+    favours: Floats | None = None
+    """How many times its gain each cell counts, if not once."""
 
 
 class Fits(NamedTuple):
@@ -179,10 +181,9 @@ def select(design: Design, request: Request) -> Fits:
         if read.sum() >= _ROWS_PER_TERM * 3:
             own = Design.of(design.cells[:, read] + design.means[:, None], design.positions[read])
             penalties = request.penalties[some] * design.rows / own.rows
-            found = _select(
-                own,
-                Request(request.targets[some], request.allowed[some], penalties, request.robust),
-            )
+            favours = None if request.favours is None else request.favours[some]
+            targets, allowed = request.targets[some], request.allowed[some]
+            found = _select(own, Request(targets, allowed, penalties, request.robust, favours))
             for whole, part in zip(fits, found, strict=True):
                 whole[some] = part
     return fits
@@ -202,7 +203,8 @@ def _select(design: Design, request: Request) -> Fits:
     cross = _weighted_rows(request.targets, design.covariance)
     fits.variances[:] = np.einsum("ij,ij->i", cross, request.targets)
     most = min(MOST_TERMS, design.rows // _ROWS_PER_TERM)
-    _forward(design.covariance, cross, allowed, request.penalties, most, fits)
+    favours = np.multiply(allowed, 1 if request.favours is None else request.favours, dtype="f4")
+    _forward(design.covariance, cross, favours, request.penalties, most, fits)
     gappy = np.append(design.gap_share > 0, False)
     partial = gappy[fits.cells].any(axis=1) | ((request.targets != 0) @ gappy[:-1])
     for which in np.flatnonzero(partial | request.robust).tolist():
@@ -263,7 +265,7 @@ def _refit(design: Design, request: Request, fits: Fits, which: int) -> None:
 
 @strict.kernel
 def _forward(
-    covariance: Floats, cross: Floats, allowed: Bools, penalties: Floats, most: int, fits: Fits
+    covariance: Floats, cross: Floats, favours: Floats, penalties: Floats, most: int, fits: Fits
 ) -> None:
     """Add the term that explains most while it pays its penalty, by a growing Cholesky factor."""
     size = len(covariance)
@@ -276,8 +278,8 @@ def _forward(
         while count < most and variance > floor:
             best, gain = -1, 0.0
             for cell in range(size):
-                if allowed[which, cell] and left[cell] > _EXACT * covariance[cell, cell]:
-                    explained = cross[which, cell] ** 2 / left[cell]
+                if favours[which, cell] and left[cell] > _EXACT * covariance[cell, cell]:
+                    explained = favours[which, cell] * cross[which, cell] ** 2 / left[cell]
                     if explained > gain:
                         best, gain = cell, explained
             if best < 0 or variance - gain > variance * np.exp(-penalties[which]):
@@ -292,7 +294,7 @@ def _forward(
                 cross[which, cell] -= factor[count, cell] * loads[count]
                 left[cell] -= factor[count, cell] ** 2
             fits.cells[which, count] = best
-            variance, count = variance - gain, count + 1
+            variance, count = variance - gain / favours[which, best], count + 1
         fits.variances[which] = max(variance, 0.0)
         for term in range(count - 1, -1, -1):
             load = loads[term]

@@ -1,10 +1,9 @@
 """Which sensors belong to which component, and when the component is the one to name."""
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from faultwise.ontology import Equipment
+from faultwise.diagnoser.knowledge.background import Part
 
 _MOST_MOVING_TOGETHER = 12
 
@@ -16,13 +15,15 @@ class Component(NamedTuple):
     """How many of them must deviate to point at the component and not at themselves."""
 
 
-def components_of(equipment: "Equipment", sensors: Sequence[str]) -> tuple[Component, ...]:
+def components_of(
+    parts: Sequence[Part], sensors: Sequence[str], inputs: Collection[str]
+) -> tuple[Component, ...]:
     """Smallest first. One with both sensors and parts comes twice: alone, and with its parts."""
-    bound, found = equipment.components, dict[tuple[int, ...], Component]()
-    for name, members in equipment.members.items():
-        own = [column for column in members if bound[column] == name]
+    places = {name: at for at, name in enumerate(sensors) if name not in inputs}
+    found = dict[tuple[int, ...], Component]()
+    for name, members, own in parts:
         for columns in (own, members):
-            positions = tuple(sorted(map(sensors.index, columns)))
+            positions = tuple(sorted(places[column] for column in columns if column in places))
             if 2 <= len(positions) <= min(_MOST_MOVING_TOGETHER, len(sensors) - 1):
                 # Two faults in a large whole, or one that the user never named, may be chance.
                 quorum = max(2 if own else min(3, len(positions)), (len(positions) + 1) // 2)

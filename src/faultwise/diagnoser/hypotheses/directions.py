@@ -5,14 +5,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultwise.arrays import Bools, Floats, Records
+from faultwise.arrays import Bools, Floats, Ints, Records
 from faultwise.diagnoser.evidence.sensors import GAUGE
 from faultwise.diagnoser.healthy.plan import Problem
 from faultwise.diagnoser.healthy.regressions import CELLS, Regressions, as_matrix
 from faultwise.diagnoser.healthy.residuals import Healthy
+from faultwise.diagnoser.hypotheses.blame import Blamed, blamed_by, roles_of
 from faultwise.diagnoser.hypotheses.chains import chains_of
 from faultwise.diagnoser.hypotheses.components import Component
-from faultwise.diagnoser.hypotheses.likelihood import MODES, SLOPE, Hypotheses, packed
+from faultwise.diagnoser.hypotheses.likelihood import (
+    BLAMED,
+    CONSTANT,
+    FREE,
+    HIDDEN,
+    MODES,
+    OWN,
+    PLAIN,
+    RESIDUAL,
+    SIGNED,
+    SLOPE,
+    TOLERANCE,
+    Hypotheses,
+    packed,
+)
 from faultwise.filtering.fault_sets import CHAIN
 from faultwise.indicators import Series
 
@@ -36,9 +51,11 @@ class Sensors(NamedTuple):
     spreads: Floats
     gauges: Records
     """Sets of relations x relations, with the fields that no fit is needed for."""
-    is_constant: Bools
+    kinds: Ints
+    """Of the sensors, the components and the blamed faults."""
     groups: list[list[int]]
     """The relations of each component's sensors."""
+    blamed: Sequence[Blamed]
 
     @classmethod
     def of(cls, problem: Problem, components: Sequence[Component]) -> "Sensors":
@@ -55,10 +72,23 @@ class Sensors(NamedTuple):
             rows = readings[training.healthy & (problem.groups == group)]
             own[["may_stick", "rest", "repeats"]] = list(map(_habits, rows.T))
             own["rest"] = np.where(np.isnan(rests), own["rest"], rests)
-        is_constant = np.fmin.reduce(readings) == np.fmax.reduce(readings)
+        gauges["may_stick"][:, inputs.rules], gauges["trust"][:, inputs.rules] = False, 1.0
         homes = np.argsort(channels)[inputs.sensors]
         groups = [homes[list(part.sensors)].tolist() for part in components]
-        return cls(_responses(problem), spreads, gauges, is_constant, groups)
+        blamed = blamed_by(problem.priors.laws)
+        kinds = [*_kinds(problem, readings), *[PLAIN] * len(groups), *[BLAMED] * len(blamed)]
+        return cls(_responses(problem), spreads, gauges, np.array(kinds), groups, blamed)
+
+
+def _kinds(problem: Problem, readings: Floats) -> Ints:
+    priors, signals = problem.priors, problem.inputs.subjects[problem.plan.channels]
+    low, high = np.fmin.reduce(readings), np.fmax.reduce(readings)
+    kinds = np.where(low == high, CONSTANT, PLAIN)
+    is_binary = ~((low < readings) & (readings < high)).any(axis=0)
+    has_arcs = np.count_nonzero(priors.arcs | priors.arcs.T, axis=0)[signals] > 0
+    kinds[(is_binary & has_arcs) | priors.is_input[signals]] = SIGNED
+    kinds[problem.inputs.rules] = RESIDUAL
+    return kinds
 
 
 def _habits(readings: Floats) -> tuple[bool, float, float]:
@@ -90,20 +120,22 @@ def _responses(problem: Problem) -> Floats:
                 values[:, signal] = original
                 if len(response := response[np.isfinite(response)]):
                     slopes[kind, position, signals == signal] = np.median(response)
+    for position, rule in zip(inputs.rules, problem.priors.laws, strict=True):
+        slopes[0, position] += [rule.slopes.get(inputs.layout.names[at], 0.0) for at in signals]
     return slopes
 
 
 def blank_hypotheses(sensors: Sensors, labels: int) -> Hypotheses:
     """With no directions, which is enough to follow the levels that they are fitted on."""
-    groups, relations = sensors.gauges.shape
-    faults = labels + 1 + relations + len(sensors.groups)
+    groups, faults = len(sensors.gauges), labels + 1 + len(sensors.kinds)
     return Hypotheses(
         np.zeros(faults, CHAIN),
         np.zeros((groups, faults + 1), np.int64),
         np.zeros(0, SLOPE),
         sensors.gauges.copy(),
-        np.pad(sensors.is_constant, (labels + 1, len(sensors.groups))).astype(np.int64),
+        np.pad(sensors.kinds, (labels + 1, 0)),
         np.zeros((labels, faults, len(MODES))),
+        np.zeros(0, TOLERANCE),
     )
 
 
@@ -119,10 +151,13 @@ def fit_hypotheses(
     training, groups = problem.training, problem.groups
     hypotheses = blank_hypotheses(sensors, training.label_count)
     tables, scales = [], healthy.steady.equations["scale"].reshape(hypotheses.gauges.shape)
+    # An inequality that always had room says nothing of the sensors' lasting errors at its edge.
+    is_inequality = problem.priors.noises[problem.inputs.subjects[problem.plan.channels]] > 0
+    least = np.where(is_inequality, 1.0, _LEAST_SCALE)
     for group, gauges in enumerate(hypotheses.gauges):
         own = signs[chosen & training.sound & (groups == group)]
         squares = np.minimum(own["weight"] * own["level"] ** 2, 25.0).sum(axis=0, dtype=float)
-        gauges["scale"] = np.maximum(np.sqrt((squares + 1) / (len(own) + 1)), _LEAST_SCALE)
+        gauges["scale"] = np.maximum(np.sqrt((squares + 1) / (len(own) + 1)), least)
         # What would pass unnoticed at work is no finding in a quieter mode.
         at_work = hypotheses.gauges["scale"][0] * scales[0] / scales[group]
         gauges["scale"] = np.maximum(gauges["scale"], at_work)
@@ -134,7 +169,7 @@ def fit_hypotheses(
         levels = signs["level"][rows] / gauges["scale"]
         _fit_label(labelled[label], levels, signs["weight"][rows] * gauges["weight"])
     starts, slopes = packed(np.stack([np.vstack([labelled, table]) for table in tables]))
-    is_driver = np.pad(hypotheses.gauges["weight"][0] == 0, (0, len(sensors.groups)))
+    is_driver = np.pad(hypotheses.gauges["weight"][0] == 0, (0, len(sensors.kinds) - len(least)))
     firsts = np.bincount(training.labels[training.run_starts] + 1, None, training.label_count + 1)
     chains = chains_of(firsts[1:] / (len(training.run_starts) + 1), is_driver)
     return hypotheses._replace(chains=chains, starts=starts, slopes=slopes)
@@ -154,7 +189,7 @@ def _fit_label(slopes: Records, levels: Floats, weights: Floats) -> None:
 def _suspects(
     problem: Problem, healthy: Healthy, sensors: Sensors, group: int, gauges: Records, error: float
 ) -> Records:
-    """Suspects x relations: every sensor, then every component, whose sensors move together."""
+    """Faults x relations: the sensors; components, whose sensors move together; the blamed."""
     (lasting, first), count = sensors.responses, len(gauges)
     steady, dynamic = (
         _by_lag(own, group * count, count, len(lasting))
@@ -171,6 +206,10 @@ def _suspects(
     )
     # Weather and load may go anywhere, so they are judged only by the signals that they drive.
     gauges["weight"] = ~(is_unexplained & (information.sum(0) > _DRIVING * information.diagonal()))
+    priors, rules = problem.priors, problem.inputs.rules
+    signals = problem.inputs.subjects[problem.plan.channels]
+    gauges["weight"][priors.is_measured[signals]] = 1.0
+    gauges["weight"][priors.is_input[signals]] = 0.0
 
     members = np.hstack([np.eye(count), np.zeros((count, len(sensors.groups)))])
     for at, own in enumerate(sensors.groups, count):
@@ -178,12 +217,26 @@ def _suspects(
         # Like spreads suggest one unit, in which a common cause moves them all about as far.
         members[own, at] = 1.0 if spreads.max() < _LIKE_SPREADS * spreads.min() else spreads
     table = np.zeros(members.shape, SLOPE)
-    table["is_own"], table["steady"] = members > 0, effects @ members
+    table["role"], table["steady"] = OWN * (members > 0), effects @ members
     table["instant"] = dynamic[:, :, 0] @ first @ members
     is_curved = np.abs(steady[:, count:]) @ np.abs(lasting[count:]) @ members > 0
+    is_curved[rules] = True
     table["error"] = np.where(is_curved, _CURVED_SLOPE_ERROR, error)
     table["spread"] = np.abs(dynamic).sum(axis=2) @ np.abs(first) @ members > 0
-    return table.T
+    table["instant"][rules] = 0.0
+
+    names = [problem.inputs.layout.names[signal] for signal in signals]
+    reads = np.array([[name in law.slopes for name in names] for law in priors.laws], bool)
+    reads = reads.reshape(len(rules), count)
+    table["role"][rules] += np.uint32(FREE) * (
+        (reads @ members > 0) & (table["steady"][rules] == 0)
+    )
+    # A switch has no slope to follow, so whatever lies downstream of it may do anything.
+    is_switch = (sensors.kinds[:count] == SIGNED) & ~priors.is_input[signals]
+    table["role"][:, :count][priors.upstream[np.ix_(signals, signals)].T & is_switch] = HIDDEN
+    blamed = np.zeros((len(sensors.blamed), count), SLOPE)
+    blamed["role"] = roles_of(sensors.blamed, reads, effects != 0)
+    return np.vstack([table.T, blamed])
 
 
 def _by_lag(regressions: Regressions, first: int, count: int, inputs: int) -> Floats:

@@ -1,6 +1,7 @@
 """The log-likelihood of a set of faults: what it leaves unexplained, and what its faults cost.
 
-Fault 0 is recovery. Then come the labels, `unknown`, a sensor for each relation, and components.
+Fault 0 is recovery. Then come the labels, `unknown`, a sensor for each relation, components, and
+the faults that rules blame.
 """
 
 from typing import NamedTuple
@@ -17,11 +18,24 @@ _LARGEST_LABEL = 5.0  # times its usual size
 _SATURATION, _SLOW_SATURATION = 16.0, 4.0  # the most that one squared level adds to their mean
 _SWEEPS = 12
 
+# What a relation is to a fault: it reads the sensor; is its own; may move in any way; the same, and
+# its sensor may even stand still; or is a rule that the fault breaks upwards, downwards or either.
+READ, OWN, FREE, HIDDEN, RAISED, LOWERED, BROKEN = range(7)
+# How far each of those covers the relation's sensor: 1 its unrest, 2 its jump, 3 its hold too.
+_COVERS = (1, 3, 2, 3, 1, 1, 1)
+# Kinds of fault. A CONSTANT is a signal that training never saw move. One that is SIGNED must show
+# a sign of its own. A RESIDUAL stands for a rule's statistic, and is never named.
+PLAIN, CONSTANT, SIGNED, BLAMED, RESIDUAL = range(5)
+# A fault that is not reported while the deviation of one relation stays within limits.
+TOLERANCE = np.dtype(
+    [("fault", "i8"), ("relation", "i8"), ("mode", "i8"), ("low", "f8"), ("high", "f8")]
+)
+
 # What one unit of a fault adds to a relation's level for good, and to its innovation at once.
 SLOPE = np.dtype(
     [
         ("relation", "u4"),
-        ("is_own", "u4"),  # whether the relation explains the fault's own sensor
+        ("role", "u4"),
         ("steady", "f8"),
         ("instant", "f8"),
         ("error", "f4"),  # the share by which `steady` may be wrong
@@ -39,16 +53,16 @@ class Hypotheses(NamedTuple):
     slopes: Records
     gauges: Records
     """Sets of relations x relations."""
-    is_constant: Ints
-    """For each fault, whether it is a signal that training never saw move."""
+    kinds: Ints
     sensitivities: Floats
     """Labels x faults x modes: one over each statistic's bound while that label holds."""
+    tolerances: Records
 
 
 def packed(tables: Records) -> tuple[Ints, Records]:
     """The starts and the slopes in use, of sets x faults x relations."""
     tables["relation"] = np.arange(tables.shape[2])
-    used = (tables["steady"] != 0) | (tables["spread"] > 0) | (tables["is_own"] > 0)
+    used = (tables["steady"] != 0) | (tables["spread"] > 0) | (tables["role"] > 0)
     ends = np.cumsum(used.sum(axis=2)).reshape(tables.shape[:2])
     return np.column_stack([np.append(0, ends[:-1, -1]), ends]), tables[used]
 
@@ -58,7 +72,6 @@ class Work(NamedTuple):
     """The levels, less what the set explains."""
     weights: Floats
     covered: Ints
-    """For each relation: 1 if it reads a failed sensor, and 2 if it is that sensor's own."""
     columns: Floats
     moments: Floats
     statistics: Floats
@@ -82,10 +95,12 @@ class Case(NamedTuple):
     slopes: Records
     starts: Ints
     sensitivities: Floats
-    is_constant: Ints
+    kinds: Ints
     signs: Records
     evidence: Floats
     """Of each label, by the pool."""
+    costs: Floats
+    """What each fault costs on this row, beyond the usual."""
     is_familiar: bool
     """Whether training has been where the row lies. If not, it bears on labels alone."""
 
@@ -102,7 +117,7 @@ class Misfit(NamedTuple):
 @strict.subkernel
 def misfit_of(case: Case, faults: Faults, work: Work) -> Misfit:
     """Also leaves every statistic in the work space."""
-    slopes, starts, sensitivities, is_constant, signs, evidence, _ = case
+    slopes, starts, sensitivities, kinds, signs, evidence, costs, _ = case
     left, weights, covered, _, _, statistics = work
     unknown = len(evidence)
     _explain_away(case, faults, work)
@@ -114,9 +129,9 @@ def misfit_of(case: Case, faults: Faults, work: Work) -> Misfit:
     # Nobody knows how the levels follow a set point that has never been moved.
     is_upset, has_jumped = False, False
     for fault in faults:
-        is_upset |= fault != NONE and is_constant[fault] != 0
+        is_upset |= fault != NONE and kinds[fault] == CONSTANT
     for which in range(len(left)):
-        has_jumped |= covered[which] == 2 and (
+        has_jumped |= covered[which] == 3 and (
             signs[which].jump != 0.0 or signs[which].unrest > 1.0
         )
     strongest, best, rival = NONE, NONE, NONE
@@ -126,7 +141,7 @@ def misfit_of(case: Case, faults: Faults, work: Work) -> Misfit:
         if which >= 0:
             push, information = _project(slopes, starts[fault], starts[fault + 1], left, weights)
             size = statistics[fault, DRIFT] = push / np.sqrt(information)
-            if abs(size) > rival_size:
+            if abs(size) > rival_size and costs[fault] < np.inf:
                 rival, rival_size = fault, abs(size)
             if rival_size > best_size:
                 best, best_size, rival, rival_size = rival, rival_size, best, best_size
@@ -137,13 +152,13 @@ def misfit_of(case: Case, faults: Faults, work: Work) -> Misfit:
                     jump = min(jump, max(2.0 * np.sign(sign.jump) * push / information, 0.0))
                 statistics[fault, OFFSET] = jump
                 statistics[fault, ERRATIC] = sign.unrest * (covered[which] < 1)
-                statistics[fault, STUCK] = sign.hold * (covered[which] < 2)
+                statistics[fault, STUCK] = sign.hold * (covered[which] < 3)
         own = 0.0
         for mode in range(ERRATIC * is_upset, len(MODES) * (which >= 0 or not is_upset)):
             sensitivity = min(sensitivities[first, fault, mode], sensitivities[second, fault, mode])
             own = max(own, abs(statistics[fault, mode]) * sensitivity)
         strength = max(strength, own)
-        if which >= 0 and own > most:
+        if which >= 0 and own > most and costs[fault] < np.inf:
             strongest, most = fault, own
     return Misfit(strength, strongest, best, rival)
 
@@ -184,7 +199,7 @@ def _project(
 @strict.inlined
 def _explain_away(case: Case, faults: Faults, work: Work) -> None:
     """Take out the faults' directions, at the sizes that fit best together."""
-    slopes, starts, _, _, signs, evidence, _ = case
+    slopes, starts, _, _, signs, evidence, _, _ = case
     left, weights, covered, columns, moments, _ = work
     for which in range(len(left)):
         left[which], weights[which], covered[which] = signs[which].level, signs[which].weight, 0
@@ -198,7 +213,9 @@ def _explain_away(case: Case, faults: Faults, work: Work) -> None:
             if faults[at] < len(evidence):
                 weights[slope.relation] /= 1.0 + weights[slope.relation] * slope.spread
             else:
-                covered[slope.relation] = max(covered[slope.relation], 1 + slope.is_own)
+                covered[slope.relation] = max(covered[slope.relation], _COVERS[slope.role])
+                if slope.role > OWN and (slope.role < RAISED or along(slope, signs) > 0.0):
+                    weights[slope.relation] = 0.0
     target, size = MOST_FAULTS, MOST_FAULTS + 1
     for at in range(count):
         first, last = starts[faults[at]], starts[faults[at] + 1]
@@ -222,6 +239,14 @@ def _explain_away(case: Case, faults: Faults, work: Work) -> None:
             part = slope.steady * moments[at, size]
             left[slope.relation] -= part
             weights[slope.relation] /= 1.0 + weights[slope.relation] * (slope.error * part) ** 2
+
+
+@strict.inlined
+def along(slope: Record, signs: Records) -> float:
+    """The t-statistic of a rule's level, in the direction in which a fault breaks it."""
+    sign = signs[slope.relation]
+    size = sign.level * np.sqrt(sign.weight)
+    return abs(size) if slope.role == BROKEN else size if slope.role == RAISED else -size
 
 
 @strict.subkernel

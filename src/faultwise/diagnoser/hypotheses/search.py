@@ -7,6 +7,8 @@ import numpy as np
 from faultwise.arrays import Ints, Record, Records
 from faultwise.compiled import strict
 from faultwise.diagnoser.hypotheses.likelihood import (
+    BLAMED,
+    SIGNED,
     Case,
     Work,
     best_label,
@@ -58,6 +60,10 @@ def weigh_sets(case: Case, settings: Record, belief: Records, search: Search) ->
     )
     if strength > _NOTABLE or _is_believed(belief, unknown):
         _add(search, (unknown, NONE, NONE), broad * case.is_familiar)
+        # A rule that is broken still names its fault when much else is wrong as well.
+        blamed = _best_blamed(case)
+        if blamed != NONE and case.is_familiar:
+            _add(search, (unknown, blamed, NONE), broad - case.costs[blamed])
     lead, _ = _weigh(case, settings, search, leader, -np.inf, True)
     bar = sets[lead].log_likelihood
     for kept in range(1, len(belief)):
@@ -75,6 +81,13 @@ def weigh_sets(case: Case, settings: Record, belief: Records, search: Search) ->
             _weigh(case, settings, search, with_fault(rest, RECOVERY), bar, False)
     for start in (lead, 0):
         _extend(case, settings, search, start, bar)
+    # These excuse relations instead of fitting them, so no direction leads to them.
+    for fault in range(unknown + 1, len(case.kinds) * (strength > _NOTABLE)):
+        if SIGNED <= case.kinds[fault] <= BLAMED and case.costs[fault] < np.inf:
+            place, _ = _weigh(case, settings, search, (fault, NONE, NONE), bar, False)
+            if leader[MOST_FAULTS - 1] == NONE and not has(leader, fault):
+                _weigh(case, settings, search, with_fault(leader, fault), bar, False)
+            _extend(case, settings, search, place, bar)
 
     best = -np.inf
     for place in range(offer.size[0]):
@@ -96,6 +109,15 @@ def _is_believed(belief: Records, fault: int) -> bool:
         if belief[kept].chance and belief[kept].faults[0] == fault:
             return True
     return False
+
+
+@strict.inlined
+def _best_blamed(case: Case) -> int:
+    best, least = NONE, np.inf
+    for fault in range(len(case.kinds)):
+        if case.kinds[fault] == BLAMED and case.costs[fault] < least:
+            best, least = fault, case.costs[fault]
+    return best
 
 
 @strict.inlined
@@ -139,6 +161,8 @@ def _weigh(
     if not case.is_familiar and not RECOVERY < faults[0] < unknown:
         return (_add(search, faults, 0.0) if is_needed else -1), 0.0
     ceiling = ceiling_of(case.evidence, settings, misfit_cost(settings, 1.0), faults)
+    for fault in faults:
+        ceiling -= case.costs[fault] if fault != NONE else 0.0
     if ceiling <= bar:
         return (_add(search, faults, -np.inf) if is_needed else -1), 0.0
     misfit = misfit_of(case, faults, search.work)

@@ -23,6 +23,7 @@ def fit_changes(
     # A flag that never moves in health has only a nominal scale, which every fault would beat.
     readings = problem.series[healthy][:: 1 + healthy.sum() // _MOST_ROWS, plan.channels]
     is_still = np.fmin.reduce(readings) == np.fmax.reduce(readings)
+    is_still |= problem.priors.noises[problem.inputs.subjects[plan.channels]] > 0
     least_scale, least_setting = (np.where(is_still, 1, s) for s in (_LEAST_SCALE, _LEAST_SETTING))
     dynamics, settings, besides = ([joined([])] * len(groups) for _ in range(FAMILIES))
     for label, rows in enumerate(groups[1:], 1):

@@ -1,6 +1,7 @@
 """What `fit` prints: what was learnt, how well it did on held-out rows, and what it cannot do."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 from scipy.special import betaincinv
@@ -10,6 +11,7 @@ from faultwise.diagnoser.episodes import stretches
 from faultwise.diagnoser.fitted import UNKNOWN
 from faultwise.diagnoser.healthy.plan import Problem
 from faultwise.diagnoser.healthy.regressions import CELLS
+from faultwise.diagnoser.hypotheses.likelihood import CONSTANT
 from faultwise.diagnoser.model import Model
 from faultwise.diagnoser.training import Training
 from faultwise.errors import counted, listing
@@ -24,7 +26,12 @@ def findings(problem: Problem, model: Model) -> Iterator[str]:
     inputs, healthy, names = problem.inputs, model.healthy, problem.inputs.layout.names
     equations, (cycle, modes) = healthy.steady.equations[: inputs.plain_count], healthy.context
     explained = np.count_nonzero(equations["last"] > equations["first"])
-    yield f"Learnt: {explained} of {len(equations)} signals are explained by others"
+    count = len(equations) - inputs.rule_count
+    yield f"Learnt: {explained} of {count} signals are explained by others"
+    if given := list(compress(names, problem.priors.is_input)):
+        yield f"Inputs: {listing(given, 20)}"
+    for rule, equation in zip(problem.priors.laws, equations[inputs.rules], strict=True):
+        yield f"Rule, to within {equation['scale']:.2g}: {rule.formula}"
     read = np.union1d(healthy.steady.terms["cell"], healthy.dynamic.terms["cell"]) // CELLS
     if nonlinear := dict.fromkeys(map(inputs.name, read[read >= inputs.plain_count])):
         yield f"Nonlinear relations for: {listing(nonlinear)}"
@@ -46,7 +53,7 @@ def findings(problem: Problem, model: Model) -> Iterator[str]:
         if original >= 0:
             yield f"{inputs.name(copy)} repeats {inputs.name(original)}, so it explains nothing"
     settings = problem.plan.channels[
-        np.flatnonzero(model.hypotheses.is_constant) - model.sizes[1] - 1
+        np.flatnonzero(model.hypotheses.kinds == CONSTANT) - model.sizes[1] - 1
     ]
     if len(settings):
         yield f"Constant, so any change is a finding: {listing(map(inputs.name, settings), 20)}"

@@ -86,7 +86,11 @@ class Diagnosis(Diagnosed):
         ).tolist()
         return [tuple(relation for relation in own if relation >= 0) for own in reasons]
 
-    def comparison(self, signal: int) -> Comparison:
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return self.fitted.subjects
+
+    def _comparison(self, signal: int) -> Comparison:
         inputs, equation = self.fitted.inputs, self.fitted.model.healthy.steady.equations[signal]
         position = equation["channel"]
         source = inputs.layout.signals[inputs.recipe.signals[position]]
@@ -100,12 +104,16 @@ class Diagnosis(Diagnosed):
         """The readings that `expected` stands beside."""
         recipe = self.fitted.inputs.recipe
         position = self.fitted.channels[relation]
-        values, state = self.log.values[:, recipe.signals[position]], recipe.states[position]
+        values, state = self._derived[:, recipe.signals[position]], recipe.states[position]
         return values if state == READING else np.where(np.isnan(values), np.nan, values == state)
 
     def expected(self, relation: int) -> Floats:
         """What a healthy plant would have read. It takes a second pass if it was not asked for."""
         return self._expected[:, relation]
+
+    @cached_property
+    def _derived(self) -> Floats:
+        return self.fitted.derivation.of(self.log.values, steps_of(self.log))[0]
 
     @cached_property
     def _expected(self) -> Floats:

@@ -23,8 +23,12 @@ class Equation(NamedTuple):
     """The signals that matter most in it, the strongest first."""
     law: str
     """The nonlinear indicator that it mostly is, if that is short enough to quote."""
+    is_rule: bool = False
+    """If so, `signal` is the rule's name, and `formula` all of it."""
 
     def __str__(self) -> str:
+        if self.is_rule:
+            return f"{self.formula} ± {self.scale:.2g}"
         return f"{self.signal} = {self.formula} ± {self.scale:.2g}"
 
 
@@ -53,6 +57,8 @@ def equations_of(fitted: Fitted) -> list[Equation]:
                 reads += [names[signal] for signal in signals]
         main = tuple(dict.fromkeys(reads))[:_MOST_MAIN]
         found.append(Equation(subject, formula, float(equation["scale"]), main, indicator))
+    for at, rule in zip(inputs.rules, fitted.laws, strict=True):
+        found[at] = Equation(rule.name, rule.formula, found[at].scale, tuple(rule.slopes), "", True)
     return found
 
 

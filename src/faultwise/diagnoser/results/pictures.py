@@ -23,7 +23,8 @@ def draw_model(fitted: Fitted) -> Svg:
         for source in equation.reads
     )
     explained = {target for _, target in arrows}
-    boxes = [Box(n, tone="signal" if n in explained else "plain") for n in inputs.layout.names]
+    names = dict.fromkeys([*inputs.layout.names, *(source for source, _ in arrows)])
+    boxes = [Box(name, tone="signal" if name in explained else "plain") for name in names]
     return draw_graph(boxes, arrows)
 
 

@@ -4,7 +4,16 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints, Record
 from faultwise.compiled import strict
-from faultwise.diagnoser.hypotheses.likelihood import DRIFT, ERRATIC, OFFSET, STUCK, Case
+from faultwise.diagnoser.hypotheses.likelihood import (
+    DRIFT,
+    ERRATIC,
+    OFFSET,
+    OWN,
+    RAISED,
+    STUCK,
+    Case,
+    along,
+)
 from faultwise.diagnoser.labels.features import SHIFT, SIZE, UNREST
 from faultwise.diagnoser.model import SHOWN, Memory, Model
 
@@ -47,7 +56,8 @@ def give_reasons(
             ranking[which] = min(moved + abs(signatures[fault, UNREST, which]), 1.0)
     for position in range(case.starts[fault], case.starts[fault + 1] * (fault > unknown)):
         slope = case.slopes[position]
-        ranking[slope.relation] = slope.is_own or (slope.steady != 0.0 and mode != ERRATIC)
+        is_moved = along(slope, signs) > 0.0 if slope.role >= RAISED else slope.steady != 0.0
+        ranking[slope.relation] = slope.role == OWN or (is_moved and mode != ERRATIC)
     most, kept = 0.0, 0.0 if is_new else 1.0 - 1.0 / model.settings[0].long_span
     for which in range(len(credits)):
         sign = signs[which]

@@ -6,6 +6,7 @@ from faultwise.arrays import Floats, Record, Records
 from faultwise.compiled import strict
 from faultwise.diagnoser.evidence.coverage import ASSESSED, NEW_LOAD, UNREAD
 from faultwise.diagnoser.hypotheses.likelihood import (
+    BLAMED,
     DRIFT,
     ERRATIC,
     OFFSET,
@@ -14,8 +15,9 @@ from faultwise.diagnoser.hypotheses.likelihood import (
     misfit_of,
 )
 from faultwise.diagnoser.hypotheses.search import EMPTY, best_sensor
+from faultwise.diagnoser.hypotheses.support import TELLING
 from faultwise.diagnoser.model import SHOWN, Memory, Model, Scratch
-from faultwise.diagnoser.results.reasons import give_reasons, pick
+from faultwise.diagnoser.results.reasons import SYMPTOMS, give_reasons, pick
 from faultwise.filtering.fault_sets import (
     MOST_FAULTS,
     NONE,
@@ -29,8 +31,7 @@ from faultwise.filtering.fault_sets import (
 _WORTH_NAMING = 0.005
 _LEAST_SURENESS = 0.25  # of a fault whose signs have lapsed, and often come back
 _CLEARLY_WORSE = 1.5
-_ABOVE_SENSORS = 1e40
-_TELLING = 0.5  # of a bound, from which a sensor's own sign gives its mode
+_ABOVE_SENSORS, _ABOVE_BLAMED = 1e40, 1e80
 
 
 @strict.subkernel
@@ -43,12 +44,19 @@ def conclude(
     faults = _reported(memory.belief, settings, last)
     is_blind = row.status == UNREAD or (row.status != ASSESSED and faults[0] >= unknown)
     faults, verdict.status = (EMPTY, row.status) if is_blind else (faults, ASSESSED)
+    believed, faults = faults, _beyond_tolerance(model, memory, case, row.group, faults)
     strength = _name_faults(case, scratch, faults, last, verdict)
     if is_brief:
         return
     chances, ranking = memory.probabilities, scratch.ranking
     sureness = min(max(strength**2 / (1.0 + strength**2), _LEAST_SURENESS), settings.most_sureness)
     _state_probabilities(model.labels.confusion, memory.belief, case.evidence, sureness, chances)
+    for fault in believed:
+        if fault != NONE and not has(faults, fault):
+            chances[0], chances[fault] = (
+                min(chances[0] + chances[fault] * (faults[0] == NONE), 1.0),
+                0.0,
+            )
     verdict.probability = 1.0 if is_blind else chances[verdict.diagnosis]
     for fault in range(len(chances)):
         is_named = fault == verdict.diagnosis or has(faults, fault)
@@ -62,6 +70,38 @@ def conclude(
     )
     if verdict.status == NEW_LOAD:
         verdict.because[0] = row.load
+    for place in range(MOST_FAULTS):
+        which = verdict.faults[place] - unknown - 1 if place else verdict.because[0] // SYMPTOMS
+        is_sized = verdict.diagnosis and 0 <= which < len(case.signs)
+        verdict.sizes[place] = _size_of(model, memory, row.group, which) if is_sized else np.nan
+
+
+@strict.inlined
+def _size_of(model: Model, memory: Memory, group: int, which: int) -> float:
+    """A relation's level, in its signal's unit."""
+    place, healthy = memory.observer.place[0], model.healthy
+    scale = healthy.steady.equations[group * memory.levels.shape[1] + which].scale
+    precision = healthy.local[place.mode, place.cell, which].steady
+    return float(memory.levels[group, which].mean * scale / np.sqrt(precision))
+
+
+@strict.inlined
+def _beyond_tolerance(
+    model: Model, memory: Memory, case: Case, group: int, faults: Faults
+) -> Faults:
+    """A harmless fault is still believed, and so explains its relations, but is not reported."""
+    tolerances, first = model.hypotheses.tolerances, len(case.evidence) + 1
+    for at in range(len(tolerances)):
+        own = tolerances[at]
+        for place in range(MOST_FAULTS):
+            if faults[place] == own.fault:
+                sign, bounds = case.signs[own.relation], case.sensitivities[0, first + own.relation]
+                is_other = sign.hold * bounds[STUCK] > 1.0 and own.mode != STUCK
+                is_other |= sign.unrest * bounds[ERRATIC] > 1.0 and own.mode in (DRIFT, OFFSET)
+                size = _size_of(model, memory, group, own.relation)
+                if own.low <= size <= own.high and not is_other:
+                    faults = without(faults, place)
+    return faults
 
 
 @strict.inlined
@@ -81,16 +121,20 @@ def _reported(belief: Records, settings: Record, last: int) -> Faults:
 
 @strict.subkernel
 def _name_faults(case: Case, scratch: Scratch, faults: Faults, last: int, verdict: Record) -> float:
-    """A label comes first, and else the worst sensor. Gives the weakest sensor's strength."""
+    """A label comes first, then what rules blame, then sensors. Gives the weakest's strength."""
     unknown, statistics = len(case.evidence), scratch.search.work.statistics
     verdict.diagnosis, verdict.mode, most, weakest = 0, -1, -np.inf, np.inf
     for place in range(MOST_FAULTS):
         fault, mode = faults[place], -1
         if fault == NONE:
             break
-        rank = _ABOVE_SENSORS
+        rank = _ABOVE_BLAMED * (fault != unknown)
         if fault < unknown:  # of two labels, the last diagnosis has a lead of one nat
             rank *= 1.0 + 1e-3 * max(case.evidence[fault] + (fault == last), -100.0)
+        elif case.kinds[fault] == BLAMED:
+            strength = scratch.supports[fault]
+            rank = _ABOVE_SENSORS * (1.0 + strength * (_CLEARLY_WORSE if fault == last else 1.0))
+            weakest = min(weakest, strength)
         elif fault > unknown:
             misfit_of(case, without(faults, place), scratch.search.work)
             label = faults[0] if faults[0] < unknown else 0
@@ -111,10 +155,10 @@ def _name_faults(case: Case, scratch: Scratch, faults: Faults, last: int, verdic
 @strict.inlined
 def _mode_of(statistics: Floats, sensitivities: Floats) -> tuple[int, float]:
     """A sensor that sticks or is erratic also jumps, and any of them also leaves its level."""
-    mode, strength = DRIFT, 0.0
+    mode, strength = DRIFT if sensitivities[DRIFT] else STUCK, 0.0
     for own in (DRIFT, OFFSET, ERRATIC, STUCK):
         ratio = abs(statistics[own]) * sensitivities[own]
-        mode, strength = (own if ratio > _TELLING else mode), max(strength, min(ratio, 1e30))
+        mode, strength = (own if ratio > TELLING else mode), max(strength, min(ratio, 1e30))
     return mode, strength
 
 

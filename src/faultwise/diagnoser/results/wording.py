@@ -8,7 +8,14 @@ import polars as pl
 
 from faultwise.arrays import Records
 from faultwise.diagnoser.episodes import NOT_ASSESSED
-from faultwise.diagnoser.evidence.coverage import NEW_LOAD, NEW_PHASE, STALE, UNREAD
+from faultwise.diagnoser.evidence.coverage import (
+    IDLE,
+    NEW_LOAD,
+    NEW_PHASE,
+    STALE,
+    UNREAD,
+    UNSETTLED,
+)
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.hypotheses.components import gathering
 from faultwise.diagnoser.hypotheses.likelihood import MODES
@@ -16,13 +23,15 @@ from faultwise.diagnoser.model import VERDICT
 from faultwise.diagnoser.results.equations import Equation, equations_of
 from faultwise.diagnoser.results.reasons import HIGH, LOW, STILL, SYMPTOMS, UNSTEADY
 
-WORDS_START = VERDICT["probability"].itemsize
+WORDS_START = VERDICT["probability"].itemsize + VERDICT["sizes"].itemsize
 """Where a verdict's bytes stop changing from row to row."""
 _CACHED = 4096
 _EXCUSES = {
     UNREAD: "too few readings",
     NEW_PHASE: "a phase of the cycle that is not known, or that training never saw",
     STALE: "readings that have all stopped changing",
+    IDLE: "the condition not holding: {}",
+    UNSETTLED: "the plant still settling, since the condition began to hold",
 }
 
 
@@ -49,7 +58,7 @@ class Wording:
 
     def _of_bytes(self, verdict: bytes) -> Words:
         """The words for a verdict's bytes from WORDS_START on."""
-        [(_, _, status, mode, *lists, _)] = np.frombuffer(
+        [(_, _, _, status, mode, *lists, _)] = np.frombuffer(
             bytes(WORDS_START) + verdict, VERDICT
         ).tolist()
         faults, rivals, percents, reasons = (numbers.tolist() for numbers in lists)
@@ -69,14 +78,17 @@ class Wording:
 
     def _excuse(self, status: int, load: int) -> str:
         if status == NEW_LOAD:
-            name = self._fitted.layout.names[self._fitted.model.loads["signal"][load]]
+            own = self._fitted.model.loads[load]
+            name = self._fitted.inputs.layout.names[own["signal"]]
+            if own["is_input"]:
+                return f"{name} beyond the range that was learnt, {own['low']:g} to {own['high']:g}"
             return f"an operating point that training never saw, with {name} farthest out"
-        return _EXCUSES[status]
+        return _EXCUSES[status].format(self._fitted.background.when)
 
     def _name_faults(self, faults: tuple[int, ...]) -> list[str]:
         """Sensors that deviate together under one component give way to its name."""
         components, names = self._fitted.components, self._fitted.candidates
-        first_component = len(names) - len(components)
+        first_component = self._first_sensor + len(self._fitted.channels)
         sensors = {fault: self._sensors_of(fault) for fault in faults if fault >= 0}
         wholes = {
             names[first_component + components.index(whole)]: set(whole.sensors)
@@ -91,6 +103,8 @@ class Wording:
     def _sensors_of(self, fault: int) -> set[int]:
         """Positions among the numeric signals, and -1 for anything else."""
         relation, channels = fault - self._first_sensor, self._fitted.channels
+        if relation >= len(channels) + len(self._fitted.components):
+            return {-1}
         if relation >= len(channels):
             return set(self._fitted.components[relation - len(channels)].sensors)
         return {self._sensors.get(channels[relation], -1) if relation >= 0 else -1}
@@ -104,10 +118,15 @@ class Wording:
         words = [self.of_bytes(row.tobytes()) for row in codes[fresh]]
         stretches = pl.DataFrame(words, dict.fromkeys(Words._fields, pl.String), orient="row")
         probability = pl.Series("probability", verdicts["probability"])
-        return stretches[np.cumsum(fresh) - 1].insert_column(1, probability)
+        sizes = np.where(verdicts["status"], np.nan, verdicts["sizes"][:, 0])
+        table = stretches[np.cumsum(fresh) - 1].insert_column(1, probability)
+        return table.with_columns(size=pl.Series(sizes, nan_to_null=True))
 
 
 def _reason(equation: Equation, state: str | None, symptom: int) -> str:
+    if equation.is_rule:
+        side = {HIGH: ", on the high side", LOW: ", on the low side"}.get(symptom, "")
+        return f"{equation.signal} does not hold{side}"
     given = f" for {', '.join(equation.reads)}" if equation.reads else ""
     if symptom in (HIGH, LOW) and state is not None:
         name = equation.signal.removesuffix(f"={state}")

@@ -14,7 +14,15 @@ from faultwise.diagnoser.healthy.inputs import Inputs
 from faultwise.diagnoser.healthy.regressions import CELLS, EQUATION, TERM, Regressions
 from faultwise.diagnoser.healthy.residuals import LOCAL, RELATION, Healthy
 from faultwise.diagnoser.healthy.window import CHANNEL
-from faultwise.diagnoser.hypotheses.likelihood import MODES, SLOPE, Hypotheses
+from faultwise.diagnoser.hypotheses.likelihood import (
+    BROKEN,
+    MODES,
+    SIGNED,
+    SLOPE,
+    TOLERANCE,
+    Hypotheses,
+)
+from faultwise.diagnoser.knowledge.derivation import Stages
 from faultwise.diagnoser.labels.features import KINDS, LONG_SHIFT, READING
 from faultwise.diagnoser.labels.pool import FAMILIES, MEMBERS, NODE, Forest, Labels
 from faultwise.diagnoser.model import Model
@@ -61,15 +69,14 @@ class Members:
 
 
 def read_model(
-    members: Members, settings: Records, inputs: Inputs, labels: int, components: int
+    members: Members, settings: Records, stages: Stages, inputs: Inputs, labels: int, others: int
 ) -> Model:
+    """`others` counts the components and the blamed faults."""
     healthy, loads = _healthy(members, inputs), members.array("loads", LOAD, -1)
     require(within(loads["signal"], len(inputs.layout.signals)))
     groups, relations = healthy.traits.shape
-    hypotheses = _hypotheses(
-        members, groups, relations, labels, labels + 1 + relations + components
-    )
-    return Model(settings, healthy, loads, hypotheses, _labels(members, inputs, labels))
+    hypotheses = _hypotheses(members, groups, relations, labels, labels + 1 + relations + others)
+    return Model(settings, stages, healthy, loads, hypotheses, _labels(members, inputs, labels))
 
 
 def _healthy(members: Members, inputs: Inputs) -> Healthy:
@@ -114,13 +121,18 @@ def _hypotheses(
     slopes = members.array("hypotheses.slopes", SLOPE, -1)
     require([within(chains[chance], 1) for chance in ("initial", "share", "recovery")])
     require(within(starts, len(slopes) + 1) and within(slopes["relation"], relations))
+    kinds = members.array("hypotheses.kinds", np.int64, faults)
+    tolerances = members.array("hypotheses.tolerances", TOLERANCE, -1)
+    require(within(slopes["role"], BROKEN + 1) and SIGNED not in kinds[labels + 1 + relations :])
+    require(within(tolerances["relation"], relations) and within(tolerances["fault"], faults))
     return Hypotheses(
         chains,
         starts,
         slopes,
         members.array("hypotheses.gauges", GAUGE, groups, relations),
-        members.array("hypotheses.is_constant", np.int64, faults),
+        kinds,
         members.array("hypotheses.sensitivities", np.float64, labels, faults, len(MODES)),
+        tolerances,
     )
 
 

@@ -12,10 +12,16 @@ from faultwise.arrays import Records, arrays_in
 from faultwise.diagnoser.fitted import MOST_FALSE_ALARMS, Fitted
 from faultwise.diagnoser.healthy.angles import ANGLE
 from faultwise.diagnoser.healthy.inputs import Inputs
+from faultwise.diagnoser.hypotheses.blame import blamed_by
 from faultwise.diagnoser.hypotheses.components import Component
+from faultwise.diagnoser.knowledge.applying import model_layout
+from faultwise.diagnoser.knowledge.background import Background
+from faultwise.diagnoser.knowledge.derivation import Derivation
+from faultwise.diagnoser.knowledge.laws import Law
 from faultwise.diagnoser.settings import DEFAULTS, settings_of
 from faultwise.diagnoser.storage import format1, state1
 from faultwise.diagnoser.storage.arrays import Members, read_model, require, within
+from faultwise.diagnoser.storage.history import history_fields, history_members, read_history
 from faultwise.errors import FaultwiseError
 from faultwise.files import PathLike, replacing
 from faultwise.indicators import Relation
@@ -27,7 +33,7 @@ MOST_BYTES = 1 << 30
 _MOST_MANIFEST_BYTES = 1 << 25
 _MANIFEST = "manifest.json"
 _PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-_DERIVED = (".settings", ".healthy.recipe")  # from the manifest
+_DERIVED = (".settings", ".stages", ".healthy.recipe")  # from the manifest
 
 
 def save(fitted: Fitted, path: PathLike) -> None:
@@ -35,6 +41,11 @@ def save(fitted: Fitted, path: PathLike) -> None:
         "format": FORMAT,
         "version": VERSION,
         "layout": json.loads(fitted.layout.to_json()),
+        "background": fitted.background.to_json(),
+        "derivation": fitted.derivation.to_json(),
+        "rules": [law._asdict() for law in fitted.laws],
+        "history": fitted.history and history_fields(fitted.history),
+        "ancestors": fitted.ancestors,
         "laws": [law.to_json() for law in fitted.inputs.laws],
         "components": [component._asdict() for component in fitted.components],
         "labels": fitted.labels,
@@ -50,16 +61,18 @@ def save(fitted: Fitted, path: PathLike) -> None:
     for name, array in (inputs | dict(arrays_in(fitted.model, ""))).items():
         if not name.startswith(_DERIVED):
             members[name[1:]] = array.astype(array.dtype.newbyteorder("<")).tobytes()
+    members |= history_members(fitted.history) if fitted.history else {}
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, content in members.items():
             # An entry made this way has a fixed date, so equal models give equal files.
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
 
 
-def load(path: PathLike) -> Fitted:
+def load(path: PathLike, with_history: bool = True) -> Fitted:
+    """A model that will only diagnose needs no history, which is most of the file."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return _read(archive)
+            return _read(archive, with_history)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise FaultwiseError(f"{path}: {error.strerror}; name a file that `fit` wrote") from None
     except FaultwiseError as error:
@@ -83,7 +96,7 @@ _DAMAGE = (
 )
 
 
-def _read(archive: zipfile.ZipFile) -> Fitted:
+def _read(archive: zipfile.ZipFile, with_history: bool) -> Fitted:
     require([member.compress_type in _PACKINGS for member in archive.infolist()])
     unpacked = sum(member.file_size for member in archive.infolist())
     if unpacked > MOST_BYTES or archive.getinfo(_MANIFEST).file_size > _MOST_MANIFEST_BYTES:
@@ -96,8 +109,13 @@ def _read(archive: zipfile.ZipFile) -> Fitted:
         )
     json.dumps(manifest, ensure_ascii=False).encode()  # refuses names that are not valid Unicode
     layout = Layout.from_json(json.dumps(manifest["layout"]))
-    laws = [Relation.from_json(law, len(layout.signals)) for law in manifest["laws"]]
-    inputs, members = Inputs(layout).unlimited(laws), Members(archive)
+    is_current, members = manifest["version"] == VERSION, Members(archive)
+    background, derivation, rules = (
+        _knowledge(manifest, layout) if is_current else (Background(), Derivation.none(layout), ())
+    )
+    modelled = model_layout(derivation, rules)
+    laws = [Relation.from_json(law, len(modelled.signals)) for law in manifest["laws"]]
+    inputs = Inputs(modelled, rule_count=len(rules)).unlimited(laws)
     components = tuple(
         Component(str(part["name"]), tuple(map(int, part["sensors"])), int(part["quorum"]))
         for part in manifest["components"]
@@ -109,17 +127,32 @@ def _read(archive: zipfile.ZipFile) -> Fitted:
     require(len(set(labels)) == len(labels) > 0)
     false_alarms, seed = float(manifest["false_alarms"]), int(manifest["seed"])
     require(0 < false_alarms <= MOST_FALSE_ALARMS and seed >= 0)
-    sizes, is_current = (len(labels), len(components)), manifest["version"] == VERSION
     if is_current:
-        inputs = _with_angles_and_limits(inputs, members)
-        model = read_model(members, _settings(manifest["settings"]), inputs, *sizes)
+        inputs, settings = _with_angles_and_limits(inputs, members), _settings(manifest["settings"])
+        others = len(components) + len(blamed_by(rules))
+        model = read_model(members, settings, derivation.packed, inputs, len(labels), others)
     else:
-        model = format1.read_model(members, inputs, *sizes)
-    fitted = Fitted(inputs, components, labels, model, false_alarms, seed, summary, caveats)
-    earlier = (
-        manifest["earlier_fingerprint"] if is_current else state1.fingerprint_of(fitted, archive)
+        model = format1.read_model(members, inputs, len(labels), len(components))
+    parts = components, labels, model, false_alarms, seed, summary, caveats
+    fitted = Fitted(background, derivation, rules, inputs, *parts)
+    if not is_current:
+        return replace(fitted, earlier_fingerprint=state1.fingerprint_of(fitted, archive))
+    fields = manifest["history"] if with_history else None
+    return replace(
+        fitted,
+        history=read_history(members, fields, len(layout.signals)) if fields else None,
+        ancestors=tuple(bytes.fromhex(own).hex() for own in manifest["ancestors"]),
+        earlier_fingerprint=bytes.fromhex(manifest["earlier_fingerprint"]).hex(),
     )
-    return replace(fitted, earlier_fingerprint=bytes.fromhex(earlier).hex())
+
+
+def _knowledge(
+    manifest: dict[str, Any], layout: Layout
+) -> tuple[Background, Derivation, tuple[Law, ...]]:
+    derivation = Derivation.from_json(manifest["derivation"], layout)
+    rules = tuple(map(Law.from_json, manifest["rules"]))
+    require(len(rules) < len(derivation.sources))
+    return Background.from_json(manifest["background"]), derivation, rules
 
 
 def _with_angles_and_limits(inputs: Inputs, members: Members) -> Inputs:

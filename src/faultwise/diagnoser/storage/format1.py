@@ -16,11 +16,14 @@ from faultwise.diagnoser.hypotheses.likelihood import (
     ERRATIC,
     MODES,
     OFFSET,
+    OWN,
     SLOPE,
     STUCK,
+    TOLERANCE,
     Hypotheses,
     packed,
 )
+from faultwise.diagnoser.knowledge.derivation import Derivation
 from faultwise.diagnoser.labels.features import LONG_SHIFT
 from faultwise.diagnoser.labels.pool import DYNAMICS, FAMILIES, ISOLATION, LOGISTIC, SETTING, Labels
 from faultwise.diagnoser.model import Model
@@ -56,7 +59,8 @@ def read_model(members: Members, inputs: Inputs, labels: int, components: int) -
     suspects = members.array("lineup.suspects", _SUSPECT, 1 + len(inputs.sensors) + components)[1:]
     faults = suspect_faults(inputs, healthy.steady.equations["channel"], labels, components)
     return Model(
-        settings_for(labels, confidence=_UNTEMPERED),
+        settings_for(labels > 1, confidence=_UNTEMPERED),
+        Derivation.none(inputs.layout).packed,
         healthy,
         np.zeros(0, LOAD),
         _hypotheses(members, suspects, faults, traits["slow_scale"], planes[2, :, 0], components),
@@ -103,7 +107,7 @@ def _hypotheses(
     table["error"][1:labels] = DEFAULTS["slope_error"]
 
     sensors, homes = suspects[: len(suspects) - parts], faults[: len(faults) - parts] - labels - 1
-    table["is_own"][labels + 1 + homes, homes] = 1
+    table["role"][labels + 1 + homes, homes] = OWN
     gauges = np.zeros((1, count), GAUGE)
     gauges["scale"], gauges["weight"][0, homes] = (
         scales,
@@ -121,10 +125,12 @@ def _hypotheses(
     own[homes, STUCK] = np.nan_to_num(1 / np.maximum(sensors["longest_hold"], 1))
     sensitivities /= np.multiply(_ROOM, _LABELLED_ROOM if labels > 1 else 1.0)
     is_driver = np.pad(gauges["weight"][0] == 0, (0, parts))
-    chains, settings = chains_of(np.zeros(labels), is_driver), np.zeros(len(table), np.int64)
+    chains, kinds = chains_of(np.zeros(labels), is_driver), np.zeros(len(table), np.int64)
     chains["share"] *= _RARITY
     chains["initial"] *= _RARITY
-    return Hypotheses(chains, *packed(table[None]), gauges, settings, sensitivities)
+    return Hypotheses(
+        chains, *packed(table[None]), gauges, kinds, sensitivities, np.zeros(0, TOLERANCE)
+    )
 
 
 def _labels(members: Members, inputs: Inputs, planes: Floats) -> Labels:

@@ -114,6 +114,7 @@ def resume(fitted: Fitted, block: NDArray[np.uint8], memory: Memory) -> None:
     require(start == len(block))
     observer, residuals, faults = memory.observer, saved["residuals"], _faults(fitted)
     observer.recent[:], observer.age[0] = saved["recent"], fitted.model.settings["baseline_span"][0]
+    memory.clock["is_under_way"] = 1.0
     observer.place["dwell"] = observer.age
     for own, name in zip(observer.window, ("values", "doubt", "absence"), strict=True):
         own[:] = saved[f"window.{name}"]

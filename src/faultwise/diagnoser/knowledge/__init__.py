@@ -1,0 +1,1 @@
+"""What engineers know: a signals sheet, a condition, rules and arcs."""
