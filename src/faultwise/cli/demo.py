@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from faultwise.cli.diagnose import episode_lines
+from faultwise.cli.diagnose import case_lines
 from faultwise.cli.terminal import progress_bar, say
 
 
@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> None:
     found = model.examine(example.new_run, expected=True)
     write_table(found.table(), table_file)
     write_report(found, page_file, title=example.new_run.name)
-    say("\nWhat Faultwise says:\n" + "\n".join(episode_lines(found)))
+    say("\nWhat Faultwise says:\n" + "\n".join(case_lines(found)))
     flags = " ".join(f"--{name} {value}" for name, value in example.options.items())
     say(
         f"\nThe files are in {folder}. To do the same yourself:\n"

@@ -11,7 +11,7 @@ from faultwise.cli import fleet
 from faultwise.cli.examining import add_model, add_report, check_outputs, examine, report
 from faultwise.cli.log_options import add_log_options
 from faultwise.cli.terminal import say
-from faultwise.errors import FaultwiseError
+from faultwise.errors import FaultwiseError, counted
 
 if TYPE_CHECKING:
     from faultwise.diagnoser import Diagnosed
@@ -31,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", required=True, metavar="OUT", help="the CSV, TSV or Parquet file to write"
     )
+    parser.add_argument("--cases", metavar="CASES", help="also write a row for each problem")
     add_report(parser)
     parser.add_argument(
         "--probabilities", action="store_true", help="add a column P(name) for every fault"
@@ -47,13 +48,20 @@ def run(arguments: Namespace) -> int:
 
 
 def _run_on_files(arguments: Namespace) -> None:
+    from faultwise.diagnoser.cases.verdicts import keep_verdicts
     from faultwise.logs import write_table
 
-    check_outputs(arguments, arguments.output)
+    check_outputs(arguments, *filter(None, (arguments.output, arguments.cases)))
+    if arguments.cases:
+        keep_verdicts(arguments.cases)
     found = examine(arguments, arguments.probabilities)
     _keep_logs(arguments.output, found)
     write_table(found.table(), arguments.output)
-    say("\n".join([*episode_lines(found), f"Wrote {len(found.log):,} rows to {arguments.output}"]))
+    if arguments.cases:
+        write_table(found.cases, arguments.cases)
+    say("\n".join([*case_lines(found), f"Wrote {len(found.log):,} rows to {arguments.output}"]))
+    if arguments.cases:
+        say(f"Wrote {counted(len(found.cases), 'case')} to {arguments.cases}")
     report(arguments, found)
 
 
@@ -74,20 +82,24 @@ def _keep_logs(output: str, found: "Diagnosed") -> None:
         raise FaultwiseError(f"{output}: this is a log, and would be lost; name another file")
 
 
-def episode_lines(diagnosis: "Diagnosed") -> Iterator[str]:
-    """The longest episodes, in order, with rows counted from 1 in their run."""
+def case_lines(found: "Diagnosed") -> Iterator[str]:
+    """The most pressing cases, and a count of the alarms that amount to none."""
     from faultwise.diagnoser import NOT_ASSESSED
+    from faultwise.diagnoser.cases.table import case_line
 
-    count = len(diagnosis.episode_table)
-    if not count:
-        is_blind = (diagnosis.rows["diagnosis"] == NOT_ASSESSED).all()
-        scope = " on the rows assessed" * diagnosis.has_unassessed
+    cases, starts = found.cases, found.episode_table["start"]
+    yield from map(case_line, cases.head(_MOST_SHOWN).iter_rows(named=True))
+    if len(cases) > _MOST_SHOWN:
+        yield f"and {counted(len(cases) - _MOST_SHOWN, 'more case')}; --cases writes them all"
+    for case in found.case_list:
+        starts = starts.filter(~starts.is_in(case.rows))
+    if len(starts):
+        [latest] = found.episodes_at([found.episode_table["start"].index_of(starts[-1]) or 0])
+        yield (
+            f"{counted(len(starts), 'alarm')} too brief for a case; the latest was "
+            f"{latest.diagnosis}, {found.describe_span(latest.start, latest.stop)}"
+        )
+    elif cases.is_empty():
+        is_blind = (found.rows["diagnosis"] == NOT_ASSESSED).all()
+        scope = " on the rows assessed" * found.has_unassessed
         yield "No row could be assessed" if is_blind else f"No fault found{scope}"
-    for episode in diagnosis.episodes_at(sorted(diagnosis.longest(_MOST_SHOWN))):
-        run = f"{episode.run}, " if len(diagnosis.log.run_names) > 1 else ""
-        mode = f", {episode.mode}" if episode.mode else ""
-        span = diagnosis.describe_span(episode.start, episode.stop)
-        verdict = f"{episode.faults or episode.diagnosis} ({episode.probability:.2f}{mode})"
-        yield f"{run}{span}: {verdict}" + (f" because {episode.because}" if episode.because else "")
-    if count > _MOST_SHOWN:
-        yield f"and {count - _MOST_SHOWN:,} shorter episodes"

@@ -33,7 +33,7 @@ def check_outputs(arguments: Namespace, *others: str) -> None:
     if arguments.report and Path(arguments.report).suffix.lower() not in (".html", ".htm"):
         raise FaultwiseError(f"{arguments.report}: a report is a web page; end its name in .html")
     if len({Path(output).resolve() for output in outputs}) < len(outputs):
-        raise FaultwiseError(f"{arguments.report}: this is also the output; name another file")
+        raise FaultwiseError(f"{outputs[-1]}: this is also the output; name another file")
 
 
 def examine(arguments: Namespace, probabilities: bool = False) -> "Diagnosed":

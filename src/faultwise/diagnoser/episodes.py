@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from faultwise.errors import FaultwiseError, counted, suggestion
 from faultwise.logs import Log, Signal, match_columns
 
 if TYPE_CHECKING:
+    from faultwise.diagnoser.cases.finding import Case
     from faultwise.drawing import Svg
 
 NOT_ASSESSED = "not assessed"
@@ -50,6 +52,26 @@ class Comparison(NamedTuple):
     """How far apart the two usually are."""
 
 
+class Room(NamedTuple):
+    """The deviations at which a signal, at the healthy end of its range, reaches its limits."""
+
+    below: float | None
+    above: float | None
+    low: float | None
+    """The limits themselves."""
+    high: float | None
+
+
+class Deviations(NamedTuple):
+    """How far a signal lay from what was expected, on some of the rows that were assessed."""
+
+    signal: str
+    unit: str | None
+    rows: Ints
+    sizes: Floats
+    room: Room | None
+
+
 def stretches(codes: Ints, starts: Ints) -> Ints:
     """The edges of the stretches of equal codes, none of which crosses the start of a run."""
     return np.union1d(np.flatnonzero(np.diff(codes)) + 1, starts)
@@ -77,6 +99,41 @@ class Diagnosed(ABC):
     @abstractmethod
     def signals_behind(self, rows: Ints) -> list[tuple[int, ...]]:
         """The signals that each of these rows gives as its reasons."""
+
+    def faults_on(self, row: int) -> list[str]:
+        """The names in a row's `faults`, or else its diagnosis."""
+        return str(self.rows["faults"][row] or self.rows["diagnosis"][row]).split("+")
+
+    def deviations(self, fault: str, rows: Ints) -> Deviations | None:
+        """Those of the signal that best shows a fault on these rows, if the model gives sizes."""
+        return None
+
+    def source_of(self, rows: Ints) -> str | None:
+        """The signal, if any, from which the disorder on these `unknown` rows spreads."""
+        return None
+
+    @cached_property
+    def case_list(self) -> "list[Case]":
+        """The most pressing first."""
+        from faultwise.diagnoser.cases.finding import find_cases
+
+        return find_cases(self)
+
+    @cached_property
+    def cases(self) -> pl.DataFrame:
+        """One row for each problem on each asset, however often its alarm comes and goes."""
+        from faultwise.diagnoser.cases.table import cases_table
+
+        return cases_table(self, self.case_list)
+
+    @cached_property
+    def assets(self) -> list[tuple[str, int, int]]:
+        """Each one's name, and its rows' start and stop. Files that follow in time are one."""
+        log, names = self.log, self.log.run_names
+        if log.layout.run not in log.keys.columns and self.is_dated and self.has_one_clock:
+            return [(Path(names[0]).stem if len(names) == 1 else "", 0, len(log))]
+        starts = log.starts.tolist()
+        return list(zip(names, starts, starts[1:], strict=False))
 
     @property
     @abstractmethod

@@ -118,7 +118,7 @@ class Diagnoser:
         log = read_log_as(fitted.layout, logs, LogOptions.of(options))
         results = results_of(fitted, log, probabilities, expected, progress)
         rows = self._readers[0].table(results.verdicts)
-        return Diagnosis(log, rows, fitted.labels[0], fitted, results)
+        return Diagnosis(log, rows, fitted.labels[0], fitted, results, self._readers[0])
 
     def evaluate(self, logs: Logs, **options: Any) -> Evaluation:
         """Compare the diagnoses with the labels in the logs, or with `events`."""

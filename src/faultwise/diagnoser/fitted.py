@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from faultwise.arrays import Ints, arrays_in
-from faultwise.diagnoser.episodes import NOT_ASSESSED
+from faultwise.diagnoser.episodes import NOT_ASSESSED, Room
 from faultwise.diagnoser.healthy.inputs import Inputs
 from faultwise.diagnoser.history import History
 from faultwise.diagnoser.hypotheses.blame import Blamed, blamed_by
@@ -39,6 +40,8 @@ class Fitted:
     """What was read and learnt."""
     caveats: tuple[str, ...]
     """What it cannot detect or tell apart."""
+    rooms: Mapping[str, Room] = field(default_factory=dict)
+    """For each signal with a limit."""
     history: History | None = None
     """The rows that an update learns from again."""
     ancestors: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """From rows to a calibrated model, and an account of what it can and cannot do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from faultwise.diagnoser.calibration.thresholds import calibrate
+from faultwise.diagnoser.episodes import Room
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.healthy.curves import find_curves
 from faultwise.diagnoser.healthy.inputs import Inputs
@@ -31,6 +32,7 @@ from faultwise.progress import Progress
 MOST_INPUTS = 1_000
 MOST_LABELS = 200
 _FEWEST_HEALTHY = 20
+_HIGH_LOAD = 0.99  # the quantile of the healthy readings
 
 
 class Task(NamedTuple):
@@ -85,8 +87,21 @@ def fit(task: Task, progress: Progress) -> Fitted:
         seed,
         tuple(summary),
         tuple(caveats),
+        dict(_rooms(problem)),
         replace(history, rows=rows).sampled(),
     )
+
+
+def _rooms(problem: Problem) -> Iterator[tuple[str, Room]]:
+    training, names = problem.training, problem.inputs.layout.names
+    for entry in problem.priors.background.signals:
+        if entry.column in names and (entry.low, entry.high) != (None, None):
+            readings = training.values[problem.working, names.index(entry.column)]
+            if not np.isnan(readings).all():
+                low, high = np.nanquantile(readings, (1 - _HIGH_LOAD, _HIGH_LOAD)).tolist()
+                pairs = (entry.low, low), (entry.high, high)
+                below, above = (None if limit is None else limit - usual for limit, usual in pairs)
+                yield entry.column, Room(below, above, entry.low, entry.high)
 
 
 def _check_size(history: History, layout: Layout) -> None:

@@ -22,8 +22,7 @@ SHOWN = 3
 VERDICT = np.dtype(
     [
         ("probability", "f8"),
-        # The deviation of the first reason, and then of each further fault's sensor, in its unit.
-        ("sizes", "f8", (MOST_FAULTS,)),
+        ("size", "f8"),  # the level of the first reason, in its signal's unit
         ("diagnosis", "i4"),  # a fault, or 0 for health
         ("status", "i4"),  # of the row's coverage, unless a label is named all the same
         ("mode", "i4"),  # -1 for none, and each list is padded with -1

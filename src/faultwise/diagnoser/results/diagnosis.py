@@ -8,23 +8,25 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints
 from faultwise.cores import in_threads
-from faultwise.diagnoser.episodes import Comparison, Diagnosed
+from faultwise.diagnoser.episodes import Comparison, Deviations, Diagnosed
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.healthy.inputs import READING
 from faultwise.diagnoser.model import Evidence, Memory, Scratch
 from faultwise.diagnoser.results.reasons import SYMPTOMS
-from faultwise.diagnoser.stepping import DIAGNOSE, Results, Rows, follow
+from faultwise.diagnoser.results.wording import Wording
+from faultwise.diagnoser.stepping import DIAGNOSE, STRIDE, Results, Rows, follow
 from faultwise.diagnoser.training import steps_of
 from faultwise.logs import Log
 from faultwise.progress import Progress, silent
 
 _CHUNK = 5_000
+_LEADING = 2 / 3
 
 
 def results_of(
     fitted: Fitted, log: Log, probabilities: bool, expected: bool, progress: Progress = silent
 ) -> Results:
-    results = Results.of(fitted.model, len(log), probabilities, expected)
+    results = Results.of(fitted.model, len(log), probabilities, expected, levels=True)
     _follow_log(fitted, log, results, progress)
     return results
 
@@ -49,6 +51,7 @@ def _follow_log(fitted: Fitted, log: Log, results: Results, progress: Progress) 
         for start in range(*span, _CHUNK):
             part = slice(start, min(start + _CHUNK, span[1]))
             chunk, own = Rows._make(a[part] for a in rows), Results._make(a[part] for a in results)
+            own = own._replace(levels=results.levels[start // STRIDE :])
             follow(model, *state, chunk, Evidence.of(model), own, np.array([DIAGNOSE]))
             done += part.stop - start
             progress("Diagnosing", done / len(log))
@@ -65,6 +68,7 @@ class Diagnosis(Diagnosed):
 
     fitted: Fitted
     results: Results
+    wording: Wording
 
     @cached_property
     def probabilities(self) -> dict[str, Floats]:
@@ -85,6 +89,47 @@ class Diagnosis(Diagnosed):
             verdicts["status"][:, None], -1, verdicts["because"] // SYMPTOMS
         ).tolist()
         return [tuple(relation for relation in own if relation >= 0) for own in reasons]
+
+    def faults_on(self, row: int) -> list[str]:
+        return self.wording.names(tuple(self.results.verdicts["faults"][row].tolist()))
+
+    def deviations(self, fault: str, rows: Ints) -> Deviations | None:
+        """A sensor is shown by its own relation, and any other fault by its commonest reason."""
+        fitted, names = self.fitted, self.fitted.candidates
+        first = len(fitted.labels) + 1
+        leading = rows[(self.rows["diagnosis"].gather(rows) == fault).to_numpy()]
+        reasons = self.results.verdicts["because"][leading, 0] // SYMPTOMS
+        counts = np.bincount(reasons[reasons >= 0], minlength=len(fitted.channels))
+        own = np.flatnonzero(np.array(names[first : first + len(counts)], object) == fault)
+        is_judged = fitted.model.hypotheses.gauges["weight"][0, own].any()
+        if len(own) and (is_judged or not counts.any()):
+            relation = int(own[counts[own].argmax()])
+        elif counts.any():
+            relation = int(counts.argmax())
+        else:
+            return None
+        return self.levels(relation)
+
+    def source_of(self, rows: Ints) -> str | None:
+        """Nearly always their first reason. With labels, `unknown` is rather a new process fault."""
+        fitted, reasons = self.fitted, self.results.verdicts["because"][rows, 0] // SYMPTOMS
+        counts = np.bincount(reasons[reasons >= 0], minlength=1)
+        relation = int(counts.argmax())
+        is_sensor = fitted.channels[relation] in fitted.inputs.sensors
+        is_judged = is_sensor and fitted.model.hypotheses.gauges["weight"][0, relation]
+        if is_judged and counts.max() > _LEADING * len(rows) and not fitted.labels[1:]:
+            return fitted.candidates[len(fitted.labels) + 1 + relation]
+        return None
+
+    def levels(self, relation: int) -> Deviations:
+        sizes, signal = self.results.levels[:, relation], self.fitted.subjects[relation]
+        read = np.flatnonzero(~np.isnan(sizes))
+        unit = self.fitted.inputs.signal(self.fitted.channels[relation]).unit
+        # A run may begin within a stride, so a level's row is known only to within one.
+        rows = read * STRIDE + STRIDE - 1
+        return Deviations(
+            signal, unit, rows, sizes[read].astype(float), self.fitted.rooms.get(signal)
+        )
 
     @property
     def signals(self) -> tuple[str, ...]:

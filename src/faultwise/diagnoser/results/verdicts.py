@@ -70,14 +70,12 @@ def conclude(
     )
     if verdict.status == NEW_LOAD:
         verdict.because[0] = row.load
-    for place in range(MOST_FAULTS):
-        which = verdict.faults[place] - unknown - 1 if place else verdict.because[0] // SYMPTOMS
-        is_sized = verdict.diagnosis and 0 <= which < len(case.signs)
-        verdict.sizes[place] = _size_of(model, memory, row.group, which) if is_sized else np.nan
+    first = verdict.because[0] // SYMPTOMS if verdict.diagnosis else -1
+    verdict.size = size_of(model, memory, row.group, first) if first >= 0 else np.nan
 
 
 @strict.inlined
-def _size_of(model: Model, memory: Memory, group: int, which: int) -> float:
+def size_of(model: Model, memory: Memory, group: int, which: int) -> float:
     """A relation's level, in its signal's unit."""
     place, healthy = memory.observer.place[0], model.healthy
     scale = healthy.steady.equations[group * memory.levels.shape[1] + which].scale
@@ -98,7 +96,7 @@ def _beyond_tolerance(
                 sign, bounds = case.signs[own.relation], case.sensitivities[0, first + own.relation]
                 is_other = sign.hold * bounds[STUCK] > 1.0 and own.mode != STUCK
                 is_other |= sign.unrest * bounds[ERRATIC] > 1.0 and own.mode in (DRIFT, OFFSET)
-                size = _size_of(model, memory, group, own.relation)
+                size = size_of(model, memory, group, own.relation)
                 if own.low <= size <= own.high and not is_other:
                     faults = without(faults, place)
     return faults

@@ -23,7 +23,7 @@ from faultwise.diagnoser.model import VERDICT
 from faultwise.diagnoser.results.equations import Equation, equations_of
 from faultwise.diagnoser.results.reasons import HIGH, LOW, STILL, SYMPTOMS, UNSTEADY
 
-WORDS_START = VERDICT["probability"].itemsize + VERDICT["sizes"].itemsize
+WORDS_START = VERDICT["probability"].itemsize + VERDICT["size"].itemsize
 """Where a verdict's bytes stop changing from row to row."""
 _CACHED = 4096
 _EXCUSES = {
@@ -54,7 +54,7 @@ class Wording:
             for symptom in range(SYMPTOMS)
         ]
         self.of_bytes = lru_cache(_CACHED)(self._of_bytes)
-        self._names = lru_cache(_CACHED)(self._name_faults)
+        self.names = lru_cache(_CACHED)(self._name_faults)
 
     def _of_bytes(self, verdict: bytes) -> Words:
         """The words for a verdict's bytes from WORDS_START on."""
@@ -64,7 +64,7 @@ class Wording:
         faults, rivals, percents, reasons = (numbers.tolist() for numbers in lists)
         if status:
             return Words(NOT_ASSESSED, "", "", "", self._excuse(status, reasons[0]))
-        names = self._names(tuple(faults))
+        names = self.names(tuple(faults))
         chances = {
             self._fitted.candidates[r]: p for r, p in zip(rivals, percents, strict=True) if r >= 0
         }
@@ -118,7 +118,7 @@ class Wording:
         words = [self.of_bytes(row.tobytes()) for row in codes[fresh]]
         stretches = pl.DataFrame(words, dict.fromkeys(Words._fields, pl.String), orient="row")
         probability = pl.Series("probability", verdicts["probability"])
-        sizes = np.where(verdicts["status"], np.nan, verdicts["sizes"][:, 0])
+        sizes = np.where(verdicts["status"], np.nan, verdicts["size"])
         table = stretches[np.cumsum(fresh) - 1].insert_column(1, probability)
         return table.with_columns(size=pl.Series(sizes, nan_to_null=True))
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from faultwise.arrays import Records, arrays_in
+from faultwise.diagnoser.episodes import Room
 from faultwise.diagnoser.fitted import MOST_FALSE_ALARMS, Fitted
 from faultwise.diagnoser.healthy.angles import ANGLE
 from faultwise.diagnoser.healthy.inputs import Inputs
@@ -25,6 +26,7 @@ from faultwise.diagnoser.storage.history import history_fields, history_members,
 from faultwise.errors import FaultwiseError
 from faultwise.files import PathLike, replacing
 from faultwise.indicators import Relation
+from faultwise.indicators.expression import stored_number
 from faultwise.logs import Layout
 
 FORMAT = "faultwise-model"
@@ -45,6 +47,7 @@ def save(fitted: Fitted, path: PathLike) -> None:
         "derivation": fitted.derivation.to_json(),
         "rules": [law._asdict() for law in fitted.laws],
         "history": fitted.history and history_fields(fitted.history),
+        "rooms": fitted.rooms,
         "ancestors": fitted.ancestors,
         "laws": [law.to_json() for law in fitted.inputs.laws],
         "components": [component._asdict() for component in fitted.components],
@@ -140,6 +143,10 @@ def _read(archive: zipfile.ZipFile, with_history: bool) -> Fitted:
     fields = manifest["history"] if with_history else None
     return replace(
         fitted,
+        rooms={
+            name: Room(*(None if number is None else stored_number(number) for number in numbers))
+            for name, numbers in dict(manifest["rooms"]).items()
+        },
         history=read_history(members, fields, len(layout.signals)) if fields else None,
         ancestors=tuple(bytes.fromhex(own).hex() for own in manifest["ancestors"]),
         earlier_fingerprint=bytes.fromhex(manifest["earlier_fingerprint"]).hex(),
