@@ -19,6 +19,7 @@ _COMMANDS = {
     "fit": "learn a diagnoser from sensor logs",
     "show": "tell what explains each signal, and what a model can and cannot see",
     "diagnose": "say, row by row, which fault is present, how surely and why",
+    "update": "refit a model on new logs, by your verdicts on their cases",
     "evaluate": "compare a model's diagnoses with the true labels",
     "watch": "diagnose a live stream of samples",
     "query": "ask a network for posteriors, explanations and the next test",

@@ -1,6 +1,7 @@
 """`faultwise fit`: learn a diagnoser from logs."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from faultwise.cli import fleet
@@ -41,10 +42,25 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--draft-signals", metavar="FILE", help="also write a signals sheet to correct"
     )
+    parser.add_argument(
+        "--like", metavar="MODEL", help="start from this model of sister assets, and its knowledge"
+    )
+    parser.add_argument(
+        "--keep-all",
+        action="store_true",
+        help="also learn from stretches that the rest of the log contradicts",
+    )
     add_knowledge_options(parser)
     add_log_options(parser)
     add_ontology_options(parser)
     fleet.add_fleet_options(parser, fitting=True)
+
+
+def check_model_output(output: str, inputs: Sequence[str | None]) -> None:
+    check_output(output, inputs)
+    # In `-o *.csv`, the first log would be taken for the model.
+    if Path(output).suffix.lower() in _TABLES:
+        raise FaultwiseError(f"{output}: a model is not a table; end its name in .fw")
 
 
 def _share(text: str) -> float:
@@ -68,18 +84,15 @@ def _run_on_files(arguments: Namespace) -> None:
     from faultwise.logs import write_table
 
     side_files = [arguments.events, arguments.exclude, arguments.bind, *(arguments.ontology or ())]
-    inputs = [*arguments.logs, *side_files, *knowledge_files(arguments)]
-    check_output(arguments.output, inputs)
+    inputs = [*arguments.logs, *side_files, arguments.like, *knowledge_files(arguments)]
+    check_model_output(arguments.output, inputs)
     if sheet := arguments.draft_signals:
         check_output(sheet, inputs)
         if Path(sheet).exists() or Path(sheet).resolve() == Path(arguments.output).resolve():
             raise FaultwiseError(f"{sheet}: is in use, and would be lost; name a new file")
-    # In `-o *.csv`, the first log would be taken for the model.
-    if Path(arguments.output).suffix.lower() in _TABLES:
-        raise FaultwiseError(f"{arguments.output}: a model is not a table; end its name in .fw")
     model = Diagnoser(false_alarms=arguments.false_alarms, seed=arguments.seed)
     ontology, options = description_from(arguments), given_log_options(arguments)
-    options |= given_knowledge(arguments)
+    options |= given_knowledge(arguments) | {"like": arguments.like, "keep_all": arguments.keep_all}
     with progress_bar() as progress:
         model.fit(arguments.logs, ontology=ontology, progress=progress, **options)
     model.save(arguments.output)

@@ -1,4 +1,4 @@
-"""The options with which `fit` and `update` take what engineers know."""
+"""The options with which `fit` takes what engineers know."""
 
 from argparse import ArgumentParser, Namespace
 from typing import Any

@@ -3,17 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from faultwise.arrays import Floats, Ints
+from faultwise.diagnoser.timing import Timed
 from faultwise.errors import FaultwiseError, counted, suggestion
-from faultwise.logs import Log, Signal, match_columns
+from faultwise.logs import Signal, match_columns
 
 if TYPE_CHECKING:
     from faultwise.diagnoser.cases.finding import Case
@@ -78,10 +77,7 @@ def stretches(codes: Ints, starts: Ints) -> Ints:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnosed(ABC):
-    """Everything is in the order of `log`: by run, then by time."""
-
-    log: Log
+class Diagnosed(Timed, ABC):
     rows: pl.DataFrame
     """diagnosis, probability, mode, faults, alternatives, because and size."""
     normal: str
@@ -108,10 +104,6 @@ class Diagnosed(ABC):
         """Those of the signal that best shows a fault on these rows, if the model gives sizes."""
         return None
 
-    def source_of(self, rows: Ints) -> str | None:
-        """The signal, if any, from which the disorder on these `unknown` rows spreads."""
-        return None
-
     @cached_property
     def case_list(self) -> "list[Case]":
         """The most pressing first."""
@@ -125,15 +117,6 @@ class Diagnosed(ABC):
         from faultwise.diagnoser.cases.table import cases_table
 
         return cases_table(self, self.case_list)
-
-    @cached_property
-    def assets(self) -> list[tuple[str, int, int]]:
-        """Each one's name, and its rows' start and stop. Files that follow in time are one."""
-        log, names = self.log, self.log.run_names
-        if log.layout.run not in log.keys.columns and self.is_dated and self.has_one_clock:
-            return [(Path(names[0]).stem if len(names) == 1 else "", 0, len(log))]
-        starts = log.starts.tolist()
-        return list(zip(names, starts, starts[1:], strict=False))
 
     @property
     @abstractmethod
@@ -152,29 +135,6 @@ class Diagnosed(ABC):
         return self._comparison(self.signals.index(found[signal]))
 
     @cached_property
-    def time_key(self) -> pl.Series | None:
-        """The log's time column, in input order."""
-        times = self.log.times
-        return None if times is None or np.isnan(times).all() else self.log.keys.to_series(-1)
-
-    @property
-    def is_dated(self) -> bool:
-        return self.time_key is not None and self.time_key.dtype == pl.Datetime
-
-    @cached_property
-    def clock(self) -> Floats:
-        """Each row's time or, where the log has none, its number from 1 in its run."""
-        log = self.log
-        if self.time_key is None:
-            return np.arange(1.0, len(log) + 1) - np.repeat(log.starts[:-1], np.diff(log.starts))
-        return pl.Series(log.times, nan_to_null=True).forward_fill().backward_fill().to_numpy()
-
-    @cached_property
-    def has_one_clock(self) -> bool:
-        """Whether the runs follow each other in time, so that `clock` can serve as one axis."""
-        return bool(np.all(self.clock[1:] >= self.clock[:-1]))
-
-    @cached_property
     def remarks(self) -> tuple[str, ...]:
         """What was taken as missing, how the log was read, and what was not assessed."""
         reasons = self.rows.filter(diagnosis=NOT_ASSESSED)["because"]
@@ -187,20 +147,6 @@ class Diagnosed(ABC):
     @property
     def has_unassessed(self) -> bool:
         return NOT_ASSESSED in self.rows["diagnosis"]
-
-    def run_of(self, rows: Ints) -> Ints:
-        return np.searchsorted(self.log.starts, rows, "right") - 1
-
-    def describe_span(self, start: int, stop: int) -> str:
-        """By the log's own times or, where it has none, by rows counted from 1 in their run."""
-        ends, key = sorted({start, stop - 1}), self.time_key
-        if key is None:
-            numbers = " to ".join(f"{number:.0f}" for number in self.clock[ends])
-            return f"row{'s' * (len(ends) - 1)} {numbers}"
-        span = " to ".join(map(_moment, key.gather(self.log.order[ends])))
-        if isinstance(key.dtype, pl.Datetime):
-            return f"{span} {key.dtype.time_zone or ''}".strip()
-        return f"{key.name} {span}"
 
     def table(self) -> pl.DataFrame:
         """One row per input row, in input order, after the log's run and time columns."""
@@ -282,10 +228,3 @@ def _commonest(texts: pl.Series, rows: Ints, owners: Ints) -> Ints:
         .unique("owner", keep="first", maintain_order=True)["row"]
         .to_numpy()
     )
-
-
-def _moment(time: object) -> str:
-    if isinstance(time, datetime):
-        text = time.replace(tzinfo=None).isoformat(" ", "milliseconds")
-        return text.removesuffix(".000").removesuffix(":00")
-    return f"{time:.12g}" if isinstance(time, float) else "?" if time is None else str(time)

@@ -11,22 +11,22 @@ import polars as pl
 from faultwise.diagnoser.evaluation import Evaluation, evaluate
 from faultwise.diagnoser.fitted import MOST_FALSE_ALARMS, Fitted
 from faultwise.diagnoser.following import Follower
-from faultwise.diagnoser.history import History
 from faultwise.diagnoser.knowledge.background import Arcs, Background
 from faultwise.diagnoser.knowledge.rules import Rules
-from faultwise.diagnoser.results.diagnosis import Diagnosis, results_of
+from faultwise.diagnoser.results.diagnosis import Diagnosis
 from faultwise.diagnoser.results.equations import Equation, equations_of, signatures_of
 from faultwise.diagnoser.results.overview import draft_sheet, overview_lines
 from faultwise.diagnoser.results.wording import Wording
 from faultwise.diagnoser.storage import file as storage
-from faultwise.diagnoser.training import Training
 from faultwise.errors import FaultwiseError, LogWarning
 from faultwise.files import PathLike
-from faultwise.logs import LogOptions, SampleReader, Table, like, read_log_as
+from faultwise.logs import LogOptions, SampleReader, Table, read_log_as
+from faultwise.logs import like as like_table
 from faultwise.logs.durations import Duration
 from faultwise.progress import Progress, silent
 
 if TYPE_CHECKING:
+    from faultwise.diagnoser.cases.verdicts import Verdict
     from faultwise.drawing import Svg
     from faultwise.ontology import Description, Ontology
 
@@ -65,24 +65,56 @@ class Diagnoser:
         arcs: Arcs | None = None,
         ontology: "Description | Ontology | PathLike | Iterable[PathLike] | None" = None,
         bind: PathLike | Mapping[str, str] | None = None,
+        like: "Diagnoser | PathLike | None" = None,
+        keep_all: bool = False,
         background: Background | None = None,
         progress: Progress = silent,
         **options: Any,
     ) -> "Diagnoser":
         """Without `label` or `events`, all rows are taken as healthy."""
-        from faultwise.diagnoser.fitting import Task, fit
-        from faultwise.diagnoser.preparing import described, read_training
+        from faultwise.diagnoser.fitting import fit
+        from faultwise.diagnoser.preparing import described, task_of
+        from faultwise.diagnoser.upkeep.sisters import task_like
 
         for setting in options.keys() & {"false_alarms", "seed"}:
             raise FaultwiseError(f"{setting} belongs to the model; write Diagnoser({setting}=...)")
         chosen = LogOptions.of({"label": label, "normal": self.normal} | options)
-        background = (background or Background()).given(signals, when, settle, rules, arcs)
-        log, background, summary = read_training(
-            logs, chosen, background, described(ontology, bind)
-        )
-        history = History(Training.of(log), log.label_names)
-        task = Task(history, log.layout, background, self.false_alarms, self.seed, summary)
+        known = (background or Background()).given(signals, when, settle, rules, arcs)
+        description, settings = described(ontology, bind), (self.false_alarms, self.seed)
+        if like is None:
+            task = task_of(logs, chosen, known, description, settings, keep_all)
+        elif description or known != Background():
+            raise FaultwiseError(
+                "--like takes what is known from that model; give it there instead"
+            )
+        else:
+            sisters = (like if isinstance(like, Diagnoser) else load(like)).fitted
+            task = task_like(sisters, read_log_as(sisters.layout, logs, chosen), *settings)
         return self._holding(fit(task, progress))
+
+    def update(
+        self,
+        logs: Logs,
+        cases: "Table | Sequence[Verdict] | None" = None,
+        *,
+        progress: Progress = silent,
+        **options: Any,
+    ) -> "Diagnoser":
+        """A new model, refitted on these logs too, by the verdicts in their table of `cases`."""
+        from faultwise.diagnoser.cases.verdicts import read_verdicts
+        from faultwise.diagnoser.upkeep.updating import update
+
+        fitted = self.fitted
+        verdicts = (
+            cases
+            if isinstance(cases, list | tuple)
+            else []
+            if cases is None
+            else read_verdicts(cases)
+        )
+        log = read_log_as(fitted.layout, logs, LogOptions.of(options))
+        new = Diagnoser(self.normal, false_alarms=self.false_alarms, seed=self.seed)
+        return new._holding(update(fitted, log, verdicts, progress))
 
     def _holding(self, fitted: Fitted) -> "Diagnoser":
         self._fitted = fitted
@@ -102,7 +134,7 @@ class Diagnoser:
     def diagnose(self, logs: Logs, *, probabilities: bool = False, **options: Any) -> Any:
         """One row per input row. `probabilities` adds a column "P(name)" for every fault."""
         found = self.examine(logs, probabilities=probabilities, **options)
-        return like(logs, _flagged(found).table())
+        return like_table(logs, _flagged(found).table())
 
     def examine(
         self,
@@ -116,9 +148,7 @@ class Diagnoser:
         """As `diagnose`, with the log as it was read, the episodes and what was expected."""
         fitted = self.fitted
         log = read_log_as(fitted.layout, logs, LogOptions.of(options))
-        results = results_of(fitted, log, probabilities, expected, progress)
-        rows = self._readers[0].table(results.verdicts)
-        return Diagnosis(log, rows, fitted.labels[0], fitted, results, self._readers[0])
+        return Diagnosis.of(fitted, log, probabilities, expected, progress, self._readers[0])
 
     def evaluate(self, logs: Logs, **options: Any) -> Evaluation:
         """Compare the diagnoses with the labels in the logs, or with `events`."""
@@ -170,7 +200,7 @@ class Diagnoser:
     def __repr__(self) -> str:
         if self._fitted is None:
             return f"Diagnoser({self.normal!r}, false_alarms={self.false_alarms}, seed={self.seed})"
-        return "\n".join([*self._fitted.summary, *self._fitted.caveats])
+        return "\n".join([*self._fitted.summary, *self._fitted.caveats, *self._fitted.changes])
 
 
 def _flagged(found: Diagnosis) -> Diagnosis:

@@ -46,6 +46,8 @@ class Fitted:
     """The rows that an update learns from again."""
     ancestors: tuple[str, ...] = ()
     """The fingerprints of the models that this one is an update of."""
+    changes: tuple[str, ...] = ()
+    """Just after an update, which alarms vanished and appeared."""
     earlier_fingerprint: str = ""
     """That of the model of an earlier format which this one was made from."""
 

@@ -1,6 +1,6 @@
 """From rows to a calibrated model, and an account of what it can and cannot do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from faultwise.arrays import Bools, Floats
 from faultwise.diagnoser.calibration.thresholds import calibrate
 from faultwise.diagnoser.episodes import Room
 from faultwise.diagnoser.fitted import Fitted
@@ -24,8 +25,10 @@ from faultwise.diagnoser.knowledge.laws import Sample
 from faultwise.diagnoser.knowledge.priors import Priors
 from faultwise.diagnoser.learning import fit_folds
 from faultwise.diagnoser.results.account import caveats_of, findings, performance
-from faultwise.diagnoser.training import FEWEST_ROWS
-from faultwise.errors import FaultwiseError, listing
+from faultwise.diagnoser.training import FEWEST_ROWS, Training
+from faultwise.diagnoser.upkeep.screening import contradicted
+from faultwise.diagnoser.upkeep.tolerances import tolerating
+from faultwise.errors import FaultwiseError, counted, listing
 from faultwise.logs import Layout
 from faultwise.progress import Progress
 
@@ -43,10 +46,14 @@ class Task(NamedTuple):
     seed: int
     summary: Sequence[str]
     """What was read."""
+    doubted: Bools | None = None
+    """Of one asset, the healthy rows that are left out if the others contradict them."""
+    describe: Callable[[int, int], str] | None = None
+    """A span of rows in the log's own terms."""
 
 
 def fit(task: Task, progress: Progress) -> Fitted:
-    history, layout, background, false_alarms, seed, summary = task
+    history, layout, background, false_alarms, seed, summary, *_ = task
     _check_size(history, layout)
     rows = history.rows
     # The matrices are small, so threads serve whole folds better than they would each product.
@@ -56,6 +63,7 @@ def fit(task: Task, progress: Progress) -> Fitted:
         priors = Priors(model_layout(derivation, laws), background, laws)
         values, states = derivation.of(rows.values, rows.elapsed)
         rows = replace(rows, labels=np.where(states == HOLDS, rows.labels, -1))
+        rows, screened = _screened(task, rows, values, priors)
         derived = replace(rows, values=values).only(states == HOLDS)
         training, labels = derived.learnable(history.names)
         progress("Searching for which signals explain which", 0.0)
@@ -67,7 +75,7 @@ def fit(task: Task, progress: Progress) -> Fitted:
         model, trials = fit_folds(problem, derivation.packed, components, seed, progress)
         progress("Calibrating on rows that each fit did not see", 0.8)
         unseen, kept = calibrate(model, trials, training, false_alarms)
-    summary = [*summary, *notes, *findings(problem, model)]
+    summary = [*summary, *notes, *screened, *findings(problem, model)]
     summary += performance(training, unseen, kept, false_alarms)
     caveats = list(caveats_of(training, labels, unseen))
     if rare := [label for label in history.names if label not in labels]:
@@ -75,7 +83,7 @@ def fit(task: Task, progress: Progress) -> Fitted:
     for group in (fault.members for fault in blamed_by(laws) if fault.members[1:]):
         caveats.append(f"The rules cannot tell apart: {listing(group, 20)}")
     progress("Fitted", 1.0)
-    return Fitted(
+    fitted = Fitted(
         background,
         derivation,
         laws,
@@ -90,6 +98,27 @@ def fit(task: Task, progress: Progress) -> Fitted:
         dict(_rooms(problem)),
         replace(history, rows=rows).sampled(),
     )
+    return tolerating(fitted)
+
+
+def _screened(
+    task: Task, rows: Training, values: Floats, priors: Priors
+) -> tuple[Training, list[str]]:
+    if task.doubted is None or not task.doubted.any():
+        return rows, []
+    signals, labels, notes = priors.layout.signals, rows.labels.copy(), []
+    numeric = np.flatnonzero([not s.states for s in signals[: len(signals) - len(priors.laws)]])
+    for start, stop, at, size in contradicted(values, rows.settled, task.doubted, numeric):
+        if not priors.is_input[at]:
+            own = start + np.flatnonzero(task.doubted[start:stop] & (labels[start:stop] == 0))
+            labels[own] = -1
+            span = f" ({task.describe(start, stop)})" if task.describe else ""
+            notes.append(
+                f"Left out, as the rest of the log contradicts them: {counted(len(own), 'row')}"
+                f"{span}, where {signals[at].name} is off by up to {size:+.3g}"
+                f"{f' {signals[at].unit}' if signals[at].unit else ''} (--keep-all keeps them)"
+            )
+    return replace(rows, labels=labels), notes
 
 
 def _rooms(problem: Problem) -> Iterator[tuple[str, Room]]:

@@ -3,24 +3,31 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from faultwise.diagnoser.fitting import Task
+from faultwise.diagnoser.history import History
 from faultwise.diagnoser.knowledge.applying import bound_to
 from faultwise.diagnoser.knowledge.background import Background
 from faultwise.diagnoser.mirrors import without_mirrors
+from faultwise.diagnoser.timing import Timed
 from faultwise.errors import FaultwiseError
 from faultwise.files import PathLike
-from faultwise.logs import Log, LogOptions, Table, read_log
+from faultwise.logs import LogOptions, Table, read_log
 
 if TYPE_CHECKING:
     from faultwise.ontology import Description
 
 
-def read_training(
+def task_of(
     logs: Table | Sequence[Table],
     options: LogOptions,
     background: Background,
     description: "Description | None",
-) -> tuple[Log, Background, list[str]]:
-    """Also gives the background in the log's own spelling, and what to say of both."""
+    settings: tuple[float, int],
+    keep_all: bool,
+) -> Task:
+    """`settings` are the rate of false alarms and the seed."""
     log = read_log(logs, options, keep_constant=True, wanted=background.wanted)
     log = without_mirrors(log, {*options.numeric, *options.categorical})
     log, background = bound_to(log, background, options.ignore)
@@ -29,7 +36,11 @@ def read_training(
         equipment = description.equipment([s.name for s in log.layout.signals if not s.states])
         background = background.with_equipment(equipment)
         summary += [f"Bound to components: {len(equipment.components)} columns", *equipment.notes]
-    return log, background, summary
+    timed = Timed(log)
+    doubted = np.full(len(log), len(timed.assets) == 1 and not keep_all)
+    return Task(
+        History.of(log), log.layout, background, *settings, summary, doubted, timed.describe_span
+    )
 
 
 def described(ontology: Any, bind: PathLike | Mapping[str, str] | None) -> "Description | None":

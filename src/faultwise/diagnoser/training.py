@@ -1,7 +1,7 @@
 """The rows that a fit learns from, and how they are split to judge it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 
@@ -16,6 +16,7 @@ FEWEST_ROWS = 8
 _MOST_CELLS = 3_000_000
 _MOST_ROWS = 120_000
 _BLOCK = 2_000
+_LONG_GAP = 1_000  # periods
 _AFTERMATH = 20
 _LATE_END = 5
 _LEAD = 0.25
@@ -38,6 +39,8 @@ class Training:
     label_count: int
     labels_lead: bool = True
     """False where the only labels are verdicts on cases, which leave the sensors to the model."""
+    keys: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """What each row is known by, where it is to be kept."""
 
     @classmethod
     def of(cls, log: Log) -> "Training":
@@ -62,7 +65,22 @@ class Training:
         rows = np.flatnonzero(kept)
         elapsed = np.diff(np.cumsum(self.elapsed)[rows], prepend=0)
         elapsed[np.diff(self.runs[rows], prepend=-1) > 0] = 0
-        return replace(self, values=self.values[rows], elapsed=elapsed, labels=self.labels[rows])
+        values, labels, keys = (
+            self.values[rows],
+            self.labels[rows],
+            self.keys[rows[: len(self.keys)]],
+        )
+        return replace(self, values=values, elapsed=elapsed, labels=labels, keys=keys)
+
+    def followed_by(self, later: "Training", is_one_run: bool) -> "Training":
+        """The rows of both. As one run, they show no baselines that differ from run to run."""
+        values, elapsed, labels, keys = (
+            np.concatenate([getattr(rows, name) for rows in (self, later)])
+            for name in ("values", "elapsed", "labels", "keys")
+        )
+        if is_one_run:
+            elapsed[1:][elapsed[1:] == 0] = _LONG_GAP
+        return replace(self, values=values, elapsed=elapsed, labels=labels, keys=keys)
 
     def thinned(self, rows: int, cells: int) -> "Training":
         """Evenly spread blocks of each label, where there are more rows or cells than so many."""

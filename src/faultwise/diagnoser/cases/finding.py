@@ -15,8 +15,6 @@ from faultwise.diagnoser.fitted import UNKNOWN
 
 SILENT = "silent"
 """The mode of a signal that has no readings while the others have."""
-WIDESPREAD = "widespread"
-"""That of a signal which leads many others astray, so that its rows are called `unknown`."""
 _LATEST_ROWS, _MOST_CONSULTED = 200, 5_000
 _FEWEST_SILENT, _SILENT_GAPS = 20, 10  # rows; times a signal's usual gap
 
@@ -86,10 +84,6 @@ def _alarms_by_fault(found: Diagnosed, alarms: Ints) -> dict[str, Ints]:
     for rows in texts.group_by("diagnosis", "faults").agg("row")["row"]:
         for fault in found.faults_on(rows[0]):
             parts[fault].append(rows.to_numpy())
-    if UNKNOWN in parts:
-        rows = np.sort(np.concatenate(parts.pop(UNKNOWN)))
-        for spell in np.split(rows, np.flatnonzero(np.diff(rows) > LAPSE) + 1):
-            parts[found.source_of(spell[:LAPSE]) or UNKNOWN].append(spell)
     return {fault: np.unique(np.concatenate(parts[fault])) for fault in sorted(parts)}
 
 
@@ -101,10 +95,8 @@ def _name(found: Diagnosed, asset: str, problem: str, first: int) -> str:
 def _described(found: Diagnosed, case: Case) -> Case:
     """By the latest rows on which it was the diagnosis, since a visit is for what is wrong now."""
     latest = found.rows[case.rows[-_MOST_CONSULTED:]]
-    own = latest.filter(pl.col("diagnosis").is_in([case.fault, UNKNOWN])).tail(_LATEST_ROWS)
+    own = latest.filter(diagnosis=case.fault).tail(_LATEST_ROWS)
     mode, because = (str(own[text].mode().min() or "") for text in ("mode", "because"))
-    if case.fault != UNKNOWN and 2 * (own["diagnosis"] == UNKNOWN).sum() > len(own):
-        mode = WIDESPREAD
     chances = (own if len(own) else latest)["probability"].to_numpy()
     return case._replace(mode=mode, because=because, probability=float(np.median(chances)))
 

@@ -35,6 +35,16 @@ class Part(NamedTuple):
     own: tuple[str, ...]
 
 
+class Tolerance(NamedTuple):
+    """A fault that was called harmless, while the deviation of one signal stays within limits."""
+
+    fault: str
+    signal: str
+    mode: str
+    low: float
+    high: float
+
+
 @dataclass(frozen=True)
 class Background:
     signals: tuple[Entry, ...] = ()
@@ -47,6 +57,7 @@ class Background:
     parts: tuple[Part, ...] = ()
     search: Knowledge = field(default_factory=Knowledge)
     """What the parts suggest to the structure search."""
+    tolerances: tuple[Tolerance, ...] = ()
     places: tuple[str, str] = ("the signals sheet", "the arcs")
 
     def given(
@@ -124,6 +135,7 @@ class Background:
             "rules": [rule._asdict() for rule in self.rules],
             "arcs": self.arcs,
             "parts": [part._asdict() for part in self.parts],
+            "tolerances": [tolerance._asdict() for tolerance in self.tolerances],
             "start": list(search.start),
             "required": list(search.required),
             "prior": [[*arc, nats] for arc, nats in search.prior.items()],
@@ -140,6 +152,7 @@ class Background:
             _pairs(stored["arcs"]),
             _records(Part, stored["parts"]),
             Knowledge(_pairs(stored["start"]), _pairs(stored["required"]), prior=prior),
+            _records(Tolerance, stored["tolerances"]),
         )
 
 

@@ -20,7 +20,6 @@ from faultwise.logs import Log
 from faultwise.progress import Progress, silent
 
 _CHUNK = 5_000
-_LEADING = 2 / 3
 
 
 def results_of(
@@ -70,6 +69,22 @@ class Diagnosis(Diagnosed):
     results: Results
     wording: Wording
 
+    @classmethod
+    def of(
+        cls,
+        fitted: Fitted,
+        log: Log,
+        probabilities: bool = False,
+        expected: bool = False,
+        progress: Progress = silent,
+        wording: Wording | None = None,
+    ) -> "Diagnosis":
+        results, wording = (
+            results_of(fitted, log, probabilities, expected, progress),
+            wording or Wording(fitted),
+        )
+        return cls(log, wording.table(results.verdicts), fitted.labels[0], fitted, results, wording)
+
     @cached_property
     def probabilities(self) -> dict[str, Floats]:
         """Of health and of each fault, if they were asked for."""
@@ -109,17 +124,6 @@ class Diagnosis(Diagnosed):
         else:
             return None
         return self.levels(relation)
-
-    def source_of(self, rows: Ints) -> str | None:
-        """Nearly always their first reason. With labels, `unknown` is rather a new process fault."""
-        fitted, reasons = self.fitted, self.results.verdicts["because"][rows, 0] // SYMPTOMS
-        counts = np.bincount(reasons[reasons >= 0], minlength=1)
-        relation = int(counts.argmax())
-        is_sensor = fitted.channels[relation] in fitted.inputs.sensors
-        is_judged = is_sensor and fitted.model.hypotheses.gauges["weight"][0, relation]
-        if is_judged and counts.max() > _LEADING * len(rows) and not fitted.labels[1:]:
-            return fitted.candidates[len(fitted.labels) + 1 + relation]
-        return None
 
     def levels(self, relation: int) -> Deviations:
         sizes, signal = self.results.levels[:, relation], self.fitted.subjects[relation]

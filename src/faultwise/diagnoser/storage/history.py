@@ -19,6 +19,7 @@ def history_members(history: History) -> dict[str, bytes]:
     return {
         "history.values": planes.tobytes(),
         "history.elapsed": rows.elapsed.astype("<i8").tobytes(),
+        "history.keys": rows.keys.astype("<i8").tobytes(),
         "history.labels": rows.labels.astype("<i8").tobytes(),
     }
 
@@ -33,11 +34,12 @@ def read_history(members: Members, fields: dict[str, Any], signals: int) -> Hist
         members.array("history.elapsed", np.int64, -1),
     )
     labels = members.array("history.labels", np.int64, len(elapsed))
+    keys = members.array("history.keys", np.int64, len(elapsed))
     require(within(labels + 1, len(names) + 1) and within(elapsed, 2**62) and elapsed[0] == 0)
     planes = np.frombuffer(members.archive.read("history.values"), np.uint8)
     rows = planes.reshape(signals, _BYTES, len(elapsed)).transpose(2, 0, 1)
     values = np.ascontiguousarray(rows).view("<f8")[:, :, 0].astype(np.float64)
     require(~(np.abs(values) > 1e150))
     return History(
-        Training(values, elapsed, labels, len(names), bool(fields["labels_lead"])), names
+        Training(values, elapsed, labels, len(names), bool(fields["labels_lead"]), keys), names
     )

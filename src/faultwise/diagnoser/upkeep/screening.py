@@ -1,0 +1,132 @@
+"""Stretches of a supposedly healthy log that the rest of it contradicts.
+
+Each signal is regressed on all the others without a window of blocks, and is compared there.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from faultwise.arrays import Bools, Floats, Ints
+from faultwise.sampling import without_spikes
+
+_BLOCKS, _FEWEST_ROWS, _MOST_ROWS, _MOST_SIGNALS = 40, 1_000, 40_000, 200
+_LENGTHS, _LONGEST = (1, 2, 4, 8, 12, 16, 20), 24
+_CONTRADICTS, _LEANS = 6.0, 1.0  # times the spread of the other blocks' mean errors
+_ROW_SHARE = 0.5  # of the rows' own scatter, that counts in that spread
+_MOST_CULPRITS, _MOST_STRETCHES = 3, 3
+_MOST_GAPS = 0.2
+_FEWEST_VALUES = 8
+
+
+class Stretch(NamedTuple):
+    start: int
+    stop: int
+    signal: int
+    size: float
+    """Of its worst block, in the signal's unit."""
+
+
+class _Blocks(NamedTuple):
+    means: Floats
+    moments: Floats
+    """Blocks x signals x signals, about zero."""
+
+    def errors(self, rest: Bools, signals: Ints) -> tuple[Floats, Floats]:
+        """Blocks x signals: the mean errors of a fit to the rest, and their usual size."""
+        means = self.means[:, signals] - (centre := self.means[rest][:, signals].mean(axis=0))
+        moments = (rest @ self.moments.reshape(_BLOCKS, -1)).reshape(self.moments.shape[1:])
+        covariance = moments[np.ix_(signals, signals)] / rest.sum() - np.outer(centre, centre)
+        precision = np.linalg.inv(covariance + 1e-6 * np.eye(len(signals)))
+        errors = means @ precision / precision.diagonal()
+        squares = np.mean(errors[rest] ** 2, axis=0) + _ROW_SHARE**2 / precision.diagonal()
+        return errors, np.sqrt(squares)
+
+    def scores(self, window: Bools, rest: Bools, signals: Ints) -> Floats:
+        errors, usual = self.errors(rest & ~window, signals)
+        return np.abs(np.median(errors[window], axis=0)) / usual
+
+
+def contradicted(
+    values: Floats, healthy: Bools, doubted: Bools, numeric: Ints
+) -> Iterator[Stretch]:
+    """For one asset's rows x signals in order of time. Only `doubted` rows can be left out."""
+    rows = np.flatnonzero(healthy)
+    if len(rows) < _FEWEST_ROWS:
+        return
+    rows = rows[:: 1 + len(rows) // _MOST_ROWS]
+    table = without_spikes(values[np.ix_(rows, numeric[:_MOST_SIGNALS])])
+    varies = [len(np.unique(own[~np.isnan(own)])) >= _FEWEST_VALUES for own in table.T]
+    usable = np.flatnonzero(varies & (np.isnan(table).mean(axis=0) < _MOST_GAPS))
+    if not len(usable):
+        return
+    table = table[:, usable]
+    spreads = np.nanstd(table, axis=0)
+    table = (table - np.nanmean(table, axis=0)) / spreads
+    latest = np.maximum.accumulate(np.where(np.isnan(table), 0, np.arange(len(table))[:, None]))
+    parts = np.array_split(np.nan_to_num(np.take_along_axis(table, latest, axis=0)), _BLOCKS)
+    blocks = _Blocks(
+        np.array([part.mean(axis=0) for part in parts]),
+        np.array([part.T @ part / len(part) for part in parts]),
+    )
+    edges = np.append(rows, len(values))[np.cumsum([0, *map(len, parts)])]
+    is_open = np.logical_or.reduceat(doubted, edges[:-1])
+    rest = np.ones(_BLOCKS, bool)
+    for _ in range(_MOST_STRETCHES):
+        if not (found := _worst(blocks, rest, is_open)):
+            return
+        window, signal, size = found
+        rest &= ~window
+        first, last = np.flatnonzero(window)[[0, -1]]
+        start, column = int(edges[first]) * bool(first), int(numeric[usable[signal]])
+        yield Stretch(start, int(edges[last + 1]), column, float(size * spreads[signal]))
+
+
+def _worst(blocks: _Blocks, rest: Bools, is_open: Bools) -> tuple[Bools, int, float] | None:
+    places, signals = np.arange(_BLOCKS), np.arange(blocks.means.shape[1])
+    windows = [
+        (stop - length <= places) & (places < stop)
+        for length in _LENGTHS
+        for stop in range(_BLOCKS, length - 1, -max(length // 2, 1))
+    ]
+    room = _LONGEST - np.count_nonzero(~rest)
+    windows = [own for own in windows if (rest & is_open)[own].all() and own.sum() <= room]
+    scores = [blocks.scores(window, rest, signals).max() for window in windows]
+    for at in np.argsort(scores)[::-1].tolist():
+        if scores[at] < _CONTRADICTS:
+            break
+        if culprits := _culprits(blocks, windows[at], rest):
+            return _grown(blocks, windows[at], rest, culprits)
+    return None
+
+
+def _culprits(blocks: _Blocks, window: Bools, rest: Bools) -> list[int]:
+    """A few signals without which the window is ordinary. None at a new load or season."""
+    signals, culprits = np.arange(blocks.means.shape[1]), list[int]()
+    own, others = np.median(blocks.means[window], axis=0), blocks.means[rest & ~window]
+    low, high = others.min(axis=0), others.max(axis=0)
+    excess = np.maximum(own - high, low - own) / (high - low + 1e-12)
+    while (
+        len(signals) and (scores := blocks.scores(window, rest, signals)).max() > _CONTRADICTS / 2
+    ):
+        if len(culprits) == min(_MOST_CULPRITS, max(len(own) // 3, 1)):
+            return []
+        culprits.append(int(signals[scores.argmax()]))
+        signals = np.delete(signals, scores.argmax())
+    return [] if np.any(excess[signals] > 0.25) else culprits
+
+
+def _grown(
+    blocks: _Blocks, window: Bools, rest: Bools, culprits: list[int]
+) -> tuple[Bools, int, float]:
+    """With the blocks beside it that lean the same way, as a fault's beginning does."""
+    signals = np.append(culprits[0], np.setdiff1d(np.arange(blocks.means.shape[1]), culprits))
+    while True:
+        errors, usual = (own[..., 0] for own in blocks.errors(rest & ~window, signals))
+        size = errors[window][np.abs(errors[window]).argmax()]
+        beside = np.convolve(window, (1, 1, 1), "same") > 0
+        more = beside & ~window & rest & (np.sign(size) * errors > _LEANS * usual)
+        if not more.any() or np.count_nonzero(window | more | ~rest) > _LONGEST:
+            return window, culprits[0], float(size)
+        window = window | more

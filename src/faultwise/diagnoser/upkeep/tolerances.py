@@ -1,0 +1,71 @@
+"""Silencing a harmless case up to about its size."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from faultwise.diagnoser.cases.finding import Case
+from faultwise.diagnoser.fitted import Fitted
+from faultwise.diagnoser.hypotheses.likelihood import MODES, TOLERANCE
+from faultwise.diagnoser.knowledge.background import Tolerance
+from faultwise.diagnoser.results.diagnosis import Diagnosis
+
+_ROOM, _TAIL = 1.25, 0.02  # times the size that the case reached on all but this share of its rows
+_SUCCESSOR = 0.25  # of the case's rows
+
+
+def tolerances_for(case: Case, before: Diagnosis, after: Diagnosis) -> Iterator[Tolerance]:
+    """For the case's fault, and for any to which the new model gives its rows instead."""
+    fitted, shares = after.fitted, [_shares(found, case) for found in (before, after)]
+    names = {
+        name for name, share in shares[1].items() if share - shares[0].get(name, 0) > _SUCCESSOR
+    }
+    sensors = fitted.inputs.sensors
+    for part in fitted.components:
+        if part.name == case.fault:
+            names |= {fitted.inputs.name(sensors[at]) for at in part.sensors}
+    for name in sorted(names | {case.fault}):
+        deviations = after.deviations(name, case.rows) or case.deviations
+        if deviations is None:
+            continue
+        relation = (
+            fitted.subjects.index(deviations.signal) if deviations.signal in fitted.subjects else -1
+        )
+        nearest = np.searchsorted(deviations.rows, case.rows).clip(max=len(deviations.rows) - 1)
+        if relation >= 0 and len(deviations.rows):
+            low, high = np.quantile(deviations.sizes[nearest], (_TAIL, 1 - _TAIL)).tolist()
+            scale = fitted.model.healthy.steady.equations["scale"][relation]
+            noise = 2 * float(scale * fitted.model.hypotheses.gauges["scale"][0, relation])
+            limits = min(_ROOM * low, -noise), max(_ROOM * high, noise)
+            yield Tolerance(name, deviations.signal, case.mode, *limits)
+
+
+def _shares(found: Diagnosis, case: Case) -> dict[str, float]:
+    faults = found.results.verdicts["faults"][case.rows]
+    counts = np.bincount(faults[faults > 0])
+    names = found.fitted.candidates
+    return {names[at]: counts[at] / len(faults) for at in np.flatnonzero(counts).tolist()}
+
+
+def tolerating(fitted: Fitted, more: Sequence[Tolerance] = ()) -> Fitted:
+    """The model with its background's tolerances in force, and these."""
+    tolerances = (*fitted.background.tolerances, *more)
+    records = [
+        (
+            fault,
+            fitted.subjects.index(signal),
+            MODES.index(mode) if mode in MODES else -1,
+            low,
+            high,
+        )
+        for name, signal, mode, low, high in tolerances
+        for fault, candidate in enumerate(fitted.candidates)
+        if fault and candidate == name and signal in fitted.subjects
+    ]
+    hypotheses = fitted.model.hypotheses._replace(tolerances=np.array(records, TOLERANCE))
+    return replace(
+        fitted,
+        background=replace(fitted.background, tolerances=tolerances),
+        model=fitted.model._replace(hypotheses=hypotheses),
+    )
