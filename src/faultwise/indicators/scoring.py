@@ -159,14 +159,14 @@ def _run(population: Population, program: int, table: Floats, base: int, stack: 
 @lean_kernel
 def _exp(x: float) -> float:
     """2^n * e^r with |r| <= ln(2)/2. A call to the library's would keep the loop scalar."""
-    bounded = _f(88) if x > _f(88) else _f(-87) if x < _f(-87) else x
+    # Arithmetic near underflow is many times slower, and a logic gate would read zero as false.
+    bounded = _f(88) if x > _f(88) else _f(-40) if x < _f(-40) else x
     n = np.floor(bounded * _f(1.442695041) + _f(0.5))
     r = bounded - n * _f(0.6931471806)
     series = _f(1 / 24) + r * (_f(1 / 120) + r * _f(1 / 720))
     series = _f(1) + r * (_f(1) + r * (_f(1 / 2) + r * (_f(1 / 6) + r * series)))
     power = np.int32((np.int32(n if n == n else _f(0)) + 127) << 23).view(np.float32)
-    # Tiny results become zero, since arithmetic near underflow is many times slower.
-    return _f(0) if x < _f(-40) else series * power
+    return series * power
 
 
 @lean_kernel
