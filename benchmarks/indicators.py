@@ -125,23 +125,26 @@ def fragmentation(tree):
 
 
 def paper():
-    seeds = range(1 if TINY else 3)
+    seeds = range(1 if TINY else 20)
     systems = {
         "Polybox": lambda seed: polybox.simulate(seed=seed),
         "Subtractor": lambda seed: subtractor.simulate(seed=seed),
         "Two-tank": lambda seed: two_tank.simulate(26, 100 if TINY else 1000, seed=seed),
+        "Reactor": lambda seed: reactor.simulate(22, 300, seed),
     }
     rows = []
-    for name, simulate in systems.items():
+    for name, simulate in list(systems.items())[: 3 if TINY else None]:
+        fresh, scores = simulate(99), {}
         for method in ("dt4x", "dt4x+", "auto"):
             trees = [fitted(simulate(seed), method=method, random_state=seed) for seed in seeds]
-            figures = [
-                (fragmentation(t), len(t.tree_.leaves()), t.evaluate(simulate(99)).accuracy)
-                for t in trees
-            ]
-            rows.append((name, method, *np.mean(figures, axis=0)))
-    header = ("System", "Method", "Fragmentation", "Leaves", "Accuracy")
-    show(f"DT4X+ against DT4X: means of {len(seeds)} seeds", header, rows)
+            scores[method] = own = np.array([tree.evaluate(fresh).accuracy for tree in trees])
+            shape = np.mean([(fragmentation(t), len(t.tree_.leaves())) for t in trees], axis=0)
+            lead = own - scores["dt4x"]
+            tally = f"{(lead > 0.001).sum()} / {(lead < -0.001).sum()}"
+            rows.append((name, method, *shape, own.mean(), own.min(), tally))
+    header = ("System", "Method", "Fragmentation", "Leaves", "Accuracy", "Worst")
+    title = f"DT4X+ against DT4X: means of {len(seeds)} seeds"
+    show(title, (*header, "Seeds 0.001 above / below DT4X"), rows)
 
 
 def random_programs(count, columns):

@@ -7,6 +7,7 @@ from faultwise.indicators.expression import OPERATORS, constant, signal
 from faultwise.indicators.genetic import Evolution, decoded
 from faultwise.indicators.indicator import Indicator, Question
 from faultwise.indicators.programs import FIRST_COLUMN, Genes, Goal, empty_population
+from faultwise.indicators.published import PublishedSplitter
 from faultwise.indicators.training import Training
 from faultwise.indicators.tree import Answers, grow
 
@@ -56,6 +57,17 @@ def test_the_tree_grows_breadth_first():
     root = grow(training, halve, 10, Answers(training.series))
     assert [len(rows) for rows in visited] == [8, 4, 4, 2, 2, 2, 2]
     assert [leaf.counts.argmax() for leaf in root.leaves()] == [0, 1, 2, 3]
+
+
+def test_stray_healthy_rows_do_not_keep_two_faults_together():
+    counts = [1000, 500, 500, 10]
+    series = Series.of(np.repeat([0.0, 1, 2, 3], counts)[:, None])
+    training = Training(series, np.repeat([0, 1, 2, 0], counts), 3, 0, False)
+    search = Evolution(series, LEAVES[:1], np.random.default_rng(0), 2000, 20, 4)
+    answers, rows = Answers(series), np.arange(1000, 2010)
+    with np.errstate(all="ignore"):
+        question = PublishedSplitter(training, search, 0.01, False, answers)(rows)
+        assert answers.to(question, np.array([0, 1000, 1500])).tolist() == [False, False, True]
 
 
 def bred(generations, size=300):
@@ -110,6 +122,14 @@ def test_the_vector_functions_are_good_to_single_precision(ours, true):
         np.linspace(-30, 80, 500) if true is np.exp else np.geomspace(1e-30, 1e30, 500)
     )
     np.testing.assert_allclose([ours(x) for x in points], true(np.float64(points)), 2e-5)
+
+
+def test_a_logic_gate_reads_a_tiny_exponential_as_true():
+    codes = [FIRST_COLUMN, OPERATORS.index("exp"), OPERATORS.index("not")]
+    population, losses = programs.Population(np.int16([codes]), np.array([3])), np.empty(1)
+    examples = programs.arrange([np.zeros((1, 10)), np.full((1, 10), -200.0)])
+    scoring.score(population, examples, Goal(0, 0.01), np.inf, losses)
+    assert losses[0] == pytest.approx(dt4x.target_loss(0, 0))
 
 
 def test_abandoning_early_spares_the_best_program():

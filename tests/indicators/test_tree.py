@@ -63,8 +63,16 @@ def test_the_published_methods_reach_the_polybox_ceiling(method):
     assert score.false_alarms == 0
 
 
-def test_the_subtractor_reaches_its_ceiling():
-    tree = IndicatorTree().fit(subtractor.simulate(4000), "fault")
+@pytest.mark.parametrize("method", ["dt4x", "dt4x+"])
+def test_the_published_methods_tell_the_tank_faults_apart(method):
+    tree = IndicatorTree(method=method, random_state=1).fit(two_tank.simulate(26, seed=1), "fault")
+    assert tree.groups_ == []
+    assert tree.evaluate(two_tank.simulate(26, seed=99)).accuracy > 0.97
+
+
+@pytest.mark.parametrize("method", ["auto", "dt4x", "dt4x+"])
+def test_the_subtractor_reaches_its_ceiling(method):
+    tree = IndicatorTree(method=method).fit(subtractor.simulate(4000), "fault")
     score = tree.evaluate(subtractor.simulate(100_000, seed=1))
     assert score.accuracy == pytest.approx(subtractor.ceiling(), abs=0.003)
 

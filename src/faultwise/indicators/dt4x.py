@@ -70,7 +70,9 @@ def fragmentation_loss(fires: Floats, counts: Ints) -> Floats:
     return 4 * (fires * (1 - fires)) @ counts / max(1, counts.sum())
 
 
-def separates(nominal_fires: Floats, first_fires: Floats, second_fires: Floats) -> Bools:
+def separates(
+    nominal_fires: Floats, first_fires: Floats, second_fires: Floats, least: float = _PAIR_ACCURACY
+) -> Bools:
     """Whether a split is good enough, from the share of each class that fires."""
     pair_accuracy = (1 - first_fires + second_fires) / 2
-    return (nominal_fires <= 1 - _NOMINAL_ACCURACY) & (pair_accuracy >= _PAIR_ACCURACY)
+    return (nominal_fires <= 1 - _NOMINAL_ACCURACY) & (pair_accuracy >= least)

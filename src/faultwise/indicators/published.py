@@ -17,6 +17,8 @@ from faultwise.indicators.training import Training
 from faultwise.indicators.tree import Answers
 
 _MOST_SEEDS = 24
+# Two faults that share half of their readings can be told apart on 75% of their rows at best.
+_PAIR_ACCURACY = 0.7
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class PublishedSplitter:
         counts = training.counts(rows)
         if dt4x.is_pure(counts):
             return None
+        # A few stray healthy rows must not keep the faults from being paired with each other.
+        if counts[training.nominal] < (1 - dt4x.PURITY) * len(rows):
+            counts[training.nominal] = 0
         nominal = np.flatnonzero(labels == training.nominal)
         for pair in dt4x.generate_pairs(counts, training.nominal):
             random = self.evolution.random
@@ -41,7 +46,8 @@ class PublishedSplitter:
             limit = constant(self.epsilon)
             question = Question(Indicator(expression, limit), 0, limit)
             judged = (nominal, *(rows[labels[rows] == label] for label in pair))
-            if dt4x.separates(*(self.answers.to(question, part).mean() for part in judged)):
+            healthy, first, second = (self.answers.to(question, part).mean() for part in judged)
+            if dt4x.separates(healthy, first, second, _PAIR_ACCURACY):
                 return question
         return None
 
