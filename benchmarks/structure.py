@@ -5,7 +5,6 @@ Times are CPU seconds from a pandas frame of categories, once the code is compil
 
 import argparse
 import multiprocessing
-import statistics
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -19,7 +18,7 @@ from faultwise.network import Network, Node
 from faultwise.structure import Knowledge, compare_structures, score_structure
 from tests.structure.naive import related, slow_series, timed
 
-NETWORKS = ("child", "insurance", "alarm", "hepar2", "win95pts", "andes")
+NETWORKS = ("asia", "child", "insurance", "alarm", "hepar2", "win95pts", "andes")
 BEST_KNOWN = {"nltcs": -98_489, "plants": -230_812, "dna": -129_955}
 SYNTHETIC = {"1,000 variables": (1000, 2, 4), "4 to 16 states": (50, 4, 16)}
 
@@ -73,15 +72,13 @@ def speed(options):
         theirs = cpu_seconds(partial(peer, frame), repeats)
         climbing = cpu_seconds(partial(fw.learn_structure, frame, "hill-climb"), 5)
         immune = cpu_seconds(partial(fw.learn_structure, frame), min(repeats, 3))
-        greedy.append([name, theirs, climbing, theirs / climbing, ">= 5"])
+        greedy.append([name, theirs, climbing, theirs / climbing, ">= 10"])
         limit = "<= 20" if len(network) <= 100 else "<= 2"
         gaps = [
             round(score - best)
             for score in (score_structure(frame, peer(frame).arcs()), found.score)
         ]
         default.append([name, immune, immune / theirs, limit, *gaps, f">= {0.0005 * best:.0f}"])
-    mean = statistics.geometric_mean(row[3] for row in greedy)
-    greedy.append(["geometric mean", "", "", mean, ">= 10"])
     show("Hill climbing", ["network", "PyBNesian s", "ours s", "times as fast", "target"], greedy)
     header = ["network", "s", "x PyBNesian", "target", "PyBNesian's BIC", "our BIC", "target"]
     show("The default; BIC is above hill climbing from the true network", header, default)
@@ -163,7 +160,7 @@ def main():
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--samples", type=int, default=3)
     options = parser.parse_args()
-    options.networks = NETWORKS[:1] if options.tiny else NETWORKS
+    options.networks = ("child",) if options.tiny else NETWORKS
     options.others = () if options.tiny else ("water", "pathfinder", "munin1", "4 to 16 states")
     options.rows, options.many_rows = (500, 2000) if options.tiny else (5000, 1_000_000)
     for name in options.parts or parts:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from faultwise.errors import FaultwiseError
-from faultwise.structure import Constraints, DiscreteScore, GaussianScore, search
+from faultwise.structure import Constraints, DiscreteScore, GaussianScore, discrete, search
 from faultwise.structure.cache import families_of, new_cache
 from tests.structure import naive
 
@@ -19,6 +19,12 @@ def check_family(score, parents, expected):
     assert (np.diff(moves["score"][len(parents) :]) <= 0).all()
 
 
+@pytest.fixture(params=[0, 10**5], ids=["sorted", "intersected"])
+def either_count(request, monkeypatch):
+    monkeypatch.setattr(discrete, "_INTERSECTIONS", request.param)
+
+
+@pytest.mark.usefixtures("either_count")
 @pytest.mark.parametrize("kind", ["bic", "bdeu", "k2"])
 @pytest.mark.parametrize(("variables", "rows", "states"), [(6, 1, 3), (8, 4001, 4), (70, 700, 9)])
 def test_discrete_scores_equal_plain_counting(kind, variables, rows, states):
@@ -33,6 +39,15 @@ def test_discrete_scores_equal_plain_counting(kind, variables, rows, states):
         )
 
 
+@pytest.mark.parametrize("rows", [7, 128, 640, 1024, 1025])
+def test_a_search_that_counts_both_ways_equals_one_that_only_sorts(rows, monkeypatch):
+    score = DiscreteScore(*naive.random_data(30, rows, rows, 5)[:2], "k2")
+    found = search(score, method="hill-climb")
+    monkeypatch.setattr(discrete, "_INTERSECTIONS", 0)
+    assert search(score, method="hill-climb") == found
+
+
+@pytest.mark.usefixtures("either_count")
 def test_counters_do_not_overflow_on_long_runs_of_one_state():
     codes = np.repeat([[0, 1, 1], [0, 1, 0]], [70_000, 80_000, 3], axis=1)
     sizes = np.array([2, 2])

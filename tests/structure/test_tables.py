@@ -50,6 +50,14 @@ def test_every_kind_of_table_gives_the_same_graph(known, tmp_path):
     assert score_structure(pl.DataFrame(codes), expected.arcs) == pytest.approx(expected.score)
 
 
+def test_pandas_without_its_private_iterator_gives_the_same_codes(known, monkeypatch):
+    table = pd.DataFrame(known[0]).astype({"v0": "category", "v1": str, "v2": float})
+    expected = read_dataset(table)
+    monkeypatch.delattr(pd.DataFrame, "_iter_column_arrays")
+    found = read_dataset(table)
+    assert (found.states, found.codes.tolist()) == (expected.states, expected.codes.tolist())
+
+
 def test_the_hash_seed_does_not_change_the_graph(known, tmp_path):
     pl.DataFrame({name: WORDS[column] for name, column in known[0].items()}).write_csv(
         tmp_path / "t.csv"

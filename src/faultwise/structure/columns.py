@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -81,8 +81,9 @@ def counts_rows(values: Any) -> bool:
 
 def ready_columns(frame: Any) -> list[Column] | None:
     """The columns of a frame that holds nothing but tidy states. None if it needs reading."""
+    named: Iterable[tuple[object, Any]]
     if is_pandas(frame):
-        named, read = frame.items(), _from_pandas
+        named, read = zip(frame.columns.tolist(), _arrays(frame), strict=True), _from_pandas
     elif "polars" in sys.modules and isinstance(frame, sys.modules["polars"].DataFrame):
         named, read = ((series.name, series) for series in frame), _from_polars
     else:
@@ -96,15 +97,25 @@ def ready_columns(frame: Any) -> list[Column] | None:
     return columns if len({column.name for column in columns}) == len(columns) else None
 
 
-def _from_pandas(name: str, series: Any) -> Column | None:
-    if series.dtype.name == "category":
-        return Column(name, *factorized(series))
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iubf":
-        return whole_numbers(name, series.to_numpy())
-    return _words(name, *factorized(series)) if series.dtype.kind == "O" else None
+def _arrays(frame: Any) -> Iterable[Any]:
+    """Each column's values. Wrapping them in series would add a third to a small search."""
+    if hasattr(type(frame), "_iter_column_arrays"):  # pandas does not document it
+        return frame._iter_column_arrays()
+    return (series.values for _, series in frame.items())
 
 
-def _from_polars(name: str, series: Any) -> Column | None:
+def _from_pandas(name: str, values: Any, /) -> Column | None:
+    kind, pd = values.dtype, sys.modules["pandas"]
+    if isinstance(kind, pd.CategoricalDtype):
+        return Column(name, kind.categories, values.codes)
+    if isinstance(kind, np.dtype) and kind.kind in "iubf":
+        return whole_numbers(name, values)
+    if kind.kind != "O":
+        return None
+    return _words(name, *factorized(pd.Series(values, dtype=kind, copy=False)))
+
+
+def _from_polars(name: str, series: Any, /) -> Column | None:
     pl, kind = sys.modules["polars"], series.dtype
     if kind == pl.Enum:
         return Column(name, *factorized(series))

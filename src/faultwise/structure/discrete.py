@@ -1,7 +1,8 @@
 """BIC, BDeu and K2 of a family and of all families one parent away, from one pass over the rows.
 
 The rows are sorted by their cell in the family's table. Tallying one cell's rows then gives that
-cell's split by the states of every other variable, whatever the number of cells.
+cell's split by the states of every other variable, whatever the number of cells. A table of few
+cells gets the same counts from intersections of sets of rows, without a sort.
 """
 
 import math
@@ -11,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from faultwise.arrays import Floats, Ints
-from faultwise.compiled import lean_kernel, subkernel
+from faultwise.compiled import subkernel
 from faultwise.errors import FaultwiseError, suggestion
 from faultwise.structure.autocorrelation import Autocorrelation, charge, independent
+from faultwise.structure.bitsets import count_shared, intersect, new_sets, sets_of_states
 from faultwise.structure.records import reserved, wide
-from faultwise.structure.tally import BLOCK_BYTES, BLOCK_STATES, tally
+from faultwise.structure.tally import pack, tally_blocks
 
 SCORES = ("bic", "bdeu", "k2")
 _BIC, _BDEU, _K2 = range(3)
@@ -25,6 +27,9 @@ MOST_CELLS = 1 << 20
 _MOST_BYTES = 1 << 32
 # Neighbouring rows often share a cell. Giving them separate counters lets their updates overlap.
 _STREAMS = 4
+# Sorting and tallying the rows takes about as long as so many intersections. A cell takes one for
+# each state but a variable's last, and a few to find its own rows.
+_INTERSECTIONS, _FOR_A_CELL = 1000, 8
 
 
 class Counting(NamedTuple):
@@ -38,6 +43,10 @@ class Counting(NamedTuple):
     starts: Ints
     """Variable v owns the states from starts[v] up to starts[v + 1]."""
     bits: Ints
+    state_rows: Ints
+    """Each state's set of rows."""
+    cell_rows: Ints
+    """Each cell's set of rows. A table whose cells do not fit here is sorted instead."""
     terms: Floats
     """n log n for BIC, and log n! for K2."""
     rows: Ints
@@ -98,46 +107,29 @@ class DiscreteScore:
         rows = self.codes.shape[1]
         starts = np.zeros(len(self) + 1, np.int64)
         np.cumsum(self.sizes, out=starts[1:])
-        blocks = -(-int(starts[-1]) // BLOCK_STATES)
-        states = blocks * BLOCK_STATES
+        few_cells = _INTERSECTIONS // (int(starts[-1]) - len(self) + _FOR_A_CELL)
         logs = np.arange(rows + MOST_STATES + 1.0)
         logs[0] = 1
         np.log(logs, out=logs)
-        counting = Counting(
+        codes = np.require(self.codes, np.uint8, ["C", "W"])
+        bits, totals = pack(codes, starts)
+        return Counting(
             kind=SCORES.index(self.kind),
             imagined_rows=float(self.imagined_rows),
             price=math.log(rows) / 2 if self.kind == "bic" else 0.0,
-            codes=np.require(self.codes, np.uint8, ["C", "W"]),
+            codes=codes,
             starts=starts,
-            bits=np.zeros((blocks, rows, BLOCK_BYTES), np.uint8),
+            bits=bits,
+            state_rows=sets_of_states(codes, starts) if few_cells else new_sets(0, rows),
+            cell_rows=new_sets(few_cells, rows),
             terms=logs.cumsum() if self.kind == "k2" else logs * np.arange(len(logs)),
             rows=np.empty((2, rows), np.uint32),
             ends=reserved(np.uint32, _STREAMS * MOST_CELLS + 1),
-            counts=np.empty((3, states), np.uint32),
-            totals=np.zeros(states, np.uint32),
-            sums=np.empty(states),
+            counts=np.empty((3, len(totals)), np.uint32),
+            totals=totals,
+            sums=np.empty(len(totals)),
             series=self.series or independent(len(self)),
         )
-        _set_bits(counting)
-        return counting
-
-
-@lean_kernel
-def _set_bits(data: Counting) -> None:
-    rows = data.codes.shape[1]
-    for first in range(0, rows, 512):
-        for variable in range(len(data.codes)):
-            codes, start = data.codes[variable, first : first + 512], data.starts[variable]
-            for row in range(len(codes)):
-                state = np.uint64(start + codes[row])
-                block, byte = state >> np.uint64(8), state & np.uint64(31)
-                bit = (state >> np.uint64(5)) & np.uint64(7)
-                data.bits[block, np.uint64(first + row), byte] |= np.uint64(1) << bit
-    every_row = data.rows[0]
-    for index in range(rows):
-        every_row[index] = index
-    for index in range(len(data.bits)):
-        tally(data.bits[index], every_row, data.totals[index * BLOCK_STATES :])
 
 
 @subkernel
@@ -163,7 +155,7 @@ def _sort_rows(data: Counting, child: int, parents: Ints) -> None:
     buckets, ordered, ends = data.rows[0], data.rows[1], data.ends[1:]
     for row in range(len(buckets)):
         buckets[row] = row % _STREAMS
-    stride = _STREAMS
+    stride = wide(_STREAMS)
     for member in range(-1, len(parents)):
         variable = child if member < 0 else parents[member]
         _add_multiple(buckets, data.codes[variable], stride)
@@ -180,6 +172,25 @@ def _sort_rows(data: Counting, child: int, parents: Ints) -> None:
         place = ends[bucket]
         ends[bucket] = place + 1
         ordered[place] = row
+
+
+@subkernel
+def _intersect_rows(data: Counting, child: int, parents: Ints) -> None:
+    """Find each cell's set of rows, and where a sort would have ended it."""
+    sets, cells = data.cell_rows, _size(data, child)
+    for cell in range(cells):
+        own = data.state_rows[data.starts[child] + cell]
+        intersect(own, own, sets[cell])
+    for parent in parents:
+        # The first state comes last, since it overwrites the sets that are being split.
+        for level in range(_size(data, parent) - 1, -1, -1):
+            own = data.state_rows[data.starts[parent] + level]
+            for cell in range(cells):
+                intersect(sets[cell], own, sets[level * cells + cell])
+        cells *= _size(data, parent)
+    for cell in range(cells):
+        count = count_shared(sets[cell], sets[cell])
+        data.ends[_STREAMS * (cell + 1)] = data.ends[_STREAMS * cell] + count
 
 
 @subkernel
@@ -237,11 +248,20 @@ def _add_terms(data: Counting, counts: Ints, cells: int, width: int, sign: float
 
 
 @subkernel
-def _tally_cells(data: Counting, first: int, cells: int, counts: Ints) -> None:
-    """Add to each state's count its rows in these neighbouring cells."""
-    chosen = data.rows[1, data.ends[_STREAMS * first] : data.ends[_STREAMS * (first + cells)]]
-    for block in range(len(data.bits)):
-        tally(data.bits[block], chosen, counts[block * BLOCK_STATES :])
+def _tally_cells(data: Counting, cells: int, first: int, stop: int, counts: Ints) -> None:
+    """Add to each state's count its rows from cell `first` up to `stop`, in a table of `cells`."""
+    if cells > len(data.cell_rows):
+        chosen = data.rows[1, data.ends[_STREAMS * first] : data.ends[_STREAMS * stop]]
+        tally_blocks(data.bits, chosen, counts)
+        return
+    for cell in range(first, stop):
+        for variable in range(len(data.codes) if _count(data, cell) else 0):
+            left, last = _count(data, cell), data.starts[variable + 1] - 1
+            for state in range(data.starts[variable], last):
+                shared = count_shared(data.cell_rows[cell], data.state_rows[state])
+                counts[state] += shared
+                left -= shared
+            counts[last] += left
 
 
 @subkernel
@@ -269,7 +289,7 @@ def _split_cells(data: Counting, cells: int, states: int) -> None:
             idle_rows += wide(data.ends[_STREAMS * (first + states)] - data.ends[_STREAMS * first])
         elif largest < 0 or _count(data, fullest) > _count(data, largest):
             largest = fullest
-    for state in range(len(here)):
+    for state in range(data.starts[-1]):
         used[state], together[state], data.sums[state] = 0, 0, 0.0
     if largest < 0:
         return
@@ -281,23 +301,23 @@ def _split_cells(data: Counting, cells: int, states: int) -> None:
         first = first + states if first + states < cells else 0
         if _fullest(data, first, states) < 0:
             if deduced >= 0:
-                _tally_cells(data, first, states, used)
+                _tally_cells(data, cells, first, first + states, used)
             continue
         for turn in range(states):
             cell = first + (largest + 1 + turn) % states
             if _count(data, cell) == 0:
                 continue
-            for state in range(len(here)):
+            for state in range(data.starts[-1]):
                 here[state] = data.totals[state] - used[state] if cell == deduced else 0
             if cell != deduced:
-                _tally_cells(data, cell, wide(1), here)
-            for state in range(len(here)):
+                _tally_cells(data, cells, cell, cell + 1, here)
+            for state in range(data.starts[-1]):
                 used[state] += here[state]
                 together[state] += here[state]
             if data.kind != _BIC or _count(data, cell) > 1:
                 _add_terms(data, here, cells, wide(1), np.float64(1))
         _add_terms(data, together, cells, states, np.float64(-1))
-        for state in range(len(here)):
+        for state in range(data.starts[-1]):
             together[state] = 0
 
 
@@ -312,7 +332,10 @@ def discrete_neighbours(
         scores[variable] = -np.inf
     if cells > MOST_CELLS:
         return -np.inf
-    _sort_rows(data, child, parents)
+    if cells > len(data.cell_rows):
+        _sort_rows(data, child, parents)
+    else:
+        _intersect_rows(data, child, parents)
     score = _merged_score(data, cells, states, cells, wide(1))
     # No likelihood exceeds 1, and another parent at least doubles the table.
     if -_penalty(data, 2 * cells, states) - score > least_gain:

@@ -143,13 +143,14 @@ def structure_of(dataset: Dataset, settings: Settings) -> Structure:
     codes, sizes, constraints = _posed(dataset, settings.knowledge or Knowledge())
     found = search_codes(codes, sizes, constraints, settings, dataset.series)
     arcs = first_arcs = _named(found.parents, names)
+    temporal: Parents = ()
     if dataset.first_rows is not None:
         first_arcs = list(arcs)
+        temporal = tuple(tuple(parent - len(names) for parent in own) for own in found.parents)
         if len(dataset.first_rows) >= FEWEST_RUNS and not found.interrupted:
             first_codes = dataset.codes[:, dataset.first_rows]
             first = search_codes(first_codes, dataset.sizes, _one_slice(constraints), settings)
             first_arcs = _named(first.parents, names)
-    temporal = [tuple(parent - len(names) for parent in own) for own in found.parents]
     return Structure(
         names=names,
         arcs=arcs,
@@ -167,8 +168,8 @@ def structure_of(dataset: Dataset, settings: Settings) -> Structure:
 
 def _named(parents: Sequence[Sequence[int]], names: Sequence[str]) -> list[Arc]:
     return [
-        (names[parent], child)
-        for child, own in zip(names, parents, strict=True)
+        (names[parent], names[child])
+        for child, own in enumerate(parents)
         for parent in own
         if 0 <= parent < len(names)
     ]

@@ -7,18 +7,68 @@ in half-bytes for 15 rows, then in bytes for 255, then in 32-bit integers.
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from faultwise.arrays import Ints
+from faultwise.compiled import lean_kernel, subkernel
+from faultwise.structure.bitsets import flag
+
 BLOCK_BYTES = 32
 BLOCK_STATES = 8 * BLOCK_BYTES
+_ROWS_AT_ONCE = 640
 
 _BYTES = ir.VectorType(ir.IntType(8), BLOCK_BYTES)
 _WORDS = ir.VectorType(ir.IntType(64), BLOCK_BYTES // 8)
 _COUNTS = ir.VectorType(ir.IntType(32), BLOCK_BYTES)
 _INDEX = ir.IntType(64)
+
+
+def pack(codes: Ints, starts: Ints) -> tuple[Ints, Ints]:
+    """bits[block, row], and the count of each state. Variable v's states begin at starts[v]."""
+    blocks, rows = -(-int(starts[-1]) // BLOCK_STATES), codes.shape[1]
+    bits = np.empty((blocks, rows, BLOCK_BYTES // 8), np.uint64)
+    totals = np.zeros(blocks * BLOCK_STATES, np.uint32)
+    planes = np.zeros((blocks, BLOCK_BYTES, _ROWS_AT_ONCE), np.uint8)
+    _pack(codes, starts, planes, bits)
+    tally_blocks(bits, np.arange(rows, dtype=np.uint32), totals)
+    return bits, totals
+
+
+@lean_kernel
+def tally_blocks(bits: Ints, rows: Ints, counts: Ints) -> None:
+    for block in range(len(bits)):
+        tally(bits[block], rows, counts[block * BLOCK_STATES :])
+
+
+@lean_kernel
+def _pack(codes: Ints, starts: Ints, planes: Ints, bits: Ints) -> None:
+    """Each byte is first made for many rows at once, in planes[block, byte], which vectorises."""
+    for first in range(0, codes.shape[1], _ROWS_AT_ONCE):
+        for variable in range(len(codes)):
+            part = codes[variable, first : first + _ROWS_AT_ONCE]
+            for state in range(starts[variable], starts[variable + 1]):
+                plane = planes[state // BLOCK_STATES, state % BLOCK_BYTES]
+                flag(plane, state // BLOCK_BYTES % 8, part, state - starts[variable])
+        for block in range(len(bits)):
+            _transpose(planes[block], bits[block, first : first + _ROWS_AT_ONCE])
+
+
+@subkernel
+def _transpose(planes: Ints, words: Ints) -> None:
+    """Move planes[byte, row] to the words of each row, and leave the planes clear."""
+    for word in range(BLOCK_BYTES // 8):
+        for row in range(len(words)):
+            joined = np.uint64(0)
+            for byte in range(8):
+                joined |= np.uint64(planes[8 * word + byte, row]) << np.uint64(8 * byte)
+            words[row, word] = joined
+    for plane in planes:
+        for row in range(len(plane)):
+            plane[row] = 0
 
 
 def _every_byte(value: int) -> Any:
