@@ -127,9 +127,14 @@ def sisters():
 def idle():
     rows, sheet = [], pl.DataFrame({"column": INPUTS, "role": "input"})
     for turbine in TURBINES:
-        later, marked = log(turbine, "later"), fw.Diagnoser().fit(log(turbine, "history"), signals=sheet)
+        later, marked = (
+            log(turbine, "later"),
+            fw.Diagnoser().fit(log(turbine, "history"), signals=sheet),
+        )
         is_idle = ~later.select(PRODUCING).to_series()
-        alarms = [own.diagnose(later)["faults"].filter(is_idle) != "" for own in (model(turbine), marked)]
+        alarms = [
+            own.diagnose(later)["faults"].filter(is_idle) != "" for own in (model(turbine), marked)
+        ]
         rows.append([turbine, *(f"{own.mean():.1%}" for own in alarms)])
     show("Idle rows in alarm", ["turbine", "with --when", "with the inputs marked"], rows)
 

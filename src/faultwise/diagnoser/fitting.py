@@ -18,15 +18,17 @@ from faultwise.diagnoser.healthy.plan import Problem
 from faultwise.diagnoser.history import History
 from faultwise.diagnoser.hypotheses.blame import blamed_by
 from faultwise.diagnoser.hypotheses.components import components_of
-from faultwise.diagnoser.knowledge.applying import apply, model_layout
+from faultwise.diagnoser.knowledge.applying import Applied, apply, model_layout
 from faultwise.diagnoser.knowledge.background import Background
 from faultwise.diagnoser.knowledge.derivation import HOLDS
 from faultwise.diagnoser.knowledge.laws import Sample
 from faultwise.diagnoser.knowledge.priors import Priors
 from faultwise.diagnoser.learning import fit_folds
 from faultwise.diagnoser.results.account import caveats_of, findings, performance
+from faultwise.diagnoser.results.diagnosis import follow_rows
+from faultwise.diagnoser.stepping import Results
 from faultwise.diagnoser.training import FEWEST_ROWS, Training
-from faultwise.diagnoser.upkeep.screening import contradicted
+from faultwise.diagnoser.upkeep.screening import Stretch, suspect_stretches
 from faultwise.diagnoser.upkeep.tolerances import tolerating
 from faultwise.errors import FaultwiseError, counted, listing
 from faultwise.logs import Layout
@@ -35,6 +37,7 @@ from faultwise.progress import Progress
 MOST_INPUTS = 1_000
 MOST_LABELS = 200
 _FEWEST_HEALTHY = 20
+_CONFIRMING = 0.7
 _HIGH_LOAD = 0.99  # the quantile of the healthy readings
 
 
@@ -53,36 +56,89 @@ class Task(NamedTuple):
 
 
 def fit(task: Task, progress: Progress) -> Fitted:
-    history, layout, background, false_alarms, seed, summary, *_ = task
-    _check_size(history, layout)
-    rows = history.rows
+    _check_size(task.history, task.layout)
+    rows = task.history.rows
     # The matrices are small, so threads serve whole folds better than they would each product.
     with threadpool_limits(1, "blas"):
-        sample = Sample(rows.values, rows.elapsed, rows.sound)
-        derivation, laws, notes = apply(background, layout, sample)
-        priors = Priors(model_layout(derivation, laws), background, laws)
-        values, states = derivation.of(rows.values, rows.elapsed)
+        applied = apply(task.background, task.layout, Sample(rows.values, rows.elapsed, rows.sound))
+        priors = Priors(
+            model_layout(applied.derivation, applied.laws), task.background, applied.laws
+        )
+        values, states = applied.derivation.of(rows.values, rows.elapsed)
         rows = replace(rows, labels=np.where(states == HOLDS, rows.labels, -1))
-        rows, screened = _screened(task, rows, values, priors)
-        derived = replace(rows, values=values).only(states == HOLDS)
-        training, labels = derived.learnable(history.names)
-        progress("Searching for which signals explain which", 0.0)
-        problem = Problem.of(training, priors, seed)
-        problem = problem.with_laws(find_curves(problem))
-        sensors = [problem.inputs.name(position) for position in problem.inputs.sensors]
-        given = set(compress(priors.layout.names, priors.is_input))
-        components = components_of(background.parts, sensors, given)
-        model, trials = fit_folds(problem, derivation.packed, components, seed, progress)
-        progress("Calibrating on rows that each fit did not see", 0.8)
-        unseen, kept = calibrate(model, trials, training, false_alarms)
-    summary = [*summary, *notes, *screened, *findings(problem, model)]
+        doubted = rows.healthy & (False if task.doubted is None else task.doubted)
+        suspects = _suspects(values, rows.settled, doubted, priors) if doubted.any() else []
+        while True:
+            labels = rows.labels.copy()
+            for start, stop, *_ in suspects:
+                labels[start:stop][doubted[start:stop]] = -1
+            notes = (*applied.notes, *(_note(task, own, doubted, priors) for own in suspects))
+            history = replace(task.history, rows=replace(rows, labels=labels))
+            derived = replace(history.rows, values=values).only(states == HOLDS)
+            own = task._replace(history=history), applied._replace(notes=notes)
+            fitted = _fitted(*own, priors, derived, progress)
+            confirmed = [own for own in suspects if _alarms_on(fitted, rows, own, doubted)]
+            if len(confirmed) == len(suspects):
+                progress("Fitted", 1.0)
+                return fitted
+            suspects = confirmed
+
+
+def _suspects(values: Floats, healthy: Bools, doubted: Bools, priors: Priors) -> list[Stretch]:
+    signals = priors.layout.signals[: len(priors.layout.signals) - len(priors.laws)]
+    numeric = np.flatnonzero([not signal.states for signal in signals])
+    stretches = suspect_stretches(values, healthy, doubted, numeric)
+    return [stretch for stretch in stretches if not priors.is_input[stretch.signal]]
+
+
+def _alarms_on(fitted: Fitted, rows: Training, stretch: Stretch, doubted: Bools) -> bool:
+    """On most rows of some quarter of it."""
+    span = slice(stretch.start, stretch.stop)
+    steps, results = (
+        rows.elapsed[span].astype(float),
+        Results.of(fitted.model, span.stop - span.start),
+    )
+    steps[0] = 0.0
+    follow_rows(fitted, rows.values[span], steps, results)
+    verdicts = results.verdicts[doubted[span]]
+    quarters = np.array_split((verdicts["diagnosis"] > 0) & (verdicts["status"] == 0), 4)
+    return any(own.sum() > _CONFIRMING * len(own) for own in quarters)
+
+
+def _note(task: Task, stretch: Stretch, doubted: Bools, priors: Priors) -> str:
+    start, stop, at, size = stretch
+    signal, rows = priors.layout.signals[at], counted(doubted[start:stop].sum(), "row")
+    span = f" ({task.describe(start, stop)}; --keep-all keeps them)" if task.describe else ""
+    return (
+        f"Left out, as the rest of the log contradicts them: {rows}{span}, where {signal.name} is "
+        f"off by up to {size:+.3g} {signal.unit or ''}"
+    ).strip()
+
+
+def _fitted(
+    task: Task, applied: Applied, priors: Priors, derived: Training, progress: Progress
+) -> Fitted:
+    (history, _, background, false_alarms, seed, summary, *_), (derivation, laws, notes) = (
+        task,
+        applied,
+    )
+    training, labels = derived.learnable(history.names)
+    progress("Searching for which signals explain which", 0.0)
+    problem = Problem.of(training, priors, seed)
+    problem = problem.with_laws(find_curves(problem))
+    sensors = [problem.inputs.name(position) for position in problem.inputs.sensors]
+    given = set(compress(priors.layout.names, priors.is_input))
+    components = components_of(background.parts, sensors, given)
+    model, trials = fit_folds(problem, derivation.packed, components, seed, progress)
+    progress("Calibrating on rows that each fit did not see", 0.8)
+    unseen, kept = calibrate(model, trials, training, false_alarms)
+    summary = [*summary, *notes, *findings(problem, model)]
     summary += performance(training, unseen, kept, false_alarms)
     caveats = list(caveats_of(training, labels, unseen))
     if rare := [label for label in history.names if label not in labels]:
         caveats.append(f"Not learnt, with under {FEWEST_ROWS} rows each: {listing(rare)}")
     for group in (fault.members for fault in blamed_by(laws) if fault.members[1:]):
         caveats.append(f"The rules cannot tell apart: {listing(group, 20)}")
-    progress("Fitted", 1.0)
     fitted = Fitted(
         background,
         derivation,
@@ -96,29 +152,9 @@ def fit(task: Task, progress: Progress) -> Fitted:
         tuple(summary),
         tuple(caveats),
         dict(_rooms(problem)),
-        replace(history, rows=rows).sampled(),
+        history.sampled(),
     )
     return tolerating(fitted)
-
-
-def _screened(
-    task: Task, rows: Training, values: Floats, priors: Priors
-) -> tuple[Training, list[str]]:
-    if task.doubted is None or not task.doubted.any():
-        return rows, []
-    signals, labels, notes = priors.layout.signals, rows.labels.copy(), []
-    numeric = np.flatnonzero([not s.states for s in signals[: len(signals) - len(priors.laws)]])
-    for start, stop, at, size in contradicted(values, rows.settled, task.doubted, numeric):
-        if not priors.is_input[at]:
-            own = start + np.flatnonzero(task.doubted[start:stop] & (labels[start:stop] == 0))
-            labels[own] = -1
-            span = f" ({task.describe(start, stop)})" if task.describe else ""
-            notes.append(
-                f"Left out, as the rest of the log contradicts them: {counted(len(own), 'row')}"
-                f"{span}, where {signals[at].name} is off by up to {size:+.3g}"
-                f"{f' {signals[at].unit}' if signals[at].unit else ''} (--keep-all keeps them)"
-            )
-    return replace(rows, labels=labels), notes
 
 
 def _rooms(problem: Problem) -> Iterator[tuple[str, Room]]:

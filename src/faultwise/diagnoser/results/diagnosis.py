@@ -26,7 +26,7 @@ def results_of(
     fitted: Fitted, log: Log, probabilities: bool, expected: bool, progress: Progress = silent
 ) -> Results:
     results = Results.of(fitted.model, len(log), probabilities, expected, levels=True)
-    _follow_log(fitted, log, results, progress)
+    follow_rows(fitted, log.values, _steps(log), results, progress)
     return results
 
 
@@ -39,9 +39,11 @@ def _steps(log: Log) -> Floats:
     return steps
 
 
-def _follow_log(fitted: Fitted, log: Log, results: Results, progress: Progress) -> None:
+def follow_rows(
+    fitted: Fitted, values: Floats, steps: Floats, results: Results, progress: Progress = silent
+) -> None:
     """Fill the results, with whole runs shared out among threads."""
-    model, rows = fitted.model, Rows(log.values, _steps(log), np.zeros(0, np.int64))
+    model, rows = fitted.model, Rows(values, steps, np.zeros(0, np.int64))
     done = 0
 
     def follow_runs(span: tuple[int, int]) -> None:
@@ -53,12 +55,12 @@ def _follow_log(fitted: Fitted, log: Log, results: Results, progress: Progress) 
             own = own._replace(levels=results.levels[start // STRIDE :])
             follow(model, *state, chunk, Evidence.of(model), own, np.array([DIAGNOSE]))
             done += part.stop - start
-            progress("Diagnosing", done / len(log))
+            progress("Diagnosing", done / len(steps))
 
-    _, firsts = np.unique(log.starts[:-1] // _CHUNK, return_index=True)
-    spans = list(pairwise([*log.starts[firsts].tolist(), len(log)]))
-    in_threads(follow_runs, spans)
-    progress(f"Diagnosed {len(log):,} rows", 1.0)
+    starts = np.flatnonzero(steps == 0)
+    _, firsts = np.unique(starts // _CHUNK, return_index=True)
+    in_threads(follow_runs, list(pairwise([*starts[firsts].tolist(), len(steps)])))
+    progress(f"Diagnosed {len(steps):,} rows", 1.0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

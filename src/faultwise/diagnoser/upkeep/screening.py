@@ -1,6 +1,7 @@
 """Stretches of a supposedly healthy log that the rest of it contradicts.
 
-Each signal is regressed on all the others without a window of blocks, and is compared there.
+Each signal is regressed on all the others without a window of blocks, and is compared there. That
+only finds suspects: the model that is fitted without one must also raise the alarm on it.
 """
 
 from collections.abc import Iterator
@@ -12,8 +13,11 @@ from faultwise.arrays import Bools, Floats, Ints
 from faultwise.sampling import without_spikes
 
 _BLOCKS, _FEWEST_ROWS, _MOST_ROWS, _MOST_SIGNALS = 40, 1_000, 40_000, 200
-_LENGTHS, _LONGEST = (1, 2, 4, 8, 12, 16, 20), 24
-_CONTRADICTS, _LEANS = 6.0, 1.0  # times the spread of the other blocks' mean errors
+# In blocks. A long stretch is rather a season or a repair, unless it is still growing at the end.
+_LENGTHS, _LONGEST, _LONGEST_GROWTH = (1, 2, 3, 4, 6, 8, 12, 16), 10, 24
+_GROWTH = 1.5  # its last third's error over its first's
+_SUSPECT, _SUSPECT_END, _LEANS = 7.0, 4.0, 1.0  # times the spread of the other blocks' mean errors
+_NEW_LOAD = 0.25  # of the range of the other blocks' means
 _ROW_SHARE = 0.5  # of the rows' own scatter, that counts in that spread
 _MOST_CULPRITS, _MOST_STRETCHES = 3, 3
 _MOST_GAPS = 0.2
@@ -48,7 +52,7 @@ class _Blocks(NamedTuple):
         return np.abs(np.median(errors[window], axis=0)) / usual
 
 
-def contradicted(
+def suspect_stretches(
     values: Floats, healthy: Bools, doubted: Bools, numeric: Ints
 ) -> Iterator[Stretch]:
     """For one asset's rows x signals in order of time. Only `doubted` rows can be left out."""
@@ -89,44 +93,51 @@ def _worst(blocks: _Blocks, rest: Bools, is_open: Bools) -> tuple[Bools, int, fl
         (stop - length <= places) & (places < stop)
         for length in _LENGTHS
         for stop in range(_BLOCKS, length - 1, -max(length // 2, 1))
+        if length <= _LONGEST or stop == _BLOCKS
     ]
-    room = _LONGEST - np.count_nonzero(~rest)
+    room = _LONGEST_GROWTH - np.count_nonzero(~rest)
     windows = [own for own in windows if (rest & is_open)[own].all() and own.sum() <= room]
-    scores = [blocks.scores(window, rest, signals).max() for window in windows]
+    bars = [_SUSPECT_END if window[-1] else _SUSPECT for window in windows]
+    scores = [blocks.scores(w, rest, signals).max() / b for w, b in zip(windows, bars, strict=True)]
     for at in np.argsort(scores)[::-1].tolist():
-        if scores[at] < _CONTRADICTS:
+        if scores[at] < 1:
             break
-        if culprits := _culprits(blocks, windows[at], rest):
-            return _grown(blocks, windows[at], rest, culprits)
+        culprits = _culprits(blocks, windows[at], rest, bars[at])
+        grown = [_grown(blocks, windows[at], rest, own, culprits) for own in culprits]
+        if grown := [own for own in grown if own[0].any()]:
+            return max(grown, key=lambda own: int(own[0].sum()))
     return None
 
 
-def _culprits(blocks: _Blocks, window: Bools, rest: Bools) -> list[int]:
-    """A few signals without which the window is ordinary. None at a new load or season."""
+def _culprits(blocks: _Blocks, window: Bools, rest: Bools, bar: float) -> list[int]:
+    """The signals that stray most, each given those that are left. None at a new load."""
     signals, culprits = np.arange(blocks.means.shape[1]), list[int]()
     own, others = np.median(blocks.means[window], axis=0), blocks.means[rest & ~window]
     low, high = others.min(axis=0), others.max(axis=0)
     excess = np.maximum(own - high, low - own) / (high - low + 1e-12)
-    while (
-        len(signals) and (scores := blocks.scores(window, rest, signals)).max() > _CONTRADICTS / 2
-    ):
-        if len(culprits) == min(_MOST_CULPRITS, max(len(own) // 3, 1)):
-            return []
+    while len(culprits) < min(_MOST_CULPRITS, max(len(own) // 3, 1)):
+        if (scores := blocks.scores(window, rest, signals)).max() < bar:
+            break
         culprits.append(int(signals[scores.argmax()]))
         signals = np.delete(signals, scores.argmax())
-    return [] if np.any(excess[signals] > 0.25) else culprits
+    return [] if np.count_nonzero(excess[signals] > _NEW_LOAD) > len(signals) / 8 else culprits
 
 
 def _grown(
-    blocks: _Blocks, window: Bools, rest: Bools, culprits: list[int]
+    blocks: _Blocks, window: Bools, rest: Bools, signal: int, culprits: list[int]
 ) -> tuple[Bools, int, float]:
     """With the blocks beside it that lean the same way, as a fault's beginning does."""
-    signals = np.append(culprits[0], np.setdiff1d(np.arange(blocks.means.shape[1]), culprits))
+    signals = np.append(signal, np.setdiff1d(np.arange(blocks.means.shape[1]), culprits))
     while True:
         errors, usual = (own[..., 0] for own in blocks.errors(rest & ~window, signals))
         size = errors[window][np.abs(errors[window]).argmax()]
-        beside = np.convolve(window, (1, 1, 1), "same") > 0
-        more = beside & ~window & rest & (np.sign(size) * errors > _LEANS * usual)
-        if not more.any() or np.count_nonzero(window | more | ~rest) > _LONGEST:
-            return window, culprits[0], float(size)
+        leans = np.sign(size) * errors > _LEANS * usual
+        more = (np.convolve(window, (1, 1, 1), "same") > 0) & ~window & rest & leans
+        if not more.any() or np.count_nonzero(window | more | ~rest) > _LONGEST_GROWTH:
+            break
         window = window | more
+    window = window & (np.cumsum(window & leans) > 0)
+    if window.sum() > _LONGEST:
+        early, _, late = (abs(part.mean()) for part in np.array_split(errors[window], 3))
+        window &= window[-1] and late > _GROWTH * early
+    return window & (np.count_nonzero(window | ~rest) <= _LONGEST_GROWTH), signal, float(size)
