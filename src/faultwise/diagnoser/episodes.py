@@ -68,6 +68,8 @@ class Deviations(NamedTuple):
     unit: str | None
     rows: Ints
     sizes: Floats
+    wander: float
+    """Their standard deviation in health."""
     room: Room | None
 
 

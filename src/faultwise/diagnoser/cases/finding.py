@@ -111,7 +111,7 @@ def _sized(found: Diagnosed, case: Case) -> Case:
     if not len(sizes):
         size = found.rows["size"].gather(case.rows).median()
         return case._replace(deviations=deviations, size=size if isinstance(size, float) else None)
-    size, trend = latest_size(sizes), trend_of(found.clock[rows], sizes)
+    size, trend = latest_size(sizes), trend_of(found.clock[rows], sizes, deviations.wander)
     because = case.because or f"{deviations.signal} {'high' if size > 0 else 'low'}"
     case = case._replace(deviations=deviations, size=size, trend=trend, because=because)
     room = deviations.room and (deviations.room.above if size > 0 else deviations.room.below)

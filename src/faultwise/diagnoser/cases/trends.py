@@ -9,6 +9,7 @@ from faultwise.arrays import Floats
 
 _MOST_BLOCKS, _FEWEST_BLOCKS = 12, 4
 _COVERAGE = 0.8
+_SLOW_SHARE = 0.5
 _LATEST_SHARE, _MOST_LATEST = 0.1, 64
 
 
@@ -38,8 +39,11 @@ class Trend(NamedTuple):
         return self.centre + gap / self.slope, self.centre + earliest, self.centre + latest
 
 
-def trend_of(times: Floats, sizes: Floats) -> Trend | None:
-    """Least squares on the medians of a few blocks, whose errors follow a first-order process."""
+def trend_of(times: Floats, sizes: Floats, wander: float) -> Trend | None:
+    """Least squares on the medians of a few blocks, whose errors follow a first-order process.
+
+    Part of the healthy `wander` of a level is too slow to show in those errors.
+    """
     count = min(len(sizes) // 2, _MOST_BLOCKS)
     if count < _FEWEST_BLOCKS or times[-1] <= times[0]:
         return None
@@ -51,6 +55,7 @@ def trend_of(times: Floats, sizes: Floats) -> Trend | None:
     # Fitting a line takes about 4/n from the errors' lag-one correlation.
     alike = np.clip(errors[1:] @ errors[:-1] / (errors @ errors + 1e-300) + 4 / count, 0.0, 0.8)
     variance = errors @ errors / (count - 2) * (1 + alike) / (1 - alike)
+    variance += count * (_SLOW_SHARE * wander) ** 2
     reach = stdtrit(count - 2, (1 + _COVERAGE) / 2) * np.sqrt(variance)
     return Trend(
         *map(float, (centre, level, slope, reach / np.sqrt(count), reach / np.sqrt(spread)))

@@ -58,6 +58,8 @@ class Background:
     search: Knowledge = field(default_factory=Knowledge)
     """What the parts suggest to the structure search."""
     tolerances: tuple[Tolerance, ...] = ()
+    rebased: tuple[str, ...] = ()
+    """The signals whose change was called normal."""
     places: tuple[str, str] = ("the signals sheet", "the arcs")
 
     def given(
@@ -136,6 +138,7 @@ class Background:
             "arcs": self.arcs,
             "parts": [part._asdict() for part in self.parts],
             "tolerances": [tolerance._asdict() for tolerance in self.tolerances],
+            "rebased": self.rebased,
             "start": list(search.start),
             "required": list(search.required),
             "prior": [[*arc, nats] for arc, nats in search.prior.items()],
@@ -153,6 +156,7 @@ class Background:
             _records(Part, stored["parts"]),
             Knowledge(_pairs(stored["start"]), _pairs(stored["required"]), prior=prior),
             _records(Tolerance, stored["tolerances"]),
+            tuple(map(str, stored.get("rebased", ()))),
         )
 
 

@@ -97,7 +97,9 @@ class Priors:
         """The same order, but with the inputs first, and each signal after its known causes."""
         signals = subjects[list(channels)].tolist()
         depths, ranked = self.upstream.sum(axis=0), dict[int, None]()
-        for signal in sorted(signals, key=lambda signal: not self.is_input[signal]):
+        # A rebased signal's old rows were made from the other signals, so it comes after them.
+        tiers = np.isin(self.layout.names, self.background.rebased) - 2 * self.is_input
+        for signal in sorted(signals, key=tiers.__getitem__):
             causes = np.flatnonzero(self.upstream[:, signal]).tolist()
             ranked |= dict.fromkeys([*sorted(causes, key=depths.__getitem__), signal])
         places = {signal: place for place, signal in enumerate(ranked)}

@@ -131,10 +131,13 @@ class Diagnosis(Diagnosed):
         sizes, signal = self.results.levels[:, relation], self.fitted.subjects[relation]
         read = np.flatnonzero(~np.isnan(sizes))
         unit = self.fitted.inputs.signal(self.fitted.channels[relation]).unit
+        model = self.fitted.model
+        scales = model.healthy.steady.equations["scale"], model.hypotheses.gauges["scale"][0]
+        wander = float(scales[0][relation] * scales[1][relation])
         # A run may begin within a stride, so a level's row is known only to within one.
         rows = read * STRIDE + STRIDE - 1
         return Deviations(
-            signal, unit, rows, sizes[read].astype(float), self.fitted.rooms.get(signal)
+            signal, unit, rows, sizes[read].astype(float), wander, self.fitted.rooms.get(signal)
         )
 
     @property

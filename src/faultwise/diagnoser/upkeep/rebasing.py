@@ -1,120 +1,95 @@
-"""Moving old rows to a new baseline, so that they still teach the seasons and the loads."""
+"""Moving old rows to the new baseline of a few signals, so that they still teach the seasons.
+
+Each of those signals is regressed on the others, before and after the change. On an old row it then
+reads what the new regression expects, plus the row's own error.
+"""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
-from faultwise.diagnoser.fitted import Fitted
-from faultwise.diagnoser.healthy.regressions import CELLS, as_matrix
-from faultwise.diagnoser.healthy.residuals import trace_of
 from faultwise.diagnoser.training import Training
+from faultwise.sampling import without_spikes
 
-_PASSES = 3  # since relations are only nearly linear
 _FEWEST_ROWS = 20
-_FEWEST_BLOCKS = 6
-_UNEXPLAINED = 0.7  # of a signal's spread
+_RIDGE = 0.02  # the worth of the old regression, where the new rows together are worth 1
+_CHANGED = 4.0  # times the spread of the old blocks' mean errors
+_FEWEST_BLOCKS, _MOST_BLOCKS = 8, 50
+_MOST_CHANGED = 8
+_RESTING_SHARE = 0.05
 
 
-class _Errors(NamedTuple):
-    """Rows x relations, in the signals' units."""
-
-    errors: Floats
-    expected: Floats
-    usable: Bools
-    """The healthy rows of the plant at work."""
-
-
-def rebased(
-    fitted: Fitted, old: Training, new: Training, concerned: Bools, certain: Bools
-) -> Training:
+def rebased(old: Training, new: Training, certain: Ints, possible: Ints, others: Ints) -> Training:
     """The old rows as the plant of the new healthy rows would have given them.
 
-    Each concerned relation gets the new offset and gain, as far as those lie beyond its healthy
-    wander, or in full if it is `certain`. Every other relation holds as it did.
+    The `certain` columns have changed, and so have those of the `possible` ones that clearly
+    stray. The `others` may explain them.
     """
-    inputs, channels = fitted.inputs, fitted.channels
-    numeric = np.flatnonzero(np.isin(channels, inputs.sensors))
-    columns = np.array(fitted.derivation.sources)[inputs.subjects[channels[numeric]]]
-    matrix = as_matrix(fitted.model.healthy.steady, len(inputs) * CELLS)[numeric]
-    effects = matrix.reshape(len(numeric), -1, CELLS).sum(axis=2)[:, channels[numeric]]
+    columns = np.unique(np.concatenate([certain, possible, others]))
+    before, after = old.values[:, columns], without_spikes(new.values[new.healthy][:, columns])
+    if min(old.healthy.sum(), len(after)) < _FEWEST_ROWS:
+        return old
+    known = np.ma.masked_invalid(without_spikes(before[old.healthy]))
+    means, spreads = known.mean(axis=0).filled(0.0), known.std(axis=0).filled(0.0)
+    spreads = np.where(spreads > 0, spreads, 1.0)
+    before, after, known = (
+        _held((table - means) / spreads) for table in (before, after, known.filled(np.nan))
+    )
+    covariance = known.T @ known / len(known) + 1e-6 * np.eye(len(columns))
+    changed = _changed(
+        known, after, covariance, *(np.isin(columns, c) for c in (certain, possible))
+    )
+    # What never varied explains nothing.
+    usable = list(np.setdiff1d(np.flatnonzero(covariance.diagonal() > 0.5), changed))
+    now = before.copy()
+    for at in changed:
+        prior = covariance[np.ix_(usable, usable)]
+        slopes = np.linalg.solve(prior, covariance[usable, at])
+        terms, errors = after[:, usable], after[:, at] - after[:, usable] @ slopes
+        centred = terms - terms.mean(axis=0)
+        change = np.linalg.solve(
+            centred.T @ centred / len(terms) + _RIDGE * prior, centred.T @ errors / len(terms)
+        )
+        errors -= terms @ change
+        usual = np.std(known[:, at] - known[:, usable] @ slopes)
+        growth = max(errors.std() / usual, 1.0) if usual > 1e-3 else 1.0
+        own = before[:, at] - before[:, usable] @ slopes
+        now[:, at] = now[:, usable] @ (slopes + change) + errors.mean() + growth * own
+        usable += [at] * bool(covariance[at, at] > 0.5)
+    return moved(old, columns[changed], ((now - before) * spreads)[:, changed])
 
-    before, target = _errors_of(fitted, old), _errors_of(fitted, new)
-    wanted = before.errors.copy()
-    for relation in np.flatnonzero(concerned).tolist():
-        wanted[:, relation] += _shift(before, target, old, relation, certain[relation])
-    readings, values, now = old.values[:, columns], old.values.copy(), before
-    rests = fitted.model.hypotheses.gauges["rest"][0, numeric]
-    # A reading that repeats must still do so, or the model would find the real sensor stuck.
+
+def _held(table: Floats) -> Floats:
+    """Each gap takes the reading before it."""
+    latest = np.maximum.accumulate(np.where(np.isnan(table), 0, np.arange(len(table))[:, None]))
+    return np.nan_to_num(np.take_along_axis(table, latest, axis=0))
+
+
+def _changed(
+    known: Floats, after: Floats, covariance: Floats, certain: Bools, possible: Bools
+) -> list[int]:
+    """By backward elimination: the signal that strays most, given those that are left."""
+    count = int(np.clip(len(known) // len(after), _FEWEST_BLOCKS, _MOST_BLOCKS))
+    blocks = np.array([block.mean(axis=0) for block in (*np.array_split(known, count), after)])
+    changed = np.flatnonzero(certain).tolist()
+    while len(changed) < _MOST_CHANGED:
+        left = np.setdiff1d(np.arange(len(covariance)), changed)
+        errors = blocks[:, left] @ np.linalg.inv(covariance[np.ix_(left, left)])
+        scores = possible[left] * np.abs(errors[-1]) / (errors[:-1].std(axis=0) + 1e-9)
+        if scores.max(initial=0) < _CHANGED:
+            break
+        changed.append(int(left[scores.argmax()]))
+    return changed
+
+
+def moved(rows: Training, columns: Ints, moves: Floats) -> Training:
+    """A reading that repeats, or rests at 0, must still do so, or the real one would seem stuck."""
+    readings, values = rows.values[:, columns], rows.values.copy()
     changes = np.diff(readings, axis=0, prepend=np.nan) != 0
-    latest = np.maximum.accumulate(np.where(changes, np.arange(len(values))[:, None], 0))
-    for turn in range(_PASSES):
-        now = _errors_of(fitted, replace(old, values=values)) if turn else now
-        lacking = _filled((wanted - now.errors)[:, numeric])
-        moves = np.take_along_axis(np.linalg.solve(effects, lacking.T).T, latest, axis=0)
-        values[:, columns] += np.where(readings == rests, 0.0, moves)
-    return replace(old, values=values)
-
-
-def explained(fitted: Fitted) -> Bools:
-    """The relations whose signals follow others, unlike the weather and the load."""
-    healthy, count = fitted.model.healthy, len(fitted.channels)
-    spreads = np.sqrt(healthy.channels["variance"][0, fitted.channels])
-    is_close = healthy.steady.equations["scale"][:count] < _UNEXPLAINED * spreads
-    return is_close & (fitted.model.hypotheses.gauges["weight"][0] > 0)
-
-
-def _errors_of(fitted: Fitted, rows: Training) -> _Errors:
-    healthy, inputs = fitted.model.healthy, fitted.inputs
-    values, _ = fitted.derivation.of(rows.values, rows.elapsed)
-    traits, local = healthy.traits.copy(), healthy.local.copy()
-    traits["run_variance"], local["steady"] = 0.0, 1.0
-    plain = healthy._replace(traits=traits, local=local)
-    deviations = trace_of(plain, fitted.model.settings, inputs, values, rows.elapsed).deviation
-    places, series = healthy.context.of(inputs.of(values, rows.elapsed), rows.elapsed)
-    groups = healthy.context.modes.groups[places["mode"]]
-    errors = deviations * healthy.steady.equations["scale"].reshape(traits.shape)[groups]
-    return _Errors(errors, series[:, fitted.channels] - errors, rows.healthy)
-
-
-def _shift(
-    before: _Errors, target: _Errors, old: Training, relation: int, is_certain: bool
-) -> Floats:
-    """What to add to one relation's error on each old row. Each run is moved by itself."""
-    shift, expected = np.zeros(len(old.labels)), before.expected[:, relation]
-    rows = np.flatnonzero(target.usable & ~np.isnan(target.errors[:, relation]))
-    known = np.flatnonzero(before.usable & ~np.isnan(before.errors[:, relation]))
-    if min(len(rows), len(known)) < _FEWEST_ROWS:
-        return shift
-    low, centre, high = np.quantile(target.expected[rows, relation], (0.01, 0.5, 0.99))
-    spread = np.std(expected[known]) + 1e-300
-
-    def terms(values: Floats) -> Floats:
-        inside = np.clip(np.nan_to_num(values, nan=centre), 2 * low - centre, 2 * high - centre)
-        return np.column_stack([np.ones(len(values)), (inside - centre) / spread])
-
-    def line(errors: _Errors, own: Ints) -> Floats:
-        design, values = terms(errors.expected[own, relation]), errors.errors[own, relation]
-        values = np.clip(values, *np.quantile(values, (0.01, 0.99)))
-        return np.linalg.solve(design.T @ design + np.diag([0, 0.05 * len(own)]), design.T @ values)
-
-    new = line(target, rows)
-    runs = np.split(known, np.flatnonzero(np.diff(old.runs[known])) + 1)
-    for run in runs if min(map(len, runs)) >= len(rows) else [known]:
-        usual = line(before, run)
-        blocks = np.array_split(run, max(len(run) // len(rows), _FEWEST_BLOCKS))[:50]
-        wander = np.var([line(before, block) for block in blocks if len(block)], axis=0)
-        # Empirical Bayes: a change no larger than the wander of so many rows is not kept.
-        share = np.maximum(1 - wander / ((new - usual) ** 2 + 1e-300), 0.0)
-        share[0] = max(share[0], is_certain)
-        own = np.isin(old.runs, old.runs[run]) | (run is known)
-        shift[own] = terms(expected[own]) @ (share * (new - usual))
-    return shift
-
-
-def _filled(table: Floats) -> Floats:
-    """Each gap takes its column's mean."""
-    read = ~np.isnan(table)
-    means = np.sum(table, axis=0, where=read) / np.maximum(read.sum(axis=0), 1)
-    return np.where(read, table, means)
+    moves = _held(np.where(changes, moves, np.nan))
+    share = np.mean(readings == 0, axis=0)
+    values[:, columns] += np.where(
+        (readings == 0) & (share > _RESTING_SHARE) & (share < 1), 0, moves
+    )
+    return replace(rows, values=values)

@@ -8,7 +8,7 @@ from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.fitting import Task
 from faultwise.diagnoser.history import History
 from faultwise.diagnoser.knowledge.derivation import HOLDS
-from faultwise.diagnoser.upkeep.rebasing import explained, rebased
+from faultwise.diagnoser.upkeep.aligning import aligned
 from faultwise.errors import FaultwiseError, counted
 from faultwise.logs import Log
 
@@ -26,8 +26,7 @@ def task_like(sisters: Fitted, log: Log, false_alarms: float, seed: int) -> Task
         raise FaultwiseError(
             f"--like: only {count} rows are healthy and judged, and a baseline needs {_FEWEST_ROWS}"
         )
-    concerned = explained(sisters)
-    rows = rebased(sisters, sisters.history.rows, target, concerned, concerned & False)
+    rows = aligned(sisters, sisters.history.rows, target)
     # A cycle's runs must stay apart. Any others now share one baseline.
     is_one_run = len(sisters.model.healthy.context.cycle.profile) == 1
     history = replace(sisters.history, rows=rows).followed_by(own, is_one_run)

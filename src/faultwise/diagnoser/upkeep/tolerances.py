@@ -29,14 +29,10 @@ def tolerances_for(case: Case, before: Diagnosis, after: Diagnosis) -> Iterator[
         deviations = after.deviations(name, case.rows) or case.deviations
         if deviations is None:
             continue
-        relation = (
-            fitted.subjects.index(deviations.signal) if deviations.signal in fitted.subjects else -1
-        )
         nearest = np.searchsorted(deviations.rows, case.rows).clip(max=len(deviations.rows) - 1)
-        if relation >= 0 and len(deviations.rows):
+        if len(deviations.rows):
             low, high = np.quantile(deviations.sizes[nearest], (_TAIL, 1 - _TAIL)).tolist()
-            scale = fitted.model.healthy.steady.equations["scale"][relation]
-            noise = 2 * float(scale * fitted.model.hypotheses.gauges["scale"][0, relation])
+            noise = 2 * deviations.wander
             limits = min(_ROOM * low, -noise), max(_ROOM * high, noise)
             yield Tolerance(name, deviations.signal, case.mode, *limits)
 

@@ -15,11 +15,10 @@ from faultwise.diagnoser.evidence.coverage import IDLE, STALE, UNSETTLED
 from faultwise.diagnoser.fitted import UNKNOWN, Fitted
 from faultwise.diagnoser.fitting import Task, fit
 from faultwise.diagnoser.history import History
-from faultwise.diagnoser.hypotheses.likelihood import PLAIN
 from faultwise.diagnoser.results.diagnosis import Diagnosis
-from faultwise.diagnoser.results.overview import directions_of
 from faultwise.diagnoser.training import Training
-from faultwise.diagnoser.upkeep.rebasing import explained, rebased
+from faultwise.diagnoser.upkeep.aligning import explained
+from faultwise.diagnoser.upkeep.rebasing import rebased
 from faultwise.diagnoser.upkeep.tolerances import tolerances_for, tolerating
 from faultwise.errors import FaultwiseError, counted, listing, suggestion
 from faultwise.logs import Log
@@ -37,7 +36,10 @@ def update(old: Fitted, log: Log, verdicts: Sequence[Verdict], progress: Progres
     judged = _matched(before, verdicts)
     history, doubted, notes = _merged(before, judged)
     summary = [f"Updated with {log.describe().splitlines()[0]}", *log.warnings, *log.notes, *notes]
-    task = Task(history, old.layout, old.background, old.false_alarms, old.seed, summary, doubted)
+    cases = [before.case_list[at] for at, verdict in judged.items() if verdict == NORMAL]
+    moved = {*old.background.rebased, *(case.fault for case in cases if _lasts(case))}
+    background = replace(old.background, rebased=tuple(sorted(moved & {*old.layout.names})))
+    task = Task(history, old.layout, background, old.false_alarms, old.seed, summary, doubted)
     new = fit(task, progress)
     # A stuck or erratic sensor has no baseline to move.
     tolerated = [
@@ -182,14 +184,12 @@ def _with_baseline(
     is_usable: Bools,
 ) -> tuple[Training, Training]:
     """The old rows, and the new ones from before the case, moved to its baseline."""
-    fitted, first = found.fitted, len(found.fitted.labels) + 1
-    sensors = np.array(fitted.candidates[first : first + len(fitted.channels)], object)
-    own = sensors == case.fault
-    is_plain = own & (fitted.model.hypotheses.kinds[first : first + len(own)] == PLAIN)
-    concerned = directions_of(fitted)[own].any(axis=0) if is_plain.any() else explained(fitted)
-    concerned = (concerned | own) & ~np.isin(
-        sensors, [o.fault for o in others if o.fault != case.fault]
-    )
+    fitted, names = found.fitted, found.log.layout.names
+    sources = np.array(fitted.derivation.sources)[fitted.inputs.subjects[fitted.channels]]
+    is_free = np.isin(fitted.channels, fitted.inputs.sensors)
+    is_free &= ~np.isin(fitted.subjects, [own.fault for own in others if own.fault != case.fault])
+    own = np.array([at for at in sources[is_free] if names[at] == case.fault], np.int64)
+    columns = own, sources[is_free & explained(fitted)], sources[is_free]
     start, stop = next(asset[1:] for asset in found.assets if asset[1] <= case.rows[0] < asset[2])
     places = np.arange(len(is_usable))
     target = replace(
@@ -198,7 +198,7 @@ def _with_baseline(
     is_prior = (start <= places) & (places < case.rows[0])
     prior = kept.followed_by(rows.only(is_prior), len(kept.run_starts) == 1)
     if len(prior.labels):
-        moved = rebased(fitted, prior, target, concerned, own).values
+        moved = rebased(prior, target, *columns).values
         rows.values[is_prior] = moved[len(kept.labels) :]
         kept = replace(kept, values=moved[: len(kept.labels)])
     return kept, rows
