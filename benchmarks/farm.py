@@ -14,6 +14,7 @@ import polars as pl
 import faultwise as fw
 from benchmarks import plants
 from benchmarks.measure import DATA, show
+from benchmarks.turbines import spoiled
 
 TURBINES = ("T01", "T06", "T11")
 WHEN = "Grd_Prod_Pwr_Avg > 44 and 50 <= theoretical_performance_ratio <= 150"
@@ -47,6 +48,15 @@ def named(fitted, table, fault=None):
 
 def offset(table, column, size):
     return table.with_columns(pl.col(column) + size)
+
+
+def in_spells(fitted, table, column):
+    """The same for offsets of 10 °C that come and go, as at La Haute Borne."""
+    table, rows = spoiled(table, [column], "offset")
+    faults = fitted.diagnose(table)["faults"].filter(
+        table.select(PRODUCING).to_series() & pl.Series(rows)
+    )
+    return faults.str.contains(column, literal=True).mean()
 
 
 def drifting(table, start, rate):
@@ -114,13 +124,15 @@ def sisters():
         others = [log(other, "history") for other in TURBINES if other != turbine]
         fortnight = log(turbine, "history").filter(TIME.max() - TIME < timedelta(days=14))
         like = fw.Diagnoser().fit(fortnight, like=fw.Diagnoser().fit(others, when=WHEN))
-        later = log(turbine, "later")
-        shares = [named(own, later) for own in (model(turbine), like)]
-        spoilt = [BEARING, "Gen_Phase1_Temp_Avg", "Hyd_Oil_Temp_Avg", "Cont_Hub_Temp_Avg"]
+        pair = model(turbine), like
+        shares = [named(own, log(turbine, "later")) for own in pair]
         june = months(turbine, 6, 6)
-        shares.append(np.mean([named(like, offset(june, own, 10), own) for own in spoilt]))
+        heat = [name for name in june.columns if "Temp" in name and name not in INPUTS]
+        shares += [np.mean([in_spells(own, june, name) for name in heat]) for own in pair]
+        shares += [np.mean([named(own, offset(june, n, 10), n) for n in heat]) for own in pair]
         rows.append([turbine, *(f"{share:.1%}" for share in shares)])
-    header = ["turbine", "own model in alarm", "from sisters", "10 °C offsets named"]
+    kinds = ("in alarm", "10 °C in spells", "10 °C throughout")
+    header = ["turbine", *(f"{kind}, {own}" for kind in kinds for own in ("own", "like"))]
     show("A turbine from its sisters and a fortnight", header, rows)
 
 

@@ -3,6 +3,7 @@
 The laws have the form of the physics, with unknown constants. Faults are numbered as in `machines`.
 """
 
+from benchmarks.measure import DATA
 from benchmarks.plants import FAULT_NAMES
 
 
@@ -78,5 +79,19 @@ AIR_HANDLER = {
         "damper stuck": "damper_stuck",
         "heating valve leaks": "heating_leak",
         "cooling valve stuck": "cooling_stuck",
+    },
+}
+
+# For the field plants, from their descriptions. `signals` lists the inputs.
+FIELD = {
+    "flow-rig": {
+        "signals": ("air_in_flow", "water_in_flow", "water_in_temp"),
+        "rules": [{"holds": "riser_dp ~ a*(riser_bottom_p - riser_top_p) + b"}],
+    },
+    "air-handler": {"signals": ("Outdoor Air Temperature",), "rules": AIR_HANDLER},
+    "lathe": {"arcs": DATA / "field/lathe/expert-edges.csv"},
+    "reactor": {
+        "signals": ("Ci_input", "Ti_input", "Tci_input"),
+        "rules": [{"holds": f"{name} ~ {name}_input"} for name in ("Ci", "Ti", "Tci")],
     },
 }

@@ -4,18 +4,8 @@ Each takes `sizes`, rows x faults, where 1 is a fault's usual size, and gives it
 """
 
 import numpy as np
-import polars as pl
-from scipy.signal import lfilter
 
-
-def wandering(rng, rows, memory):
-    kept, kicks = 1 - 1 / memory, rng.normal(size=rows)
-    kicks[1:] *= np.sqrt(1 - kept**2)
-    return lfilter([1], [1, -kept], kicks)
-
-
-def lagging(series, span):
-    return lfilter([1 / span], [1, 1 / span - 1], series - series[0]) + series[0]
+from faultwise.plants.pump import lagging, read, simulate, wandering
 
 
 def stepping(rng, rows, span, low, high):
@@ -23,32 +13,8 @@ def stepping(rng, rows, span, low, high):
     return rng.uniform(low, high, steps[-1] + 1)[steps]
 
 
-def read(rng, **signals):
-    """Each signal is its true values and the noise of its sensor."""
-    return pl.DataFrame({name: rng.normal(*signal) for name, signal in signals.items()})
-
-
 def pump(rng, sizes):
-    rows, (wear, clog, leak, bearing, flow_bias, fouling) = len(sizes), sizes.T
-    speed = np.maximum(
-        0.85 + 0.14 * wandering(rng, rows, 700) + 0.07 * wandering(rng, rows, 80), 0.3
-    )
-    valve = np.clip(0.65 + 0.15 * wandering(rng, rows, 400), 0.15, 1)
-    air, resistance = 18 + 7 * wandering(rng, rows, 3000), (1 + 0.2 * clog) / valve**2
-    flow = 2 * speed * np.sqrt((1 - 0.08 * wear) / (resistance + 1))
-    power = speed**3 * (0.4 + 0.5 * flow / speed) * (1 + 0.06 * bearing)
-    return read(
-        rng,
-        speed=(speed, 0.003),
-        valve=(valve, 0.003),
-        air=(air, 0.1),
-        flow=(flow + 0.06 * flow_bias, 0.01),
-        delivery=(flow * (1 - 0.05 * leak), 0.01),
-        head=(resistance * flow**2, 0.02),
-        power=(power, 0.006),
-        water=(lagging(air + 25 * power / (flow + 0.3) * (1 + 0.15 * fouling), 8), 0.15),
-        casing=(lagging(air + 20 * speed**2 * (1 + 0.15 * bearing), 15), 0.15),
-    )
+    return simulate(rng, sizes)
 
 
 def exchanger(rng, sizes):

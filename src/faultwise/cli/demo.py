@@ -17,10 +17,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--plant",
-        choices=("two-tank", "turbine"),
+        choices=("two-tank", "turbine", "pump"),
         default="two-tank",
-        help="two tanks with labelled faults (the default), or a wind turbine with healthy logs "
-        "and an ontology",
+        help="two tanks with labelled faults (the default), a wind turbine with healthy logs and "
+        "an ontology, or a pump with healthy logs and rules",
     )
 
 

@@ -22,7 +22,7 @@ SHOWN = 3
 VERDICT = np.dtype(
     [
         ("probability", "f8"),
-        ("size", "f8"),  # the level of the first reason, in its signal's unit
+        ("size", "f8"),  # a sensor's offset, or else the level of the first reason
         ("diagnosis", "i4"),  # a fault, or 0 for health
         ("status", "i4"),  # of the row's coverage, unless a label is named all the same
         ("mode", "i4"),  # -1 for none, and each list is padded with -1

@@ -16,14 +16,14 @@ from faultwise.diagnoser.hypotheses.support import weigh_support
 from faultwise.diagnoser.knowledge.derivation import FAILS, HOLDS, derive_row
 from faultwise.diagnoser.labels.pool import pool
 from faultwise.diagnoser.model import VERDICT, Evidence, Memory, Model, Scratch
-from faultwise.diagnoser.results.verdicts import conclude, size_of
-from faultwise.filtering.fault_sets import NONE, update
+from faultwise.diagnoser.results.sizes import note_sizes
+from faultwise.diagnoser.results.verdicts import conclude
+from faultwise.filtering.fault_sets import NONE, faults_of, update
 
 # What to do with the rows. A fit perceives them once, and then filters their evidence many times.
 DIAGNOSE, PERCEIVE, FILTER, MEASURE = range(4)
 STRIDE = 8
 _LEAST_CHANCE = 1e-7
-_LEAST_SUPPORT = 0.02
 _QUICK, _DUE = 0.5, 0.95  # periods
 
 
@@ -44,7 +44,7 @@ class Results(NamedTuple):
     statistics: Floats
     """Rows x faults x modes, likewise."""
     levels: Floats
-    """Each relation's level in its signal's unit, after every STRIDE rows, where it was read."""
+    """After every STRIDE rows, each relation's level and each sensor's offset, in their units."""
 
     @classmethod
     def of(
@@ -63,7 +63,7 @@ class Results(NamedTuple):
             np.zeros((rows, faults if probabilities else 1), np.float32),
             np.zeros((rows, relations * expected), np.float32),
             np.zeros((rows, faults * statistics, len(MODES)), np.float32),
-            np.full((rows // STRIDE * levels, relations), np.nan, np.float32),
+            np.full((rows // STRIDE * levels, 2, relations), np.nan, np.float32),
         )
 
 
@@ -98,7 +98,9 @@ def follow(
         if results.expected.shape[1]:
             _note_expected(model, memory, elapsed >= 0, results.expected[row])
         if row % STRIDE == STRIDE - 1 and len(results.levels) and not memory.verdict[0].status:
-            _note_levels(model, memory, results.levels[row // STRIDE])
+            case, leader = _case_of(model, scratch, evidence, at), faults_of(memory.belief[0])
+            out = results.levels[row // STRIDE]
+            note_sizes(model, memory, case, scratch.search.work, leader, out)
 
 
 @strict.inlined
@@ -195,11 +197,3 @@ def _note_expected(model: Model, memory: Memory, is_taken: bool, out: Floats) ->
         reading = reading if state == READING else 1.0 * (reading == state)
         error = observer.window.values[channel * CELLS] - residual.expected
         out[which] = reading - error if is_taken and residual.weight > 0.5 else np.nan
-
-
-@strict.subkernel
-def _note_levels(model: Model, memory: Memory, out: Floats) -> None:
-    group = model.healthy.context.modes.groups[memory.observer.place[0].mode]
-    for which in range(len(out)):
-        if memory.levels[group, which].support > _LEAST_SUPPORT:
-            out[which] = size_of(model, memory, group, which)

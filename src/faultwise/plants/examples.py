@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from faultwise.logs import write_table
-from faultwise.plants import turbine, two_tank
+from faultwise.plants import pump, turbine, two_tank
 from faultwise.plants.two_tank import Episode
 
 _NOISE = 0.005
@@ -28,7 +29,7 @@ class Example(NamedTuple):
 
 def write_example(plant: str, folder: Path) -> Example:
     folder.mkdir(parents=True, exist_ok=True)
-    return {"two-tank": _two_tanks, "turbine": _turbine}[plant](folder)
+    return {"two-tank": _two_tanks, "turbine": _turbine, "pump": _pump}[plant](folder)
 
 
 def _two_tanks(folder: Path) -> Example:
@@ -61,4 +62,27 @@ def _turbine(folder: Path) -> Example:
             f"{times[fault.start]} to {times[fault.span][-1]}: {fault.target}, {fault.mode}"
             for fault in turbine.EXAMPLE_FAULTS
         ],
+    )
+
+
+def _pump(folder: Path) -> Example:
+    training, new_run, sheet, rules = (
+        folder / f"pump-{name}"
+        for name in ("history.csv", "new-run.csv", "signals.csv", "rules.toml")
+    )
+    sizes, truth = np.zeros((2_700, len(pump.FAULTS))), []
+    for start, fault in ((300, "blockage"), (1_100, "leak"), (1_900, "friction")):
+        sizes[start : start + 400, pump.FAULTS.index(fault)] = 1.0
+        truth.append(f"rows {start + 1} to {start + 400}: {fault}")
+    rng = np.random.default_rng(0)
+    write_table(pump.simulate(rng, np.zeros((30_000, len(pump.FAULTS)))), training)
+    write_table(pump.simulate(rng, sizes), new_run)
+    write_table(pl.DataFrame({"column": ["speed", "valve", "air"], "role": "input"}), sheet)
+    rules.write_text('use = "pump"\n\n[columns]\nbearing = "casing"\nambient = "air"\n')
+    return Example(
+        "A simulated pump: healthy logs and its laws, with no example of any fault.",
+        training,
+        {"signals": str(sheet), "rules": str(rules)},
+        new_run,
+        truth,
     )

@@ -16,6 +16,7 @@ _UNSETTLED = 3.0
 _SMALL, _SMALL_KEPT = 0.7, 0.995  # times the healthy wander; of such a jump, from row to row
 _RETURN = 0.4  # the share of a jump that the jump back may leave
 _WANDER = 3.0  # standard errors
+_LOOSE = 0.05  # of the information on a sensor, in its own relation
 _MORE_REPEATS = 0.2
 _DEAD_BAND_HOLDS = 10.0
 
@@ -179,14 +180,18 @@ def offsets_of(
 ) -> tuple[float, float, float]:
     """A sensor's least-squares offset by the levels and by this row, and its healthy wander.
 
-    Other relations follow a jump only after a while, so they serve only for weather and load.
+    Other relations may follow a jump only after a while, so they serve only where its own is loose.
     """
+    total = alone = 0.0
+    for position in range(len(slopes)):
+        part = slopes[position].steady ** 2 * gauges[slopes[position].relation].weight
+        total, alone = total + part, alone + part * (slopes[position].relation == own)
     push, push_now, information = 0.0, 0.0, 1e-300
     for position in range(len(slopes)):
         slope = slopes[position]
         gauge, residual = gauges[slope.relation], residuals[slope.relation]
         pull = slope.steady * residual.precision * (gauge.weight > 0.0)
-        pull *= slope.relation == own or not gauges[own].weight
+        pull *= slope.relation == own or alone <= _LOOSE * total
         push += pull * signs[slope.relation].level
         push_now += pull * residual.deviation / gauge.scale
         information += pull * slope.steady

@@ -17,6 +17,7 @@ DRIFT, OFFSET, ERRATIC, STUCK = range(len(MODES))
 _LARGEST_LABEL = 5.0  # times its usual size
 _SATURATION, _SLOW_SATURATION = 16.0, 4.0  # the most that one squared level adds to their mean
 _SWEEPS = 12
+_TARGET, SIZE = MOST_FAULTS, MOST_FAULTS + 1  # the last columns of the normal equations
 
 # What a relation is to a fault: it reads the sensor; is its own; may move in any way; the same, and
 # its sensor may even stand still; or is a rule that the fault breaks upwards, downwards or either.
@@ -139,7 +140,7 @@ def misfit_of(case: Case, faults: Faults, work: Work) -> Misfit:
     for fault in range(unknown, len(statistics)):
         which = fault - unknown - 1
         if which >= 0:
-            push, information = _project(slopes, starts[fault], starts[fault + 1], left, weights)
+            push, information = project(slopes, starts[fault], starts[fault + 1], left, weights)
             size = statistics[fault, DRIFT] = push / np.sqrt(information)
             if abs(size) > rival_size and costs[fault] < np.inf:
                 rival, rival_size = fault, abs(size)
@@ -184,7 +185,7 @@ def _note_widespread(signs: Records, work: Work, out: Floats) -> None:
 
 
 @strict.inlined
-def _project(
+def project(
     slopes: Records, first: int, last: int, left: Floats, weights: Floats
 ) -> tuple[float, float]:
     """The least-squares size of a fault is the first of these over the second, its precision."""
@@ -216,27 +217,26 @@ def _explain_away(case: Case, faults: Faults, work: Work) -> None:
                 covered[slope.relation] = max(covered[slope.relation], _COVERS[slope.role])
                 if slope.role > OWN and (slope.role < RAISED or along(slope, signs) > 0.0):
                     weights[slope.relation] = 0.0
-    target, size = MOST_FAULTS, MOST_FAULTS + 1
     for at in range(count):
         first, last = starts[faults[at]], starts[faults[at] + 1]
-        moments[at, target], moments[at, at] = _project(slopes, first, last, left, weights)
-        moments[at, size] = 0.0
+        moments[at, _TARGET], moments[at, at] = project(slopes, first, last, left, weights)
+        moments[at, SIZE] = 0.0
         for other in range(at):
-            cross, _ = _project(slopes, first, last, columns[other], weights)
+            cross, _ = project(slopes, first, last, columns[other], weights)
             moments[at, other] = moments[other, at] = cross
     # Gauss-Seidel on the normal equations, since a label's size has limits.
     for _ in range(_SWEEPS if count > 1 else 1):
         for at in range(count):
-            rest = moments[at, target]
+            rest = moments[at, _TARGET]
             for other in range(count):
-                rest -= (other != at) * moments[at, other] * moments[other, size]
-            moments[at, size] = rest / moments[at, at]
+                rest -= (other != at) * moments[at, other] * moments[other, SIZE]
+            moments[at, SIZE] = rest / moments[at, at]
             if faults[at] < len(evidence):
-                moments[at, size] = min(max(moments[at, size], 0.0), _LARGEST_LABEL)
+                moments[at, SIZE] = min(max(moments[at, SIZE], 0.0), _LARGEST_LABEL)
     for at in range(count):
         for position in range(starts[faults[at]], starts[faults[at] + 1]):
             slope = slopes[np.uint32(position)]
-            part = slope.steady * moments[at, size]
+            part = slope.steady * moments[at, SIZE]
             left[slope.relation] -= part
             weights[slope.relation] /= 1.0 + weights[slope.relation] * (slope.error * part) ** 2
 
@@ -254,7 +254,7 @@ def best_label(case: Case, work: Work) -> int:
     """The label whose direction would explain most of what `misfit_of` left."""
     best, most, starts = NONE, 0.0, case.starts
     for label in range(1, len(case.evidence)):
-        push, information = _project(
+        push, information = project(
             case.slopes, starts[label], starts[label + 1], work.left, work.weights
         )
         if push > most * np.sqrt(information):

@@ -287,7 +287,7 @@ class Fitting:
         size = max(np.median(np.abs(side[read])) for side in (own, other))
         # A controller may hold both sides still, while their terms move and cancel.
         terms = np.abs([*slopes.values()]) * self._sample.values[rows][:, self._read].std(axis=0)
-        spread = max(*terms, *(np.std(side[read]) for side in (own, other)))
+        spread = max(np.sort([0, *terms])[-2], *(np.std(side[read]) for side in (own, other)))
         allowed = max(_NOISES * noise, _ROUGH * size * self._is_equality)
         breaches, bias = np.abs(errors) > allowed, np.median(errors)
         evidence = f"{breaches.mean():.0%} of {len(errors):,} healthy rows break it"

@@ -12,6 +12,7 @@ from faultwise.diagnoser.episodes import Comparison, Deviations, Diagnosed
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.healthy.inputs import READING
 from faultwise.diagnoser.model import Evidence, Memory, Scratch
+from faultwise.diagnoser.results.overview import directions_of
 from faultwise.diagnoser.results.reasons import SYMPTOMS
 from faultwise.diagnoser.results.wording import Wording
 from faultwise.diagnoser.stepping import DIAGNOSE, STRIDE, Results, Rows, follow
@@ -111,29 +112,30 @@ class Diagnosis(Diagnosed):
         return self.wording.names(tuple(self.results.verdicts["faults"][row].tolist()))
 
     def deviations(self, fault: str, rows: Ints) -> Deviations | None:
-        """A sensor is shown by its own relation, and any other fault by its commonest reason."""
+        """A sensor is shown by its offset, and any other fault by its commonest reason."""
         fitted, names = self.fitted, self.fitted.candidates
         first = len(fitted.labels) + 1
         leading = rows[(self.rows["diagnosis"].gather(rows) == fault).to_numpy()]
         reasons = self.results.verdicts["because"][leading, 0] // SYMPTOMS
         counts = np.bincount(reasons[reasons >= 0], minlength=len(fitted.channels))
         own = np.flatnonzero(np.array(names[first : first + len(counts)], object) == fault)
-        is_judged = fitted.model.hypotheses.gauges["weight"][0, own].any()
-        if len(own) and (is_judged or not counts.any()):
-            relation = int(own[counts[own].argmax()])
-        elif counts.any():
-            relation = int(counts.argmax())
-        else:
-            return None
-        return self.levels(relation)
+        if len(own):
+            return self.levels(int(own[counts[own].argmax()]), as_offset=True)
+        return self.levels(int(counts.argmax())) if counts.any() else None
 
-    def levels(self, relation: int) -> Deviations:
-        sizes, signal = self.results.levels[:, relation], self.fitted.subjects[relation]
+    def levels(self, relation: int, as_offset: bool = False) -> Deviations:
+        """A relation's level or, `as_offset`, the offset of its sensor by all relations."""
+        sizes = self.results.levels[:, int(as_offset), relation]
+        signal = self.fitted.subjects[relation]
         read = np.flatnonzero(~np.isnan(sizes))
         unit = self.fitted.inputs.signal(self.fitted.channels[relation]).unit
         model = self.fitted.model
         scales = model.healthy.steady.equations["scale"], model.hypotheses.gauges["scale"][0]
         wander = float(scales[0][relation] * scales[1][relation])
+        if as_offset:
+            wander = min(
+                wander, 1 / (np.linalg.norm(directions_of(self.fitted)[relation]) + 1e-300)
+            )
         # A run may begin within a stride, so a level's row is known only to within one.
         rows = read * STRIDE + STRIDE - 1
         return Deviations(

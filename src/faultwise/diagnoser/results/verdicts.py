@@ -12,12 +12,14 @@ from faultwise.diagnoser.hypotheses.likelihood import (
     OFFSET,
     STUCK,
     Case,
+    Work,
     misfit_of,
 )
 from faultwise.diagnoser.hypotheses.search import EMPTY, best_sensor
 from faultwise.diagnoser.hypotheses.support import TELLING
 from faultwise.diagnoser.model import SHOWN, Memory, Model, Scratch
 from faultwise.diagnoser.results.reasons import SYMPTOMS, give_reasons, pick
+from faultwise.diagnoser.results.sizes import size_of
 from faultwise.filtering.fault_sets import (
     MOST_FAULTS,
     NONE,
@@ -44,7 +46,7 @@ def conclude(
     faults = _reported(memory.belief, settings, last)
     is_blind = row.status == UNREAD or (row.status != ASSESSED and faults[0] >= unknown)
     faults, verdict.status = (EMPTY, row.status) if is_blind else (faults, ASSESSED)
-    believed, faults = faults, _beyond_tolerance(model, memory, case, row.group, faults)
+    believed, faults = faults, _beyond_tolerance(model, memory, case, scratch.search.work, faults)
     strength = _name_faults(case, scratch, faults, last, verdict)
     if is_brief:
         return
@@ -71,24 +73,17 @@ def conclude(
     if verdict.status == NEW_LOAD:
         verdict.because[0] = row.load
     first = verdict.because[0] // SYMPTOMS if verdict.diagnosis else -1
-    verdict.size = size_of(model, memory, row.group, first) if first >= 0 else np.nan
-
-
-@strict.inlined
-def size_of(model: Model, memory: Memory, group: int, which: int) -> float:
-    """A relation's level, in its signal's unit."""
-    place, healthy = memory.observer.place[0], model.healthy
-    scale = healthy.steady.equations[group * memory.levels.shape[1] + which].scale
-    precision = healthy.local[place.mode, place.cell, which].steady
-    return float(memory.levels[group, which].mean * scale / np.sqrt(precision))
+    verdict.size = size_of(
+        model, memory, case, scratch.search.work, believed, verdict.diagnosis, first
+    )
 
 
 @strict.inlined
 def _beyond_tolerance(
-    model: Model, memory: Memory, case: Case, group: int, faults: Faults
+    model: Model, memory: Memory, case: Case, work: Work, faults: Faults
 ) -> Faults:
     """A harmless fault is still believed, and so explains its relations, but is not reported."""
-    tolerances, first = model.hypotheses.tolerances, len(case.evidence) + 1
+    tolerances, first, believed = model.hypotheses.tolerances, len(case.evidence) + 1, faults
     for at in range(len(tolerances)):
         own = tolerances[at]
         for place in range(MOST_FAULTS):
@@ -96,7 +91,7 @@ def _beyond_tolerance(
                 sign, bounds = case.signs[own.relation], case.sensitivities[0, first + own.relation]
                 is_other = sign.hold * bounds[STUCK] > 1.0 and own.mode != STUCK
                 is_other |= sign.unrest * bounds[ERRATIC] > 1.0 and own.mode in (DRIFT, OFFSET)
-                size = size_of(model, memory, group, own.relation)
+                size = size_of(model, memory, case, work, believed, own.fault, own.relation)
                 if own.low <= size <= own.high and not is_other:
                     faults = without(faults, place)
     return faults

@@ -65,3 +65,7 @@ def tolerating(fitted: Fitted, more: Sequence[Tolerance] = ()) -> Fitted:
         background=replace(fitted.background, tolerances=tolerances),
         model=fitted.model._replace(hypotheses=hypotheses),
     )
+
+
+def intolerant(fitted: Fitted) -> Fitted:
+    return tolerating(replace(fitted, background=replace(fitted.background, tolerances=())))

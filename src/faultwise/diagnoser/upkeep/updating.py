@@ -19,7 +19,7 @@ from faultwise.diagnoser.results.diagnosis import Diagnosis
 from faultwise.diagnoser.training import Training
 from faultwise.diagnoser.upkeep.aligning import explained
 from faultwise.diagnoser.upkeep.rebasing import rebased
-from faultwise.diagnoser.upkeep.tolerances import tolerances_for, tolerating
+from faultwise.diagnoser.upkeep.tolerances import intolerant, tolerances_for, tolerating
 from faultwise.errors import FaultwiseError, counted, listing, suggestion
 from faultwise.logs import Log
 from faultwise.progress import Progress
@@ -89,15 +89,18 @@ def _merged(found: Diagnosis, judged: Mapping[int, str]) -> tuple[History, Bools
     labels[is_healthy & np.isin(found.results.verdicts["status"], (STALE, IDLE, UNSETTLED))] = -1
     is_usable = labels == 0
     cases = {at: case for at, case in enumerate(found.case_list) if case.mode != SILENT}
-    for case in cases.values():
+    # What was called harmless raises no alarm, and yet is not health.
+    hidden = Diagnosis.of(intolerant(old), found.log).case_list if old.background.tolerances else []
+    for case in (*cases.values(), *(case for case in hidden if case.mode != SILENT)):
         labels[is_healthy & _span(found, case)] = -1
     notes = [f"Left out, as part of a case: {counted(np.sum(is_usable & (labels < 0)), 'row')}"]
 
     # A row that is given again keeps what earlier verdicts made of it.
     _, known, again = np.intersect1d(earlier.rows.keys, fresh.rows.keys, return_indices=True)
     codes = np.array([0, *map(names.index, earlier.names[1:]), -1])[earlier.rows.labels[known]]
+    is_moved = (np.abs(values[again] - earlier.rows.values[known]) > 0).any(axis=1)
     values[again] = earlier.rows.values[known]
-    labels[again] = np.where(codes != 0, codes, labels[again])
+    labels[again] = np.where(is_moved | (codes != 0), codes, labels[again])
     kept = earlier.rows.only(~np.isin(earlier.rows.keys, fresh.rows.keys))
 
     rows = replace(fresh.rows, values=values, labels=labels)
