@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from faultwise.errors import FaultwiseError as FaultwiseError
     from faultwise.errors import LogWarning as LogWarning
     from faultwise.filtering import Monitor as Monitor
+    from faultwise.fleet import backtest as backtest
     from faultwise.fleet import diagnose_fleet as diagnose_fleet
     from faultwise.fleet import fit_fleet as fit_fleet
     from faultwise.indicators.estimator import IndicatorTree as IndicatorTree
@@ -29,6 +30,7 @@ _HOMES = {
     "Knowledge": "structure",
     "LogWarning": "errors",
     "Monitor": "filtering",
+    "backtest": "fleet",
     "compile": "circuit",
     "diagnose_fleet": "fleet",
     "fit_fleet": "fleet",

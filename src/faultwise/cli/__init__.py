@@ -21,6 +21,7 @@ _COMMANDS = {
     "diagnose": "say, row by row, which fault is present, how surely and why",
     "update": "refit a model on new logs, by your verdicts on their cases",
     "evaluate": "compare a model's diagnoses with the true labels",
+    "backtest": "set a model's cases against a logbook of failures",
     "watch": "diagnose a live stream of samples",
     "query": "ask a network for posteriors, explanations and the next test",
     "export": "write a network in another format, or as C",

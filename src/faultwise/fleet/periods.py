@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 
     from faultwise.logs import LogOptions, Table
 
-_RUN_COLUMNS = "run batch lot experiment trial episode session flight"
-
 
 @dataclass(frozen=True)
 class Periods:
@@ -36,6 +34,7 @@ def deal(
     table: Table, assets: Sequence[Asset], options: LogOptions, option: str
 ) -> tuple[dict[str, Periods], list[str]]:
     """Each asset's periods, and notes. A period that names no asset is for all of them."""
+    from faultwise.diagnoser.cases.logbook import asset_column
     from faultwise.logs import LogOptions
     from faultwise.logs.sheet import without_empty_rows
     from faultwise.logs.states import state_key
@@ -50,7 +49,7 @@ def deal(
         for asset in assets
     }
     known = set().union(*spellings.values())
-    column = _asset_column(frame, known)
+    column = asset_column(frame, known)
     if column is None:
         return dict.fromkeys(spellings, Periods(tuple(frame.columns), tuple(frame.rows()))), []
     owners, frame = frame[column], frame.drop(column)
@@ -63,23 +62,6 @@ def deal(
         dealt[name] = Periods(tuple(frame.columns), tuple(rows[at] for at in own))
     strangers = [owners[ats[0]] for key, ats in owned.items() if key and key not in known]
     return dealt, [f"{sheet.name}: not in the fleet: {listing(strangers)}"] * bool(strangers)
-
-
-def _asset_column(frame: pl.DataFrame, known: set[str]) -> str | None:
-    from faultwise.logs.names import first_named, words
-    from faultwise.logs.states import state_key
-    from faultwise.logs.timeline import named_like_run
-
-    def matches(column: str) -> int:
-        # Assets called 1 and 2 must not be found in a column of runs or of priorities.
-        is_for_assets = named_like_run(column) and words(column)[0] not in _RUN_COLUMNS.split()
-        keys = known & set(map(state_key, frame[column].unique()))
-        return sum(is_for_assets or not key.isdecimal() for key in keys if key)
-
-    best = max(frame.columns, key=matches)
-    return first_named(frame.columns, "asset assetid assetname") or (
-        best if matches(best) else None
-    )
 
 
 def joined(owned: Mapping[tuple[Path, ...], Periods], option: str) -> Periods:
