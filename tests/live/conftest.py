@@ -35,7 +35,7 @@ def verdicts():
 
     def extract(replies):
         rows = replies.to_dicts() if isinstance(replies, pl.DataFrame) else replies
-        return [(row["diagnosis"], row["probability"], row["because"]) for row in rows]
+        return [(row["diagnosis"], row["probability"], row["because"], row["size"]) for row in rows]
 
     return extract
 

@@ -95,6 +95,8 @@ def test_prometheus_serves_probabilities_on_loopback(samples, watch):
     }
     assert values["faultwise_fault_probability", HOSTILE, "flow"] == found.replies[-1]["P(flow)"]
     assert values["faultwise_alarm", HOSTILE] == 1
+    assert values["faultwise_size", HOSTILE, "flow"] == found.replies[-1]["size"]
+    assert values["faultwise_open_case", HOSTILE, "flow"] == 1
     assert values["faultwise_samples_total", HOSTILE] == 150
     assert values["faultwise_skipped_total", "malformed"] == 1
 

@@ -41,7 +41,7 @@ def test_probabilities_equal_those_of_diagnose(model, log, samples, watch):
 def test_a_network_answers_as_diagnose_does_across_a_gap(network, readings, watch):
     expected = diagnose_log(read_network(network), pl.DataFrame(readings), probabilities=True)
     found = watch(readings, network, probabilities=True).replies
-    assert found == [pytest.approx(row) for row in expected.to_dicts()]
+    assert found == [pytest.approx(row | {"size": None}) for row in expected.to_dicts()]
     assert found[-1]["diagnosis"] != "normal"
 
 
@@ -218,20 +218,7 @@ def test_no_value_under_any_key_stops_the_stream(
     assert watch([], model, tmp_path / "state").watcher.assets.keys() == found.watcher.assets.keys()
 
 
-def test_episodes_are_those_of_the_batch_diagnosis(model, log, samples, watch):
-    expected = []
-    for episode in model.examine(log).episodes:
-        expected.append(("start", episode.diagnosis, log["time"][episode.start], None))
-        if episode.stop < len(log):
-            expected.append(
-                ("end", episode.diagnosis, log["time"][episode.stop], episode.stop - episode.start)
-            )
-    events = watch(samples, episodes=True).replies
-    assert [(e["event"], e["diagnosis"], e["time"], e.get("samples")) for e in events] == expected
-    assert events[1]["since"] == events[0]["time"]
-
-
-def test_a_reset_restarts_one_asset_and_ends_its_episode(two_assets, watch):
+def test_a_reset_restarts_one_asset_and_ends_its_case(two_assets, watch):
     messages = [*two_assets[:300], RESET | {"asset": "a"}, *two_assets[300:]]
     replies = watch(messages).replies
     assert replies[300::2] == watch(two_assets[300::2]).replies

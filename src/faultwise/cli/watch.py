@@ -46,7 +46,7 @@ _PEERS = {"mqtt": "a broker", "opcua": "a server"}
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a model, a folder of models, a network or a component file")
-    add("--episodes", action="store_true", help="reply only where an episode starts or ends")
+    add("--episodes", action="store_true", help="reply only where a case starts or ends")
     add("--probabilities", action="store_true", help="add a key P(name) for every fault")
     add("--json", action="store_true", help="write JSON lines on a terminal too")
     add("--state", metavar="FILE", help="keep the beliefs here, and go on from them")

@@ -81,6 +81,8 @@ def _rows(asset: Asset, most: int) -> Iterator[tuple[Text, Text, Text]]:
     colour = "red" if asset.is_in_alarm else "green" if name == normal else "dim"
     since = "" if asset.since is None else f" since {asset.since}"
     span = f"{asset.samples - asset.onset:,} samples{since}"
+    if asset.is_in_alarm and reply.get("size") is not None:
+        span = f"off by {reply['size']:+.3g}, {span}"
     if (silence := time.time() - asset.seen) > _QUIET_SECONDS:
         span = f"silent for {silence / 60:,.0f} min; {span}"
     notes = [f"{reply['mode']}, {span}" if reply["mode"] else span]

@@ -1,4 +1,4 @@
-"""All that is kept about one asset: its belief, its clock and its latest diagnosis."""
+"""All that is kept about one asset: its belief, its clock, its latest diagnosis and its cases."""
 
 from base64 import b64encode
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ import orjson
 
 from faultwise.filtering.protocol import State
 from faultwise.live.assembly import Assembly
+from faultwise.live.cases import Cases
 from faultwise.live.clocks import Clock
 from faultwise.live.models import Belief, Reply, Watched
 
@@ -38,7 +39,8 @@ class Asset:
     earlier: State | None = None
     """The belief before the last sample, if that was the first or followed a gap: a stray may."""
     is_refitted: bool = False
-    """Whether it was saved under another model."""
+    """Whether it was saved under another model, of which this one is no update."""
+    cases: Cases = field(default_factory=Cases)
 
     @property
     def is_in_alarm(self) -> bool:
@@ -47,7 +49,7 @@ class Asset:
 
     def to_bytes(self) -> bytes:
         """A line of JSON, and the bytes of the beliefs' arrays."""
-        header = {name: getattr(self, name) for name in (*_PLAIN, "clock")}
+        header = {name: getattr(self, name) for name in (*_PLAIN, "clock", "cases")}
         header["model"] = self.model.fingerprint
         header["assembly"] = self.assembly and self.assembly.to_json()
         states = {"arrays": self.belief.state(), "earlier": self.earlier or {}}
@@ -63,15 +65,20 @@ class Asset:
 
     @classmethod
     def from_bytes(cls, saved: bytes, model: Watched) -> "Asset":
-        """Under a model that was fitted again, as a fleet's may be, only the clock goes on."""
+        """Under a model that was updated or fitted again, the clock and the cases go on."""
         line, _, rest = saved.partition(b"\n")
         header = orjson.loads(line)
         plain = {name: header[name] for name in _PLAIN}
         asset = cls(
             model=model, belief=model.start(), clock=Clock.from_json(header["clock"]), **plain
         )
-        if header.get("model", model.fingerprint) != model.fingerprint:
-            asset.reply, asset.is_refitted = None, True
+        if "cases" in header:
+            asset.cases = Cases.from_json(header["cases"])
+        elif asset.reply and asset.is_in_alarm:
+            asset.cases = Cases.of_episode(asset.reply, asset.since, asset.samples - asset.onset)
+        if (owner := header.get("model", model.fingerprint)) != model.fingerprint:
+            asset.reply, asset.is_refitted = None, owner not in model.ancestors
+        if asset.is_refitted:
             return asset
         states: dict[str, dict[str, Any]] = {"arrays": {}, "earlier": {}}
         for key, state in states.items():

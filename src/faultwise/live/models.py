@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Protocol
@@ -47,6 +47,9 @@ class Watched(Protocol):
     most_steps: float
     """The longest gap that a belief can be carried across."""
     fingerprint: str
+    ancestors: Collection[str]
+    """The fingerprints of the models that it is an update of."""
+    faults: Collection[str]
     signals: Sequence[str]
     units: Mapping[str, str | None]
     """Of the numeric signals."""
@@ -92,6 +95,8 @@ class _WatchedDiagnoser:
             signal.name: signal.unit for signal in self.layout.signals if not signal.states
         }
         self.fingerprint = self.start().state()["model"].tobytes().hex()
+        self.ancestors: Collection[str] = diagnoser.fitted.ancestors
+        self.faults: Collection[str] = set(diagnoser.fitted.candidates)
 
     def start(self) -> Belief:
         return self._diagnoser.start_filter()
@@ -134,6 +139,8 @@ class _WatchedNetwork:
             digest.update(repr((node.column, node.edges, node.bands, node.faults)).encode())
             digest.update(node.table.tobytes())
         self.fingerprint = digest.hexdigest()
+        self.ancestors: Collection[str] = ()
+        self.faults: Collection[str] = set(self._judge.names)
 
     def start(self) -> Belief:
         return _NetworkBelief(Monitor(self._model), self._judge)
@@ -178,7 +185,7 @@ class _NetworkBelief:
     def answer(self, sample: Sample, steps: float, reply: Reply) -> Reply:
         snapshot = self._monitor.step(sample, int(steps))
         self._chances, self.unknown = self._judge.chances(snapshot), snapshot.unknown
-        reply.update(self._judge.diagnose(snapshot)._asdict())
+        reply.update(self._judge.diagnose(snapshot)._asdict(), size=None)
         return reply
 
     def probabilities(self) -> dict[str, float]:

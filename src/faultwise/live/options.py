@@ -27,7 +27,7 @@ class WatchOptions:
     day_first: bool | None = None
     decimal: str | None = None
     episodes: bool = False
-    """Whether to reply only where an episode starts or ends."""
+    """Whether to reply only where a case starts or ends."""
     probabilities: bool = False
     """Whether a reply has a key "P(name)" for every fault."""
     most_assets: int | None = None

@@ -43,13 +43,19 @@ class _Collector:
         chances = gauge("fault_probability", "The probability of each fault.", "fault")
         diagnoses = gauge("diagnosis", "The probability of the present diagnosis.", "diagnosis")
         alarms = gauge("alarm", "1 while the diagnosis is a fault.")
+        sizes = gauge("size", "Its deviation, in its signal's unit.", "diagnosis")
+        cases = gauge("open_case", "1 for each fault with an open case.", "fault")
         seen = gauge("last_message_timestamp_seconds", "When the last message came.")
         samples = CounterMetricFamily("faultwise_samples", "Samples diagnosed.", labels=["asset"])
         skipped = CounterMetricFamily("faultwise_skipped", "Messages skipped.", labels=["reason"])
         for asset in list(self._watcher.assets.values()):
             samples.add_metric([asset.name], asset.samples)
             seen.add_metric([asset.name], asset.seen)
+            for fault in asset.cases.open[:]:
+                cases.add_metric([asset.name, fault], 1)
             if reply := asset.reply:
+                if reply.get("size") is not None:
+                    sizes.add_metric([asset.name, reply["diagnosis"]], reply["size"])
                 diagnoses.add_metric([asset.name, reply["diagnosis"]], reply["probability"])
                 alarms.add_metric([asset.name], int(asset.is_in_alarm))
                 for fault, chance in asset.belief.probabilities().items():
@@ -57,4 +63,4 @@ class _Collector:
                         chances.add_metric([asset.name, fault], chance)
         for reason, count in self._watcher.reporter.skipped.items():
             skipped.add_metric([reason], count)
-        yield from (chances, diagnoses, alarms, seen, samples, skipped)
+        yield from (chances, diagnoses, alarms, sizes, cases, seen, samples, skipped)

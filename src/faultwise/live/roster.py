@@ -173,25 +173,21 @@ class Roster:
             reply |= {f"P({fault})": chance for fault, chance in belief.probabilities().items()}
 
         if asset.reply is None or reply["diagnosis"] != asset.reply["diagnosis"]:
-            self._end_episode(asset, message, replies)
-            asset.reply, asset.onset, asset.since = reply, asset.samples, message.when
-            if options.episodes and asset.is_in_alarm:
-                replies.append((message.asset, {"event": "start", **reply}))
+            asset.onset, asset.since = asset.samples, message.when
         asset.reply = reply
         asset.samples += 1
+        events = asset.cases.step(reply, model, message.when, message.echo)
         if not options.episodes:
             replies.append((message.asset, reply))
+        elif events:
+            replies += [(message.asset, event) for event in events]
 
     def _restart(self, asset: Asset, message: Message, replies: Replies) -> None:
-        self._end_episode(asset, message, replies)
+        events = asset.cases.reset(message.echo)
+        if self._options.episodes:
+            replies += [(message.asset, event) for event in events]
         asset.reply = asset.earlier = None
         asset.belief.reset()
-
-    def _end_episode(self, asset: Asset, message: Message, replies: Replies) -> None:
-        last = asset.reply
-        if self._options.episodes and last and asset.is_in_alarm:
-            span = {"since": asset.since, "samples": asset.samples - asset.onset}
-            replies.append((message.asset, {"event": "end", **last, **message.echo, **span}))
 
     def _find(self, message: Message) -> Asset:
         """The asset under another spelling of its name, or else a new one."""

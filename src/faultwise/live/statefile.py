@@ -8,7 +8,7 @@ assets and goes through the journal again, so a crash at any moment loses nothin
 import secrets
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -54,23 +54,24 @@ def _unsealed(stored: bytes) -> bytes:
 
 
 class StateFile:
-    def __init__(self, path: PathLike, fingerprint: str) -> None:
+    def __init__(self, path: PathLike, fingerprint: str, earlier: Collection[str] = ()) -> None:
+        """It also opens a file that was saved under one of the `earlier` fingerprints."""
         check_output(path)
         if Path(path).exists() and not Path(path).is_file():
             raise FaultwiseError(f"{path}: this is not a plain file; name one to keep the state in")
-        self.path = path
+        self.path, self._fingerprint = path, fingerprint
         with self.guarded():
             self._database = sqlite3.connect(
                 Path(path).resolve(), timeout=1, isolation_level=None, check_same_thread=False
             )
         try:
             with self.guarded():
-                self._prepare(fingerprint)
+                self._prepare(fingerprint, earlier)
         except BaseException:
             self._database.close()
             raise
 
-    def _prepare(self, fingerprint: str) -> None:
+    def _prepare(self, fingerprint: str, earlier: Collection[str]) -> None:
         run = self._database.execute
         # The lock is held until the process ends, however it ends.
         run("pragma locking_mode = exclusive")
@@ -92,7 +93,7 @@ class StateFile:
             run("commit")
         if run("pragma integrity_check(1)").fetchone() != ("ok",):
             raise sqlite3.DatabaseError
-        if self.fact("model") != fingerprint:
+        if self.fact("model") not in (fingerprint, *earlier):
             raise FaultwiseError(
                 f"{self.path}: was saved under another model, or other options on keys and times; "
                 "use those, or name a new state file"
@@ -166,6 +167,7 @@ class StateFile:
                 gone = [row for row in kept if row[0].decode() not in names]
                 database.executemany("delete from assets where name = ?", gone)
                 self.note("stream", stream)
+                self.note("model", self._fingerprint)
                 database.execute("delete from journal")
             database.execute("pragma wal_checkpoint")
 

@@ -208,7 +208,8 @@ class Watcher:
     def _resume(self, path: PathLike, options: WatchOptions) -> StateFile:
         # The journal and the clocks mean the same only under the same keys.
         reading = replace(options, episodes=False, probabilities=False, most_assets=None)
-        file = StateFile(path, f"{self.reader.fingerprint} {reading}")
+        earlier = [f"{own} {reading}" for own in self.model.ancestors] if self.model else []
+        file = StateFile(path, f"{self.reader.fingerprint} {reading}", earlier)
         try:
             with file.guarded():
                 self._read(file)

@@ -1,0 +1,137 @@
+"""An asset's cases, sample by sample, by the rules that `cases.spells` applies to a whole log."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from faultwise.diagnoser import NOT_ASSESSED
+from faultwise.diagnoser.cases.spells import FORGOTTEN, LAPSE, LEAST_EVIDENCE, evidence_of, patience
+from faultwise.diagnoser.fitted import UNKNOWN
+from faultwise.live.models import Reply, Watched
+
+
+@dataclass(slots=True)
+class Stretch:
+    """Some of a fault's alarms. Ticks count the samples that could have named it."""
+
+    since: Any
+    """The time or number of the first, as it was sent."""
+    first: int
+    last: int
+    samples: int = 0
+    longest_lapse: int = 0
+
+    def add(self, tick: int) -> None:
+        if tick - self.last > self.longest_lapse:
+            self.longest_lapse = tick - self.last
+        self.last, self.samples = tick, self.samples + 1
+
+
+@dataclass(slots=True)
+class Track:
+    """One fault's latest spell, and its case if it has had one."""
+
+    reply: Reply
+    spell: Stretch
+    evidence: float = 0.0
+    """The spell's, until it is enough."""
+    case: Stretch | None = None
+    confirmed: int = 0
+    """The last tick of the case's latest spell that had enough evidence."""
+    patience: float = 0.0
+    last: int = 0
+    """The tick of the last alarm that counts for the case."""
+
+    def event(self, kind: str, fault: str, echo: Reply) -> Reply:
+        case = self.case or self.spell
+        span = {"diagnosis": fault, "since": case.since, "samples": case.samples}
+        return {"event": kind, **self.reply, **echo, **span}
+
+
+@dataclass(slots=True)
+class Cases:
+    assessed: int = 0
+    clear: int = 0
+    """The samples that were assessed, less those called `unknown`."""
+    tracks: dict[str, Track] = field(default_factory=dict)
+    open: list[str] = field(default_factory=list)
+
+    def step(self, reply: Reply, model: Watched, when: Any, echo: Reply) -> list[Reply]:
+        """The events of the cases that this sample ends or starts."""
+        diagnosis, events = reply["diagnosis"], list[Reply]()
+        if diagnosis == NOT_ASSESSED:
+            return events
+        self.assessed += 1
+        self.clear += diagnosis != UNKNOWN
+        if diagnosis != model.normal:
+            names = reply["faults"] or diagnosis
+            for fault in _split(names, model.faults) if "+" in names else (names,):
+                events += self._alarm(fault, reply, when, echo)
+        for fault in self.open[:]:
+            if self._now(fault) - (track := self.tracks[fault]).last > track.patience:
+                events.insert(0, self._end(fault, echo))
+        return events
+
+    def reset(self, echo: Reply) -> list[Reply]:
+        events = [self._end(fault, echo) for fault in self.open[:]]
+        self.tracks.clear()
+        return events
+
+    def _now(self, fault: str) -> int:
+        return self.assessed if fault == UNKNOWN else self.clear
+
+    def _end(self, fault: str, echo: Reply) -> Reply:
+        self.open.remove(fault)
+        return self.tracks[fault].event("end", fault, echo)
+
+    def _alarm(self, fault: str, reply: Reply, when: Any, echo: Reply) -> Iterator[Reply]:
+        now = self._now(fault)
+        if (track := self.tracks.get(fault)) is None:
+            track = self.tracks[fault] = Track(reply, Stretch(when, now, now))
+        elif now - track.spell.last > LAPSE:
+            track.spell, track.evidence = Stretch(when, now, now), 0.0
+        spell = track.spell
+        spell.add(now)
+        if track.evidence < LEAST_EVIDENCE:
+            track.evidence += float(evidence_of(reply["probability"]))
+        if track.case and spell.first - track.confirmed <= FORGOTTEN:
+            track.case.add(now)
+        elif track.evidence >= LEAST_EVIDENCE:
+            if fault in self.open:
+                yield self._end(fault, echo)
+            track.case = replace(spell)
+        else:
+            return
+        if track.evidence >= LEAST_EVIDENCE:
+            track.confirmed, track.patience = now, patience(track.case.longest_lapse)
+        if now - track.confirmed <= FORGOTTEN:
+            track.last, track.reply = now, reply
+            if fault not in self.open:
+                self.open.append(fault)
+                yield track.event("start", fault, echo)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Cases":
+        tracks = {
+            fault: Track(**own | {k: own[k] and Stretch(**own[k]) for k in ("spell", "case")})
+            for fault, own in stored["tracks"].items()
+        }
+        return cls(stored["assessed"], stored["clear"], tracks, stored["open"])
+
+    @classmethod
+    def of_episode(cls, reply: Reply, since: Any, samples: int) -> "Cases":
+        """Version 0.1 saved only an episode, whose start it had told and whose end is owed."""
+        spell = Stretch(since, 0, 0, samples)
+        track = Track(
+            {**reply, "size": None}, spell, LEAST_EVIDENCE, replace(spell), patience=patience(0)
+        )
+        return cls(tracks={reply["diagnosis"]: track}, open=[reply["diagnosis"]])
+
+
+def _split(names: str, known: Collection[str]) -> Iterator[str]:
+    """Faults are joined by +, which a name may hold too."""
+    parts = names.split("+")
+    while parts:
+        count = next((n for n in range(len(parts), 1, -1) if "+".join(parts[:n]) in known), 1)
+        yield "+".join(parts[:count])
+        del parts[:count]
