@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from faultwise.fleet import backtest as backtest
     from faultwise.fleet import diagnose_fleet as diagnose_fleet
     from faultwise.fleet import fit_fleet as fit_fleet
+    from faultwise.fleet import update_fleet as update_fleet
     from faultwise.indicators.estimator import IndicatorTree as IndicatorTree
     from faultwise.learning import learn_network as learn_network
     from faultwise.network import read_network as read_network
@@ -39,6 +40,7 @@ _HOMES = {
     "load": "diagnoser",
     "read_network": "network",
     "read_ontology": "ontology",
+    "update_fleet": "fleet",
     "write_network": "network",
     "write_report": "report",
 }

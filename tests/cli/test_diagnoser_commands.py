@@ -26,7 +26,7 @@ def test_fit_diagnose_and_evaluate_work_together(folder, capsys):
     assert main([*FIT, "pump.fw"]) == 0
     assert "Numeric (7): speed, ambient" in capsys.readouterr().out
     assert main(["diagnose", "pump.fw", "new.csv", "-o", "out.csv"]) == 0
-    assert "to 400: wear" in capsys.readouterr().out
+    assert "open    wear from row 20" in capsys.readouterr().out
     assert pl.read_csv("out.csv")["diagnosis"].gather([0, 399]).to_list() == ["normal", "wear"]
     assert main(["evaluate", "pump.fw", "new.csv"]) == 0
     assert "False alarms: 0.00% of 200 healthy rows" in capsys.readouterr().out

@@ -5,7 +5,6 @@ from collections import Counter
 from datetime import datetime, timedelta
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
 
@@ -13,7 +12,6 @@ import faultwise as fw
 from faultwise.cli import main
 from faultwise.fleet.assets import file_stem
 from faultwise.fleet.ledger import Ledger
-from faultwise.fleet.triage import triage
 from faultwise.plants import fuel, turbine
 
 pytestmark = pytest.mark.usefixtures("inline")
@@ -226,25 +224,6 @@ def test_an_engineered_network_serves_a_fleet(tmp_path):
     summary = fw.diagnose_fleet(fuel.MODEL_FILE, {"a": scenario[:5], "b": scenario}, tmp_path)
     assert statuses(summary)[0][0] == "b"
     assert statuses(summary)[1] == ("a", "healthy")
-
-
-@pytest.mark.parametrize(
-    ("pattern", "status", "since"),
-    [
-        ("." * 200, "healthy", ""),
-        ("." * 100 + "x" + "." * 99, "healthy", ""),
-        ("." * 198 + "xx", "watch", "row 199"),
-        ("x" * 5 + "." * 50 + "x" * 30 + "." * 50, "watch", "row 56"),
-        ("x" + "." * 99 + "xxx." * 25, "visit", "row 101"),
-        ("xxx", "visit", "row 1"),
-    ],
-)
-def test_a_visit_needs_a_fault_that_lasts_until_now(pattern, status, since):
-    rows = pl.DataFrame({"diagnosis": list(pattern)}).with_columns(
-        probability=0.9, **dict.fromkeys(("mode", "because", "alternatives", "faults"), pl.lit(""))
-    )
-    found, _, standing = triage(rows, np.arange(len(rows)), None, ".", 0.01)
-    assert (found, standing.since) == (status, since)
 
 
 def test_an_assets_name_steers_no_path_and_stays_text(here, capsys):

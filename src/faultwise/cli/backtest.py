@@ -1,9 +1,11 @@
 """`faultwise backtest`: set a model's cases against a logbook of failures."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
+from faultwise.cli import fleet
 from faultwise.cli.examining import add_model
-from faultwise.cli.log_options import add_log_options, given_log_options
+from faultwise.cli.log_options import add_log_options
 from faultwise.cli.terminal import progress_bar, say
 from faultwise.errors import counted
 from faultwise.files import check_output
@@ -24,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     costs("--repair-cost", type=float, metavar="N", help="of one that is mended in time")
     costs("--visit-cost", type=float, metavar="N", help="of a needless case")
     add_log_options(parser, labels=False, signals=False)
+    fleet.add_worker_options(parser.add_argument_group("fleets"))
 
 
 def run(arguments: Namespace) -> None:
@@ -31,13 +34,13 @@ def run(arguments: Namespace) -> None:
     from faultwise.logs import write_table
 
     if arguments.output:
-        check_output(arguments.output, [arguments.model, arguments.failures, *arguments.logs])
+        given = map(Path, (arguments.model, arguments.failures, *arguments.logs))
+        check_output(arguments.output, (file for own in given for file in (own, *own.rglob("*"))))
     options = {name: value for name in _TERMS if (value := getattr(arguments, name)) is not None}
-    options |= given_log_options(arguments)
+    options |= fleet.given_options(arguments)
+    logs = arguments.logs[0] if fleet.is_fleet(arguments) else arguments.logs
     with progress_bar() as progress:
-        result = backtest(
-            arguments.model, arguments.logs, arguments.failures, progress=progress, **options
-        )
+        result = backtest(arguments.model, logs, arguments.failures, progress=progress, **options)
     say(result)
     if arguments.output:
         write_table(result.failures, arguments.output)

@@ -1,6 +1,6 @@
-"""`faultwise fit` and `faultwise diagnose`, when they are given a folder of assets."""
+"""`faultwise fit`, `update` and `diagnose`, when they are given a folder of assets."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, _ArgumentGroup
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,7 @@ from faultwise.cli.knowledge_options import given_knowledge
 from faultwise.cli.log_options import given_log_options
 from faultwise.cli.ontology_options import description_from
 from faultwise.cli.terminal import complain, progress_bar, say
-from faultwise.errors import FaultwiseError
+from faultwise.errors import FaultwiseError, counted
 
 if TYPE_CHECKING:
     from faultwise.fleet import Summary
@@ -18,11 +18,12 @@ _MOST_SHOWN = 20
 _SOME_FAILED = 3
 
 
-def add_fleet_options(parser: ArgumentParser, *, fitting: bool) -> None:
+def add_fleet_options(parser: ArgumentParser, *, fitting: bool | None) -> None:
+    """`fitting` is None for an update, which neither shares a fit nor writes tables."""
     group = parser.add_argument_group(
         "fleets",
         "Give a folder as LOG, with a file or a subfolder of runs for each asset, and a folder "
-        "as -o." + ("" if fitting else " MODEL is the folder that `fit` wrote, or one for all."),
+        "as -o." + " MODEL is the folder that `fit` wrote, or one for all." * (not fitting),
     )
 
     def switch(flag: str, summary: str) -> None:
@@ -30,16 +31,20 @@ def add_fleet_options(parser: ArgumentParser, *, fitting: bool) -> None:
 
     if fitting:
         switch("--shared", "fit one model to all assets (implied where -o ends in .fw)")
-    else:
+    elif fitting is not None:
         switch("--reports", "also write an HTML report for each asset")
         group.add_argument("--format", help="of each asset's table: csv, tsv, parquet or jsonl")
+    add_worker_options(group)
+    switch("--redo", "also redo the assets that are finished and unchanged")
+
+
+def add_worker_options(group: _ArgumentGroup) -> None:
     group.add_argument(
         "--workers", type=int, metavar="N", help="assets at a time (default: one per core)"
     )
     group.add_argument(
         "--scheduler", metavar="ADDRESS", help="run on a Dask cluster, such as tcp://host:8786"
     )
-    switch("--redo", "also redo the assets that are finished and unchanged")
 
 
 def is_fleet(arguments: Namespace) -> bool:
@@ -51,7 +56,7 @@ def is_fleet(arguments: Namespace) -> bool:
     return bool(folders)
 
 
-def _options(arguments: Namespace) -> dict[str, Any]:
+def given_options(arguments: Namespace) -> dict[str, Any]:
     if arguments.scheduler:
         import logging
 
@@ -63,13 +68,24 @@ def _options(arguments: Namespace) -> dict[str, Any]:
 def fit(arguments: Namespace) -> int:
     from faultwise.fleet import fit_fleet
 
-    options = _options(arguments)
+    options = given_options(arguments)
     options |= {"false_alarms": arguments.false_alarms, "seed": arguments.seed}
-    options |= given_knowledge(arguments)
+    options |= given_knowledge(arguments) | {"like": arguments.like, "keep_all": arguments.keep_all}
     ontology = description_from(arguments)
     with progress_bar() as progress:
         summary = fit_fleet(
             arguments.logs[0], arguments.output, ontology=ontology, progress=progress, **options
+        )
+    return _tell(summary)
+
+
+def update(arguments: Namespace) -> int:
+    from faultwise.fleet import update_fleet
+
+    options = given_options(arguments) | {"cases": arguments.cases}
+    with progress_bar() as progress:
+        summary = update_fleet(
+            arguments.model, arguments.logs[0], arguments.output, progress=progress, **options
         )
     return _tell(summary)
 
@@ -79,13 +95,16 @@ def diagnose(arguments: Namespace) -> int:
 
     if getattr(arguments, "report", None):
         raise FaultwiseError("--report names one page; for a page per asset, use --reports")
-    options = _options(arguments)
-    options["probabilities"] = arguments.probabilities
+    options = given_options(arguments)
+    options |= {"probabilities": arguments.probabilities, "cases": arguments.cases}
     with progress_bar() as progress:
         summary = diagnose_fleet(
             arguments.model, arguments.logs[0], arguments.output, progress=progress, **options
         )
-    return _tell(summary)
+    status = _tell(summary)
+    if arguments.cases:
+        say(f"Wrote {counted(len(summary.cases), 'case')} to {arguments.cases}")
+    return status
 
 
 def _given(arguments: Namespace) -> dict[str, Any]:

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import json
 import os
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from faultwise.errors import FaultwiseError
+from faultwise.fleet.assets import natural
+from faultwise.fleet.calls import diagnosis_jobs
+from faultwise.fleet.jobs import Job
+from faultwise.fleet.local import scratch_folder
+from faultwise.fleet.running import Crew
 from faultwise.logs.options import LogOptions
 from faultwise.progress import Progress, silent
 
 if TYPE_CHECKING:
     from faultwise.diagnoser import Diagnosed
-    from faultwise.diagnoser.cases.backtest import Backtest
+    from faultwise.diagnoser.cases.backtest import Backtest, Timeline
     from faultwise.logs import Table
     from faultwise.logs.durations import Duration
 
@@ -27,6 +36,8 @@ def backtest(
     failure_cost: float | None = None,
     repair_cost: float | None = None,
     visit_cost: float | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
     progress: Progress = silent,
     **options: Any,
 ) -> Backtest:
@@ -38,9 +49,49 @@ def backtest(
     from faultwise.diagnoser.cases.backtest import Terms, score, timelines_of
 
     terms = Terms.of(horizon, notice, failure_cost, repair_cost, visit_cost)
-    found = _examined(model, logs, progress, options)
-    result = score(timelines_of(found), failures, terms, LogOptions.of(options))
-    return replace(result, notes=(*result.notes, *found.remarks))
+    reading = LogOptions.of(options)
+    if _is_folder(logs) or isinstance(logs, Mapping):
+        besides = [failures] if isinstance(failures, str | os.PathLike) else []
+        with scratch_folder() as scratch:
+            jobs, notes = diagnosis_jobs(model, logs, besides, reading, scratch)
+            timelines = _fleet_timelines(jobs, Crew(workers, scheduler, scratch), notes, progress)
+    elif _is_folder(model):
+        raise FaultwiseError(
+            f"{model}: a folder of models needs a folder of assets; name one model"
+        )
+    else:
+        found = _examined(model, logs, progress, options)
+        timelines, notes = timelines_of(found), list(found.remarks)
+    result = score(timelines, failures, terms, reading)
+    return replace(result, notes=(*result.notes, *notes))
+
+
+def _is_folder(given: object) -> bool:
+    return isinstance(given, str | os.PathLike) and Path(given).expanduser().is_dir()
+
+
+def _fleet_timelines(
+    jobs: Sequence[Job], crew: Crew, notes: list[str], progress: Progress
+) -> list[Timeline]:
+    """An asset that cannot be diagnosed is added to the `notes`."""
+    from faultwise.diagnoser.cases.backtest import Timeline, of_one_asset
+
+    sound = [job for job in jobs if not job.assets[0].trouble]
+    outcomes = [job.failing(why)[0] for job in jobs if (why := job.assets[0].trouble)]
+    with closing(crew.run(sound)) as results:
+        for done, (job, own) in enumerate(results, 1):
+            outcomes += own
+            progress(f"{done:,} of {len(sound):,}: {job.assets[0].name}", done / len(sound))
+    timelines = []
+    for one in sorted(outcomes, key=lambda one: natural(one.asset)):
+        if one.findings:
+            runs = list(map(Timeline.from_json, json.loads(one.findings.timelines)))
+            timelines += of_one_asset(runs, one.asset)
+        else:
+            notes.append(f"Left out, {one.asset}: {one.why}")
+    if not timelines:
+        raise FaultwiseError(f"no asset could be diagnosed; {one.asset}: {one.why}")
+    return timelines
 
 
 def _examined(model: Any, logs: Any, progress: Progress, options: dict[str, Any]) -> Diagnosed:

@@ -1,28 +1,32 @@
-"""Fitting and diagnosing a fleet, as users call them."""
+"""Fitting, updating and diagnosing a fleet, as users call them."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from faultwise.errors import FaultwiseError, listing
-from faultwise.files import PathLike, check_output
+from faultwise.files import PathLike, check_output, replacing
 from faultwise.fleet.assets import LEDGER, Asset, Assets, Fleet, as_text, find_assets
-from faultwise.fleet.jobs import Diagnose, Fit, Job, side_files
+from faultwise.fleet.jobs import Diagnose, Fit, Job, Update, side_files
 from faultwise.fleet.ledger import EARLIER, Ledger, move_whole
 from faultwise.fleet.local import scratch_folder
 from faultwise.fleet.outcomes import FAILED, Outcome, Summary, files_of, urgency
-from faultwise.fleet.periods import deal
+from faultwise.fleet.periods import Periods, deal, deal_verdicts
 from faultwise.fleet.running import Crew, complete
+from faultwise.fleet.triage import among_sisters
 from faultwise.logs.options import LogOptions
 from faultwise.progress import Progress, silent
 
 if TYPE_CHECKING:
     from faultwise.diagnoser import Diagnoser
+    from faultwise.diagnoser.cases.verdicts import Verdict
+    from faultwise.logs import Table
     from faultwise.ontology import Description
 
 FORMATS = ("csv", "tsv", "parquet", "jsonl")
@@ -39,6 +43,8 @@ def fit_fleet(
     seed: int = 0,
     ontology: Any = None,
     bind: PathLike | Mapping[str, str] | None = None,
+    like: PathLike | Diagnoser | None = None,
+    keep_all: bool = False,
     workers: int | None = None,
     scheduler: Any = None,
     redo: bool = False,
@@ -49,7 +55,8 @@ def fit_fleet(
 
     With `shared`, or if `output` ends in .fw, write one model of them all to that file. `assets`
     is a folder with a file or subfolder for each, or maps their names to tables. The `options`
-    are the fields of `LogOptions`, and the knowledge that `Diagnoser.fit` takes.
+    are the fields of `LogOptions`, and the knowledge that `Diagnoser.fit` takes. `like` is one
+    model of their sisters, from which each starts.
     """
     from faultwise.diagnoser.knowledge.background import KEYWORDS, Background
 
@@ -58,26 +65,23 @@ def fit_fleet(
     reading, target = LogOptions.of(options), _path(output)
     shared = shared or target.suffix.lower() == ".fw"
     description = _description(ontology, bind)
-    tables = {name: table for name in _PERIODS if (table := getattr(reading, name)) is not None}
-    files = [table for table in tables.values() if isinstance(table, str | os.PathLike)]
+    files = _period_files(reading)
     files += side_files(description)
     files += [known[name] for name in ("signals", "rules", "arcs") if _is_file(known.get(name))]
     if not shared:
         _check_folder(target, assets)
     with scratch_folder() as scratch:
         crew = Crew(workers, scheduler, scratch)
+        sisters = None if like is None else _model_source(like, scratch)
+        if sisters and sisters.is_dir():
+            raise FaultwiseError(f"{sisters}: --like takes one model; fit one to the sisters")
+        files += filter(None, [sisters])
         fleet = find_assets(assets, [target, *files], scratch)
-        notes, periods = list(fleet.notes), {}
-        for option, table in tables.items():
-            periods[option], remarks = deal(table, fleet.assets, reading, option)
-            notes += remarks
+        notes = list(fleet.notes)
+        periods = _dealt_periods(reading, fleet, notes)
 
         def job(own: Sequence[Asset], name: str) -> Fit:
-            dealt = {
-                option: {asset.name: owned[asset.name] for asset in own}
-                for option, owned in periods.items()
-            }
-            settings = false_alarms, seed, description, background, dealt
+            settings = false_alarms, seed, description, background, periods(own), sisters, keep_all
             return Fit(tuple(own), (name,), _settings(reading), *settings)
 
         if shared:
@@ -87,11 +91,58 @@ def fit_fleet(
         return _summarised(jobs, target / _FIT_SUMMARY, crew, redo, notes, progress)
 
 
+def update_fleet(
+    models: PathLike | Diagnoser,
+    assets: Assets,
+    output: PathLike,
+    *,
+    cases: Table | Sequence[Verdict] | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    redo: bool = False,
+    progress: Progress = silent,
+    **options: Any,
+) -> Summary:
+    """Write each asset's model, refitted on its new logs, into another folder `output`.
+
+    `cases` is the table of `diagnose_fleet`, with verdicts. A model that is not updated is copied.
+    """
+    reading, target = LogOptions.of(options), _path(output)
+    if target.suffix.lower() == ".fw" and not target.is_dir():
+        raise FaultwiseError(f"{target}: each asset gets a model of its own; name a folder")
+    _check_folder(target, assets)
+    with scratch_folder() as scratch:
+        crew, source = Crew(workers, scheduler, scratch), _model_source(models, scratch)
+        if target.exists() and target.samefile(source):
+            raise FaultwiseError(f"{target}: this is also an input; name another folder")
+        files: list[Any] = [*_period_files(reading), *filter(_is_file, [cases])]
+        fleet = find_assets(assets, [target, source, *files], scratch)
+        verdicts, (pairs, notes) = deal_verdicts(cases, fleet.assets), _paired(fleet, source)
+        periods = _dealt_periods(reading, fleet, notes)
+        jobs = [
+            Update(
+                (asset,),
+                (f"{asset.stem}.fw",),
+                _settings(reading),
+                model,
+                not source.is_dir(),
+                tuple(verdicts[asset.name]),
+                periods([asset]),
+            )
+            for asset, model in pairs
+        ]
+        _check_apart(files, target, [_FIT_SUMMARY])
+        summary = _summarised(jobs, target / _FIT_SUMMARY, crew, redo, notes, progress)
+    copied = _copy_missing(source, target) if len(summary.failed) < len(jobs) else []
+    return replace(summary, notes=(*summary.notes, *_noted("Not updated, so copied", copied)))
+
+
 def diagnose_fleet(
     models: PathLike | Diagnoser,
     assets: Assets,
     output: PathLike,
     *,
+    cases: PathLike | None = None,
     probabilities: bool = False,
     reports: bool = False,
     format: str = "csv",
@@ -104,35 +155,107 @@ def diagnose_fleet(
     """Write each asset's diagnosis into the folder `output`, and rank them in summary.csv.
 
     `models` is the folder that `fit_fleet` wrote, or one model or network for all. `reports` adds
-    an HTML page for each asset.
+    an HTML page for each asset, and `cases` names a file for the cases of them all.
     """
     reading, target = LogOptions.of(options), _path(output)
     if format not in FORMATS:
         raise FaultwiseError(f"no format {format!r}; choose from {listing(FORMATS)}")
     _check_folder(target, assets)
+    sheets = [] if cases is None else [_path(cases)]
     with scratch_folder() as scratch:
-        crew = Crew(workers, scheduler, scratch)
-        if isinstance(models, str | os.PathLike):
-            source = _path(models)
-        else:
-            models.save(source := scratch / "shared.fw")
-        if not source.exists():
-            raise FaultwiseError(f"{source}: not found; name the folder or model that `fit` wrote")
-        fleet = find_assets(assets, [target, source], scratch)
-        pairs, notes = _paired(fleet, source)
-        endings = [format, "html"] if reports else [format]
+        crew, endings = Crew(workers, scheduler, scratch), [format, "html"] if reports else [format]
+        jobs, notes = diagnosis_jobs(models, assets, [target, *sheets], reading, scratch)
         jobs = [
-            Diagnose(
-                (asset,),
-                tuple(f"{asset.stem}.{ending}" for ending in endings),
-                _settings(reading),
-                model,
-                not source.is_dir(),
-                probabilities,
+            replace(
+                job,
+                outputs=tuple(f"{job.assets[0].stem}.{ending}" for ending in endings),
+                probabilities=probabilities,
             )
-            for asset, model in pairs
+            for job in jobs
         ]
-        return _summarised(jobs, target / _SUMMARY, crew, redo, notes, progress)
+        _check_apart(sheets, target, [_SUMMARY, *(name for job in jobs for name in job.outputs)])
+        for sheet in sheets:
+            _check_cases(sheet, target, jobs)
+        summary = _summarised(jobs, target / _SUMMARY, crew, redo, notes, progress)
+        for sheet in sheets:
+            from faultwise.logs import write_table
+
+            # Verdicts may have been saved into it meanwhile.
+            _check_cases(sheet, target, jobs)
+            write_table(summary.cases, sheet)
+    return summary
+
+
+def diagnosis_jobs(
+    models: PathLike | Diagnoser,
+    assets: Assets,
+    besides: Sequence[PathLike],
+    reading: LogOptions,
+    scratch: Path,
+) -> tuple[list[Diagnose], list[str]]:
+    """One for each asset, with no outputs yet; and notes."""
+    source = _model_source(models, scratch)
+    pairs, notes = _paired(find_assets(assets, [source, *besides], scratch), source)
+    settings, is_shared = _settings(reading), not source.is_dir()
+    return [Diagnose((one,), (), settings, model, is_shared, False) for one, model in pairs], notes
+
+
+def _model_source(models: PathLike | Diagnoser, scratch: Path) -> Path:
+    if isinstance(models, str | os.PathLike):
+        source = _path(models)
+    else:
+        models.save(source := scratch / "given.fw")
+    if not source.exists():
+        raise FaultwiseError(f"{source}: not found; name the folder or model that `fit` wrote")
+    return source
+
+
+def _check_apart(files: Iterable[Any], target: Path, results: Iterable[str]) -> None:
+    names = {name.casefold() for name in results}
+    for file in map(_path, files):
+        if file.resolve().parent == target.resolve() and file.name.casefold() in names:
+            raise FaultwiseError(f"{file}: this is also a result; name another file")
+
+
+def _check_cases(path: Path, target: Path, jobs: Sequence[Job]) -> None:
+    from faultwise.diagnoser.cases.verdicts import keep_verdicts
+
+    if path.suffix.lower().lstrip(".") not in FORMATS:
+        raise FaultwiseError(f"{path}: the cases are a table; end its name in .csv")
+    if target.exists() or path.resolve().parent != target.resolve():
+        check_output(path, (file for job in jobs for file in job.inputs()))
+    keep_verdicts(path)
+
+
+def _copy_missing(source: Path, target: Path) -> list[Path]:
+    """So that the new folder can take the old one's place."""
+    present = {path.name.casefold() for path in target.glob("*.fw")}
+    missing = [
+        path for path in sorted(source.glob("[!.]*.fw")) if path.name.casefold() not in present
+    ]
+    for path in missing:
+        with replacing(target / path.name) as draft:
+            shutil.copyfile(path, draft)
+    return missing
+
+
+def _period_files(reading: LogOptions) -> list[Any]:
+    tables = (getattr(reading, option) for option in _PERIODS)
+    return [table for table in tables if isinstance(table, str | os.PathLike)]
+
+
+def _dealt_periods(
+    reading: LogOptions, fleet: Fleet, notes: list[str]
+) -> Callable[[Sequence[Asset]], dict[str, dict[str, Periods]]]:
+    """What gives some assets' periods, by option and then by asset. It adds to the `notes`."""
+    dealt = {}
+    for option in _PERIODS:
+        if (table := getattr(reading, option)) is not None:
+            dealt[option], remarks = deal(table, fleet.assets, reading, option)
+            notes += remarks
+    return lambda own: {
+        option: {asset.name: owned[asset.name] for asset in own} for option, owned in dealt.items()
+    }
 
 
 def _is_file(given: object) -> bool:
@@ -200,7 +323,7 @@ def _summarised(
     outputs = [path.name, *(name for job in jobs for name in job.outputs)]
     ledger.check(outputs, (file for job in jobs for file in job.inputs()))
     with ledger.held():
-        outcomes = complete(jobs, ledger, crew, redo, progress)
+        outcomes = among_sisters(complete(jobs, ledger, crew, redo, progress))
         leftovers = ledger.leftovers({_SUMMARY, _FIT_SUMMARY, *files_of(outcomes)})
         # An old model is still of use, but an old diagnosis would pass for today's.
         models = [file for file in leftovers if file.suffix == ".fw"]

@@ -16,11 +16,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from faultwise.errors import FaultwiseError, listing
 from faultwise.fleet.assets import Asset
-from faultwise.fleet.outcomes import FAILED, FITTED, HEALTHY, WATCH, Outcome
+from faultwise.fleet.outcomes import FAILED, FITTED, Outcome
 from faultwise.fleet.periods import Periods, joined
 
 if TYPE_CHECKING:
     from faultwise.diagnoser import Diagnosed, Diagnoser
+    from faultwise.diagnoser.cases.verdicts import Verdict
     from faultwise.diagnoser.knowledge.background import Background
     from faultwise.ontology import Description
 
@@ -96,44 +97,37 @@ class Fit(Job):
     background: Background
     periods: Mapping[str, Mapping[str, Periods]]
     """By option, then by asset."""
+    like: Path | None = None
+    keep_all: bool = False
     needs = "faultwise.diagnoser.fitting"
 
     def inputs(self) -> Iterator[Path]:
         yield from super().inputs()
         yield from side_files(self.description)
+        yield from filter(None, [self.like])
 
     def run(self, desk: Desk) -> list[Outcome]:
-        from faultwise.diagnoser import Diagnoser
+        from faultwise.diagnoser import Diagnoser, load
 
         with _shared_by_all():
             model = Diagnoser(false_alarms=self.false_alarms, seed=self.seed)
+            like = self.like and load(desk.find(self.like))
         unfit = dict(self._unfit(desk)) if len(self.assets) > 1 else {}
         failures = [Outcome(name, FAILED, why) for name, why in unfit.items()]
         assets = [asset for asset in self.assets if asset.name not in unfit]
         if not assets:
             return failures
         logs = {asset.name: tuple(map(desk.find, asset.logs)) for asset in assets}
-        options = dict(self.options)
-        for option, dealt in self.periods.items():
-            periods = joined({own: dealt[name] for name, own in logs.items()}, option)
-            if periods.rows:
-                options[option] = periods.frame()
+        options = {**self.options, "like": like, "keep_all": self.keep_all}
+        options |= _period_tables(self.periods, logs)
         runs: list[Any] = list(logs.values())
         model.fit(runs, ontology=self._description(desk), background=self.background, **options)
-        account = self._save(model, desk)
+        account = _save(model, desk, self.outputs[0])
         if len(self.assets) > 1:
             return failures + [Outcome(name, FITTED, "", notes=account) for name in logs]
-        summary, caveats = account[: len(model.fitted.summary)], model.caveats
-        remarks = [line for line in summary if line.startswith(("Left out", "Cells", "Absent"))]
-        why = f"{summary[0]}. {summary[-1]}"
-        return [Outcome(assets[0].name, FITTED, why, notes=(*remarks, *caveats))]
-
-    def _save(self, model: Diagnoser, desk: Desk) -> tuple[str, ...]:
-        from faultwise.diagnoser.storage import file as storage
-
-        summary = tuple(map(desk.as_given, model.fitted.summary))
-        storage.save(replace(model.fitted, summary=summary), desk.folder / self.outputs[0])
-        return *summary, *model.caveats
+        why = f"{account[0]}. {account[len(model.fitted.summary) - 1]}"
+        notes = *_remarks(model, account), *model.caveats
+        return [Outcome(assets[0].name, FITTED, why, notes=notes)]
 
     def _description(self, desk: Desk) -> Description | None:
         if (given := self.description) is None:
@@ -175,6 +169,29 @@ class Fit(Job):
                 yield name, f"its signals ({found}) are not those of the others; fit it apart"
 
 
+def _period_tables(
+    periods: Mapping[str, Mapping[str, Periods]], logs: Mapping[str, tuple[Path, ...]]
+) -> dict[str, Any]:
+    tables = {
+        option: joined({own: dealt[name] for name, own in logs.items()}, option)
+        for option, dealt in periods.items()
+    }
+    return {option: table.frame() for option, table in tables.items() if table.rows}
+
+
+def _save(model: Diagnoser, desk: Desk, name: str) -> tuple[str, ...]:
+    from faultwise.diagnoser.storage import file as storage
+
+    summary = tuple(map(desk.as_given, model.fitted.summary))
+    storage.save(replace(model.fitted, summary=summary), desk.folder / name)
+    return *summary, *model.caveats
+
+
+def _remarks(model: Diagnoser, account: tuple[str, ...]) -> list[str]:
+    summary = account[: len(model.fitted.summary)]
+    return [line for line in summary if line.startswith(("Left out", "Cells", "Absent"))]
+
+
 def side_files(description: Description | None) -> list[Path]:
     """The files that a description reads once it meets a log."""
     given = (description.bindings, description.options.skeleton) if description else ()
@@ -182,7 +199,36 @@ def side_files(description: Description | None) -> list[Path]:
 
 
 @dataclass(frozen=True)
+class Update(Job):
+    model: Path
+    is_shared: bool
+    """Whether every asset starts from that model."""
+    verdicts: tuple[Verdict, ...]
+    periods: Mapping[str, Mapping[str, Periods]]
+    needs = "faultwise.diagnoser.upkeep.updating"
+
+    def inputs(self) -> Iterator[Path]:
+        yield self.model
+        yield from super().inputs()
+
+    def run(self, desk: Desk) -> list[Outcome]:
+        from faultwise.diagnoser import load
+
+        [asset] = self.assets
+        with _shared_by_all() if self.is_shared else nullcontext():
+            old = load(desk.find(self.model))
+        logs = tuple(map(desk.find, asset.logs))
+        options = {**self.options, **_period_tables(self.periods, {asset.name: logs})}
+        model = old.update(list(logs), self.verdicts, **options)
+        account = _save(model, desk, self.outputs[0])
+        why = "; ".join(model.fitted.changes)
+        return [Outcome(asset.name, FITTED, why, notes=(*_remarks(model, account), *model.caveats))]
+
+
+@dataclass(frozen=True)
 class Diagnose(Job):
+    """Its outputs are a table and a report, a table, or nothing."""
+
     model: Path
     is_shared: bool
     """Whether the model serves every asset."""
@@ -193,22 +239,20 @@ class Diagnose(Job):
         yield from super().inputs()
 
     def run(self, desk: Desk) -> list[Outcome]:
-        from faultwise.fleet.triage import oldest_first, silent_signals, triage
+        from faultwise.fleet.digest import findings_of
+        from faultwise.fleet.triage import triage
         from faultwise.logs import write_table
 
-        (asset,), (table_file, *report_files) = self.assets, self.outputs
+        [asset] = self.assets
         found, false_alarms, remarks = self._examine(desk)
-        table, log = found.table(), found.log
-        write_table(table, desk.folder / table_file)
-        for name in report_files:
+        for name in self.outputs[:1]:
+            write_table(found.table(), desk.folder / name)
+        for name in self.outputs[1:]:
             from faultwise.report import write_report
 
             write_report(found, desk.folder / name, title=asset.name)
-        order = oldest_first(log)
-        status, why, standing = triage(table, order, found.time_key, found.normal, false_alarms)
-        if status == HEALTHY and (silent := silent_signals(log, order)):
-            status, why = WATCH, f"no recent reading of {listing(silent, 4)}; {why}"
-        return [Outcome(asset.name, status, why, standing, (*remarks, *found.remarks))]
+        outcome = triage(asset.name, findings_of(found, asset.name, false_alarms))
+        return [outcome._replace(notes=(*remarks, *found.remarks))]
 
     def _examine(self, desk: Desk) -> tuple[Diagnosed, float, list[str]]:
         """Also gives the rate of false alarms to expect, and what a network warned of."""

@@ -16,10 +16,12 @@ from faultwise.cores import in_threads
 from faultwise.errors import FaultwiseError
 from faultwise.files import replacing
 from faultwise.fleet.assets import LEDGER
+from faultwise.fleet.findings import Findings, Standing
 from faultwise.fleet.jobs import Job, release
-from faultwise.fleet.outcomes import Outcome, Standing
+from faultwise.fleet.outcomes import Outcome
 
 EARLIER = "earlier"
+_FORMAT = 2  # of a record
 
 
 class Ledger:
@@ -75,7 +77,7 @@ class Ledger:
 
     def fingerprint(self, job: Job) -> str:
         """Of contents and settings. Moving or touching a file changes nothing."""
-        facts = json.dumps([release(), job], default=self._plain, sort_keys=True)
+        facts = json.dumps([release(), _FORMAT, job], default=self._plain, sort_keys=True)
         return hashlib.sha256(facts.encode()).hexdigest()
 
     def finished(self, job: Job, fingerprint: str) -> list[Outcome] | None:
@@ -86,9 +88,16 @@ class Ledger:
                 return None
             return [
                 Outcome(
-                    asset, status, why, found and Standing(*found), tuple(notes), job.outputs, True
+                    asset,
+                    status,
+                    why,
+                    found and Standing(*found),
+                    tuple(notes),
+                    job.outputs,
+                    True,
+                    findings and Findings.from_json(findings),
                 )
-                for asset, status, why, found, notes, *_ in record["outcomes"]
+                for asset, status, why, found, notes, _, _, findings in record["outcomes"]
             ]
         except (OSError, LookupError, TypeError, ValueError):
             return None

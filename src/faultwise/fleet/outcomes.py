@@ -5,35 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from faultwise.fleet.assets import natural
+from faultwise.fleet.findings import Findings, Standing
 
 if TYPE_CHECKING:
     import polars as pl
 
 VISIT, WATCH, FAILED, HEALTHY, FITTED = STATUSES = ("visit", "watch", "failed", "healthy", "fitted")
-
-
-class Standing(NamedTuple):
-    """The latest fault of an asset that is not healthy, and counts over all its rows."""
-
-    diagnosis: str
-    probability: float | None
-    mode: str
-    since: str
-    until: str
-    """The time or row where that fault was last seen."""
-    because: str
-    alternatives: str
-    fault_rows: int
-    """How many rows that fault has lasted."""
-    episodes: int
-    alarm_share: float
-    rows: int
-    latest: str
-    """The time of the newest row."""
 
 
 class Outcome(NamedTuple):
@@ -47,6 +29,8 @@ class Outcome(NamedTuple):
     """Its results, in the output folder."""
     reused: bool = False
     """Whether an earlier run had finished it."""
+    findings: Findings | None = None
+    """Its cases, if it was diagnosed."""
 
 
 def files_of(outcomes: Iterable[Outcome]) -> set[str]:
@@ -54,13 +38,11 @@ def files_of(outcomes: Iterable[Outcome]) -> set[str]:
 
 
 def urgency(outcome: Outcome) -> tuple[object, ...]:
-    """By status. Then a visit by how sure and how long, and the rest by their share of alarms."""
-    found, weight = outcome.standing, (0.0, 0.0)
-    if found and outcome.status == VISIT:
-        weight = (round(found.probability or 0, 1), found.fault_rows)
-    elif found:
-        weight = (found.alarm_share, 0.0)
-    return STATUSES.index(outcome.status), -weight[0], -weight[1], natural(outcome.asset)
+    """By status. Then by the open case or else the share of alarms, with shared cases last."""
+    found, lead = outcome.standing, outcome.findings and outcome.findings.lead
+    weight = lead.urgency if lead and lead.is_open else (True, -found.alarm_share if found else 0)
+    is_shared = bool(found and found.shared)
+    return STATUSES.index(outcome.status), is_shared, weight, natural(outcome.asset)
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,6 +57,25 @@ class Summary:
     def failed(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.status == FAILED]
 
+    @cached_property
+    def cases(self) -> pl.DataFrame:
+        """Those of all assets, the most pressing first, with a column `shared`."""
+        import polars as pl
+
+        fleet = [outcome.findings for outcome in self.outcomes if outcome.findings]
+        if not fleet:
+            return pl.DataFrame(schema=dict.fromkeys(("case", "asset", "verdict"), pl.String))
+        tables = [own.frame() for own in fleet if own.cases] or [fleet[0].frame()]
+        if len({table.schema["first"] for table in tables}) > 1:
+            # Times in several zones, or beside plain numbers, can share a column only as text.
+            seconds = pl.selectors.duration().dt.total_microseconds() / 1e6
+            times = pl.selectors.matches("^(first|last|limit_.*)$").cast(pl.String)
+            tables = [table.with_columns(seconds, times) for table in tables]
+        table = pl.concat(tables, how="diagonal_relaxed")
+        keys = [case.urgency for own in fleet for case in own.cases]
+        order = pl.Series(sorted(range(len(keys)), key=keys.__getitem__), dtype=pl.Int64)
+        return table.select(pl.exclude("verdict"), "verdict")[order]
+
     def table(self) -> pl.DataFrame:
         """One row per asset, the same whether it was worked on now or earlier."""
         import polars as pl
@@ -83,12 +84,12 @@ class Summary:
         columns: dict[str, list[object]] = {"rank": list(range(1, len(outcomes) + 1))}
         for name in ("asset", "status", "why"):
             columns[name] = [getattr(outcome, name) for outcome in outcomes]
-        if any(outcome.standing for outcome in outcomes):
-            for name in Standing._fields:
-                columns[name] = [getattr(outcome.standing, name, None) for outcome in outcomes]
+        fields = Standing._fields * any(outcome.standing for outcome in outcomes)
+        figures = {name: [getattr(one.standing, name, None) for one in outcomes] for name in fields}
+        columns |= {name: figures[name] for name in fields if name not in Standing._field_defaults}
         columns["notes"] = ["; ".join(outcome.notes) for outcome in outcomes]
         columns["file"] = [next(iter(outcome.files), None) for outcome in outcomes]
-        return pl.DataFrame(columns)
+        return pl.DataFrame(columns | figures)
 
     def tally(self) -> str:
         counts = Counter(outcome.status for outcome in self.outcomes)

@@ -1,4 +1,4 @@
-"""One table of work orders or outages for a whole fleet, dealt out to its assets."""
+"""One table of work orders, outages or verdicts for a whole fleet, dealt out to its assets."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from faultwise.errors import FaultwiseError, listing
+from faultwise.errors import FaultwiseError, listing, suggestion
 from faultwise.fleet.assets import Asset
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from faultwise.diagnoser.cases.verdicts import Verdict
     from faultwise.logs import LogOptions, Table
 
 
@@ -62,6 +63,30 @@ def deal(
         dealt[name] = Periods(tuple(frame.columns), tuple(rows[at] for at in own))
     strangers = [owners[ats[0]] for key, ats in owned.items() if key and key not in known]
     return dealt, [f"{sheet.name}: not in the fleet: {listing(strangers)}"] * bool(strangers)
+
+
+def deal_verdicts(
+    cases: Table | Sequence[Verdict] | None, assets: Sequence[Asset]
+) -> dict[str, list[Verdict]]:
+    from faultwise.diagnoser.cases.verdicts import read_verdicts
+    from faultwise.logs.states import state_key
+
+    dealt: dict[str, list[Verdict]] = {asset.name: [] for asset in assets}
+    names = {state_key(name): name for name in dealt} | {
+        "": assets[0].name if len(dealt) == 1 else ""
+    }
+    given = () if cases is None else cases
+    for verdict in given if isinstance(given, list | tuple) else read_verdicts(given):
+        name = verdict.asset if verdict.asset in dealt else names.get(state_key(verdict.asset))
+        if not name:
+            cause = (
+                f"there is no log of {verdict.asset!r}" if verdict.asset else "its asset is blank"
+            )
+            raise FaultwiseError(
+                f"the verdict on {verdict.case!r}: {cause}; {suggestion(verdict.asset, dealt)}"
+            )
+        dealt[name].append(verdict)
+    return dealt
 
 
 def joined(owned: Mapping[tuple[Path, ...], Periods], option: str) -> Periods:

@@ -59,6 +59,10 @@ class Timeline(NamedTuple):
     parts: Mapping[str, Sequence[str]]
     alarms: Sequence[Alarms]
 
+    @classmethod
+    def from_json(cls, stored: Sequence[Any]) -> "Timeline":
+        return cls._make([*stored[:-1], list(map(Alarms._make, stored[-1]))])
+
 
 class Costs(NamedTuple):
     failure: float
@@ -212,6 +216,21 @@ def timelines_of(found: Diagnosed) -> list[Timeline]:
     return timelines
 
 
+def of_one_asset(runs: Sequence[Timeline], asset: str) -> list[Timeline]:
+    """Under the asset's name. With dates, its runs make one timeline."""
+    named = [run._replace(asset=asset, spellings=[state_key(asset)]) for run in runs]
+    if runs[0].zone is None:
+        return named
+    stretches: list[list[float]] = []
+    for start, stop in sorted(tuple(own) for run in runs for own in run.stretches):
+        if stretches and start <= stretches[-1][1]:
+            stretches[-1][1] = max(stop, stretches[-1][1])
+        else:
+            stretches.append([start, stop])
+    alarms, logged = [own for run in runs for own in run.alarms], sum(run.logged for run in runs)
+    return [named[0]._replace(stretches=stretches, logged=logged, alarms=alarms)]
+
+
 def _spells(found: Diagnosed, case: Case) -> Iterator[list[float]]:
     """Nobody would have been told of a spell before its evidence sufficed."""
     evidence = evidence_of(found.rows["probability"].gather(case.rows).to_numpy())
@@ -308,7 +327,8 @@ def _dealt(
 ) -> tuple[list[list[_Failure]], list[str]]:
     """Each asset's failures that have some of its log in their horizon, and notes on the others."""
     owners, assets = defaultdict(list), list(dict.fromkeys(own.asset for own in timelines))
-    for at, timeline in enumerate(timelines):
+    # Of several logs of one asset, a failure belongs to the last that began before it.
+    for at, timeline in sorted(enumerate(timelines), key=lambda pair: -pair[1].stretches[0][0]):
         if book.times.dated != (timeline.zone is not None):
             kind = "plain numbers" if timeline.zone is None else "dates"
             raise FaultwiseError(f"{book.place}: give its times as {kind}, as the log does")
