@@ -10,6 +10,7 @@ from pathlib import Path
 from faultwise.errors import FaultwiseError
 
 PathLike = str | os.PathLike[str]
+ROWS = ".rows"
 _PREFIX = ".faultwise-"
 
 
@@ -76,3 +77,8 @@ def _remove_abandoned_drafts(folder: Path) -> None:
             if name.startswith(_PREFIX) and name.endswith(".lock"):
                 with suppress(OSError), _draft(folder / name, wait=False):
                     pass
+
+
+def rows_beside(model: PathLike) -> Path:
+    """The file with a model's sample of training rows, which are not for all who get the model."""
+    return Path(f"{os.fspath(model)}{ROWS}")

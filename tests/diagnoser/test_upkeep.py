@@ -170,3 +170,18 @@ def test_the_commands_lose_neither_verdicts_nor_models(model, tmp_path, capsys, 
     errors = capsys.readouterr().err
     assert "1 verdict would be lost" in errors
     assert "no such case" in errors
+
+
+def test_the_training_rows_lie_beside_the_model_and_not_in_it(model, labelled, tmp_path):
+    model.save(path := tmp_path / "m.fw")
+    assert path.stat().st_size < 20_000 < (tmp_path / "m.fw.rows").stat().st_size
+    np.testing.assert_equal(
+        fw.load(path).fitted.history.rows.values, model.fitted.history.rows.values
+    )
+    labelled.save(other := tmp_path / "other.fw")
+    (tmp_path / "other.fw.rows").replace(tmp_path / "m.fw.rows")
+    log = hours(600, 21)
+    assert fw.load(path).diagnose(log).equals(model.diagnose(log))
+    assert "from these logs alone" in repr(fw.load(path).update(log))
+    with pytest.raises(fw.FaultwiseError, match="would forget"):
+        fw.load(other).update(log)

@@ -84,7 +84,10 @@ def test_tables_in_an_earlier_format_are_set_aside_and_models_are_not(here):
     for format in ("csv", "tsv"):
         fw.diagnose_fleet("models", "week", "models", format=format)
     kinds = Counter(path.suffix for path in Path("models").glob("tank*"))
-    assert (kinds, len([*Path("models/earlier").iterdir()])) == ({".fw": 3, ".tsv": 3}, 3)
+    assert (kinds, len([*Path("models/earlier").iterdir()])) == (
+        {".fw": 3, ".rows": 3, ".tsv": 3},
+        3,
+    )
     assert Path("models/fit-summary.csv").exists()
 
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
 import polars as pl
@@ -19,7 +20,7 @@ from faultwise.diagnoser.results.overview import draft_sheet, overview_lines
 from faultwise.diagnoser.results.wording import Wording
 from faultwise.diagnoser.storage import file as storage
 from faultwise.errors import FaultwiseError, LogWarning
-from faultwise.files import PathLike
+from faultwise.files import PathLike, rows_beside
 from faultwise.logs import LogOptions, SampleReader, Table, read_log_as
 from faultwise.logs import like as like_table
 from faultwise.logs.durations import Duration
@@ -210,11 +211,12 @@ def _flagged(found: Diagnosis) -> Diagnosis:
     return found
 
 
-def load(path: PathLike, *, history: bool = True) -> Diagnoser:
+def load(path: PathLike, *, history: bool | PathLike = True) -> Diagnoser:
     """Open a model that `Diagnoser.save` or `faultwise fit` wrote. No code in it is run.
 
-    Without its `history`, the sample of training rows, it diagnoses alike but cannot be updated.
+    Its `history` is the file of training rows beside it, which only refits and exports need.
     """
-    fitted = storage.load(path, history)
+    rows = rows_beside(path) if history is True else Path(history) if history else None
+    fitted = storage.load(path, rows)
     diagnoser = Diagnoser(fitted.labels[0], false_alarms=fitted.false_alarms, seed=fitted.seed)
     return diagnoser._holding(fitted)

@@ -8,6 +8,7 @@ from faultwise.arrays import Ints
 from faultwise.diagnoser.training import Training
 from faultwise.logs import Log
 
+NO_HISTORY = "the model lacks the .rows file that was saved beside it"
 MOST_ROWS, MOST_CELLS = 60_000, 1_500_000
 
 

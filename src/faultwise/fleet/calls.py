@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from faultwise.errors import FaultwiseError, listing
-from faultwise.files import PathLike, check_output, replacing
+from faultwise.files import ROWS, PathLike, check_output, replacing, rows_beside
 from faultwise.fleet.assets import LEDGER, Asset, Assets, Fleet, as_text, find_assets
 from faultwise.fleet.jobs import Diagnose, Fit, Job, Update, side_files
 from faultwise.fleet.ledger import EARLIER, Ledger, move_whole
@@ -82,7 +82,7 @@ def fit_fleet(
 
         def job(own: Sequence[Asset], name: str) -> Fit:
             settings = false_alarms, seed, description, background, periods(own), sisters, keep_all
-            return Fit(tuple(own), (name,), _settings(reading), *settings)
+            return Fit(tuple(own), (name, name + ROWS), _settings(reading), *settings)
 
         if shared:
             check_output(target, [*files, *(log for one in fleet.assets for log in one.logs)])
@@ -122,7 +122,7 @@ def update_fleet(
         jobs = [
             Update(
                 (asset,),
-                (f"{asset.stem}.fw",),
+                (f"{asset.stem}.fw", f"{asset.stem}.fw{ROWS}"),
                 _settings(reading),
                 model,
                 not source.is_dir(),
@@ -234,8 +234,9 @@ def _copy_missing(source: Path, target: Path) -> list[Path]:
         path for path in sorted(source.glob("[!.]*.fw")) if path.name.casefold() not in present
     ]
     for path in missing:
-        with replacing(target / path.name) as draft:
-            shutil.copyfile(path, draft)
+        for file in filter(Path.is_file, (rows_beside(path), path)):
+            with replacing(target / file.name) as draft:
+                shutil.copyfile(file, draft)
     return missing
 
 
@@ -330,7 +331,7 @@ def _summarised(
         if path.name == _FIT_SUMMARY:
             notes += _noted("Not fitted now, so the earlier model stays", models)
         else:
-            stale = [file for file in leftovers if file.suffix != ".fw"]
+            stale = [file for file in leftovers if file.suffix not in (".fw", ROWS)]
             for file in stale:
                 ledger.set_aside(file)
             notes += _noted(f"Not of this run, so moved to {ledger.folder / EARLIER}", stale)
@@ -353,8 +354,9 @@ def _fit_shared(job: Fit, path: Path, crew: Crew, notes: list[str], progress: Pr
     sound = tuple(asset for asset in job.assets if not troubles[asset.name])
     progress(f"Fitting one model to {len(sound):,} assets", 0.0)
     for _, fitted in crew.run([replace(job, assets=sound)] if sound else []):
-        for name in files_of(fitted):
-            move_whole(crew.scratch / name, path)
+        if files_of(fitted):
+            move_whole(rows_beside(crew.scratch / job.outputs[0]), rows_beside(path))
+            move_whole(crew.scratch / job.outputs[0], path)
         outcomes += [one._replace(files=one.files and (path.name,)) for one in fitted]
     progress("Finished", 1.0)
     return _ranked(outcomes, path, notes)

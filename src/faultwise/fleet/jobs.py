@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from faultwise.errors import FaultwiseError, listing
+from faultwise.files import rows_beside
 from faultwise.fleet.assets import Asset
 from faultwise.fleet.outcomes import FAILED, FITTED, Outcome
 from faultwise.fleet.periods import Periods, joined
@@ -104,14 +105,14 @@ class Fit(Job):
     def inputs(self) -> Iterator[Path]:
         yield from super().inputs()
         yield from side_files(self.description)
-        yield from filter(None, [self.like])
+        yield from _with_rows(self.like) if self.like else ()
 
     def run(self, desk: Desk) -> list[Outcome]:
-        from faultwise.diagnoser import Diagnoser, load
+        from faultwise.diagnoser import Diagnoser
 
         with _shared_by_all():
             model = Diagnoser(false_alarms=self.false_alarms, seed=self.seed)
-            like = self.like and load(desk.find(self.like))
+            like = self.like and _load(desk, self.like)
         unfit = dict(self._unfit(desk)) if len(self.assets) > 1 else {}
         failures = [Outcome(name, FAILED, why) for name, why in unfit.items()]
         assets = [asset for asset in self.assets if asset.name not in unfit]
@@ -179,6 +180,16 @@ def _period_tables(
     return {option: table.frame() for option, table in tables.items() if table.rows}
 
 
+def _with_rows(model: Path) -> list[Path]:
+    return [model, *filter(Path.is_file, [rows_beside(model)])]
+
+
+def _load(desk: Desk, model: Path) -> Diagnoser:
+    from faultwise.diagnoser import load
+
+    return load(desk.find(model), history=desk.find(rows_beside(model)))
+
+
 def _save(model: Diagnoser, desk: Desk, name: str) -> tuple[str, ...]:
     from faultwise.diagnoser.storage import file as storage
 
@@ -208,15 +219,13 @@ class Update(Job):
     needs = "faultwise.diagnoser.upkeep.updating"
 
     def inputs(self) -> Iterator[Path]:
-        yield self.model
+        yield from _with_rows(self.model)
         yield from super().inputs()
 
     def run(self, desk: Desk) -> list[Outcome]:
-        from faultwise.diagnoser import load
-
         [asset] = self.assets
         with _shared_by_all() if self.is_shared else nullcontext():
-            old = load(desk.find(self.model))
+            old = _load(desk, self.model)
         logs = tuple(map(desk.find, asset.logs))
         options = {**self.options, **_period_tables(self.periods, {asset.name: logs})}
         model = old.update(list(logs), self.verdicts, **options)

@@ -14,7 +14,7 @@ from typing import Any
 
 from faultwise.cores import in_threads
 from faultwise.errors import FaultwiseError
-from faultwise.files import replacing
+from faultwise.files import ROWS, replacing
 from faultwise.fleet.assets import LEDGER
 from faultwise.fleet.findings import Findings, Standing
 from faultwise.fleet.jobs import Job, release
@@ -57,7 +57,11 @@ class Ledger:
             path = self.folder / name
             if os.path.realpath(path) in read:
                 raise FaultwiseError(f"{path}: this is also an input; name another folder")
-            if path.suffix != ".fw" and path.exists() and not self._record(name).exists():
+            if (
+                path.suffix not in (".fw", ROWS)
+                and path.exists()
+                and not self._record(name).exists()
+            ):
                 raise FaultwiseError(
                     f"{path}: no fleet run wrote this, and it would be lost; name another folder"
                 )

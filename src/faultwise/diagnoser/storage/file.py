@@ -4,6 +4,7 @@ import json
 import zipfile
 import zlib
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,9 @@ from faultwise.diagnoser.knowledge.laws import Law
 from faultwise.diagnoser.settings import DEFAULTS, settings_of
 from faultwise.diagnoser.storage import format1, state1
 from faultwise.diagnoser.storage.arrays import Members, read_model, require, within
-from faultwise.diagnoser.storage.history import history_fields, history_members, read_history
+from faultwise.diagnoser.storage.history import history_fields, history_members, load_history
 from faultwise.errors import FaultwiseError
-from faultwise.files import PathLike, replacing
+from faultwise.files import PathLike, replacing, rows_beside
 from faultwise.indicators import Relation
 from faultwise.indicators.expression import stored_number
 from faultwise.logs import Layout
@@ -39,6 +40,8 @@ _DERIVED = (".settings", ".stages", ".healthy.recipe")  # from the manifest
 
 
 def save(fitted: Fitted, path: PathLike) -> None:
+    history = None if Path(path).exists() and not Path(path).is_file() else fitted.history
+    rows = history_members(history) if history else {}
     manifest = {
         "format": FORMAT,
         "version": VERSION,
@@ -46,7 +49,7 @@ def save(fitted: Fitted, path: PathLike) -> None:
         "background": fitted.background.to_json(),
         "derivation": fitted.derivation.to_json(),
         "rules": [law._asdict() for law in fitted.laws],
-        "history": fitted.history and history_fields(fitted.history),
+        "history": history and history_fields(history, rows),
         "rooms": fitted.rooms,
         "ancestors": fitted.ancestors,
         "laws": [law.to_json() for law in fitted.inputs.laws],
@@ -64,18 +67,25 @@ def save(fitted: Fitted, path: PathLike) -> None:
     for name, array in (inputs | dict(arrays_in(fitted.model, ""))).items():
         if not name.startswith(_DERIVED):
             members[name[1:]] = array.astype(array.dtype.newbyteorder("<")).tobytes()
-    members |= history_members(fitted.history) if fitted.history else {}
-    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with replacing(path) as draft:
+        _write(members, draft, 6)
+        if rows:
+            with replacing(rows_beside(path)) as beside:
+                _write(rows, beside, 1)
+
+
+def _write(members: dict[str, bytes], path: Path, level: int) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
         for name, content in members.items():
             # An entry made this way has a fixed date, so equal models give equal files.
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, level)
 
 
-def load(path: PathLike, with_history: bool = True) -> Fitted:
-    """A model that will only diagnose needs no history, which is most of the file."""
+def load(path: PathLike, rows: Path | None = None) -> Fitted:
+    """`rows` is the file with its history, if that is wanted."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return _read(archive, with_history)
+            return _read(archive, rows)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise FaultwiseError(f"{path}: {error.strerror}; name a file that `fit` wrote") from None
     except FaultwiseError as error:
@@ -99,7 +109,7 @@ _DAMAGE = (
 )
 
 
-def _read(archive: zipfile.ZipFile, with_history: bool) -> Fitted:
+def _read(archive: zipfile.ZipFile, rows: Path | None) -> Fitted:
     require([member.compress_type in _PACKINGS for member in archive.infolist()])
     unpacked = sum(member.file_size for member in archive.infolist())
     if unpacked > MOST_BYTES or archive.getinfo(_MANIFEST).file_size > _MOST_MANIFEST_BYTES:
@@ -140,14 +150,14 @@ def _read(archive: zipfile.ZipFile, with_history: bool) -> Fitted:
     fitted = Fitted(background, derivation, rules, inputs, *parts)
     if not is_current:
         return replace(fitted, earlier_fingerprint=state1.fingerprint_of(fitted, archive))
-    fields = manifest["history"] if with_history else None
+    fields = manifest["history"]
     return replace(
         fitted,
         rooms={
             name: Room(*(None if number is None else stored_number(number) for number in numbers))
             for name, numbers in dict(manifest["rooms"]).items()
         },
-        history=read_history(members, fields, len(layout.signals)) if fields else None,
+        history=load_history(rows, fields, len(layout.signals)) if rows and fields else None,
         ancestors=tuple(bytes.fromhex(own).hex() for own in manifest["ancestors"]),
         earlier_fingerprint=bytes.fromhex(manifest["earlier_fingerprint"]).hex(),
     )

@@ -30,12 +30,11 @@ def rebased(old: Training, new: Training, certain: Ints, possible: Ints, others:
     before, after = old.values[:, columns], without_spikes(new.values[new.healthy][:, columns])
     if min(old.healthy.sum(), len(after)) < _FEWEST_ROWS:
         return old
-    known = np.ma.masked_invalid(without_spikes(before[old.healthy]))
-    means, spreads = known.mean(axis=0).filled(0.0), known.std(axis=0).filled(0.0)
+    known = without_spikes(before[old.healthy])
+    read = np.ma.masked_invalid(known)
+    means, spreads = read.mean(axis=0).filled(0.0), read.std(axis=0).filled(0.0)
     spreads = np.where(spreads > 0, spreads, 1.0)
-    before, after, known = (
-        _held((table - means) / spreads) for table in (before, after, known.filled(np.nan))
-    )
+    before, after, known = (_held((table - means) / spreads) for table in (before, after, known))
     covariance = known.T @ known / len(known) + 1e-6 * np.eye(len(columns))
     changed = _changed(
         known, after, covariance, *(np.isin(columns, c) for c in (certain, possible))

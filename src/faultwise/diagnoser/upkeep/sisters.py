@@ -6,7 +6,7 @@ import numpy as np
 
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.fitting import Task
-from faultwise.diagnoser.history import History
+from faultwise.diagnoser.history import NO_HISTORY, History
 from faultwise.diagnoser.knowledge.derivation import HOLDS
 from faultwise.diagnoser.upkeep.aligning import aligned
 from faultwise.errors import FaultwiseError, counted
@@ -18,7 +18,7 @@ _FEWEST_ROWS = 20
 def task_like(sisters: Fitted, log: Log, false_alarms: float, seed: int) -> Task:
     """The sisters' rows teach the loads and the seasons, moved to the new asset's baseline."""
     if sisters.history is None:
-        raise FaultwiseError("--like: that model keeps none of its training rows; fit it again")
+        raise FaultwiseError(f"--like: {NO_HISTORY}; restore that file, or fit it again")
     own = History.of(log)
     _, states = sisters.derivation.of(own.rows.values, own.rows.elapsed)
     target = replace(own.rows, labels=np.where(states == HOLDS, own.rows.labels, -1))

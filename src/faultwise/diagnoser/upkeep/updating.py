@@ -14,7 +14,7 @@ from faultwise.diagnoser.episodes import NOT_ASSESSED
 from faultwise.diagnoser.evidence.coverage import IDLE, STALE, UNSETTLED
 from faultwise.diagnoser.fitted import UNKNOWN, Fitted
 from faultwise.diagnoser.fitting import Task, fit
-from faultwise.diagnoser.history import History
+from faultwise.diagnoser.history import NO_HISTORY, History
 from faultwise.diagnoser.results.diagnosis import Diagnosis
 from faultwise.diagnoser.training import Training
 from faultwise.diagnoser.upkeep.aligning import explained
@@ -95,6 +95,8 @@ def _merged(found: Diagnosis, judged: Mapping[int, str]) -> tuple[History, Bools
         labels[is_healthy & _span(found, case)] = -1
     notes = [f"Left out, as part of a case: {counted(np.sum(is_usable & (labels < 0)), 'row')}"]
 
+    notes += [f"Learnt from these logs alone, as {NO_HISTORY}"] * (not old.history)
+
     # A row that is given again keeps what earlier verdicts made of it.
     _, known, again = np.intersect1d(earlier.rows.keys, fresh.rows.keys, return_indices=True)
     codes = np.array([0, *map(names.index, earlier.names[1:]), -1])[earlier.rows.labels[known]]
@@ -132,8 +134,8 @@ def _earlier(old: Fitted, fresh: History) -> History:
     met = {fresh.names[label] for label in np.unique(fresh.rows.labels[fresh.rows.labels > 0])}
     if lost := [label for label in old.labels[1:] if label not in met]:
         raise FaultwiseError(
-            f"this model keeps none of its training rows, so it would forget {listing(lost)}; "
-            "give the logs that it was fitted to as well"
+            f"{NO_HISTORY}, so it would forget {listing(lost)}; restore that file, or give the "
+            "logs that it was fitted to as well"
         )
     return replace(fresh, rows=fresh.rows.only(np.zeros(len(fresh.rows.labels), bool)))
 
