@@ -26,11 +26,13 @@ from tests.filtering.plants import (
     tangle,
 )
 
+ENGINES = ("ShaferShenoyInference", "LazyPropagation")
+
 
 class AgrumLoop:
     """One reused engine on the pruned network, with the marginals fed back by hand."""
 
-    def __init__(self, network, belief):
+    def __init__(self, network, belief, engine):
         import pyagrum
 
         uniform = {name: np.full(len(p), 1 / len(p)) for name, p in belief.items()}
@@ -42,7 +44,7 @@ class AgrumLoop:
             for parent in reversed(node.parents):
                 self.net.addArc(parent, node.name)
             self.net.cpt(node.name).fillWith(node.table.ravel().tolist())
-        self.engine, self.belief = pyagrum.LazyPropagation(self.net), belief
+        self.engine, self.belief = getattr(pyagrum, engine)(self.net), belief
         self.engine.setNumberOfThreads(1)
         self.engine.setTargets({f"{name}_1" for name in belief})
 
@@ -54,39 +56,47 @@ class AgrumLoop:
         return self.belief
 
 
-def started(network, sample):
+def started(network, sample, engine=ENGINES[0]):
     """A factored monitor and pyAgrum's loop, both after the first sample."""
     monitor = fw.Monitor(network, "factored")
     first = monitor.step(sample)
-    return monitor, AgrumLoop(network, {n: list(first[n].values()) for n in network.persistent})
+    belief = {name: list(first[name].values()) for name in network.persistent}
+    return monitor, AgrumLoop(network, belief, engine)
 
 
-def per_step(follower, samples, passes, reset=None):
+def per_step(follower, samples, passes, shown=(), reset=None):
+    """Each step is followed by a look at one probability of each node `shown`."""
+
     def work():
         for _ in range(passes):
             if reset:
                 reset()
             for sample in samples:
-                follower.step(sample)
+                now = follower.step(sample)
+                for name in shown:
+                    now[name]["ok"]
 
     return cpu_seconds(work) / (passes * len(samples))
 
 
 def speed(tiny):
     rows = []
-    for stages, targets in ((2, (200, 10)),) if tiny else ((12, (200, 10)), (126, (500, 10))):
+    for stages, targets in ((2, (200, 30)),) if tiny else ((12, (200, 30)), (126, (500, 10))):
         network = chain_plant(stages)
         samples = simulate(network, 5 if tiny else 200, seed=0)
-        factored, loop = started(network, samples[0])
-        peer = per_step(loop, samples[1:], 1)
-        for monitor, target, passes in zip(
-            (factored, fw.Monitor(network)), targets, (20, 2), strict=True
-        ):
+        loops = (started(network, samples[0], engine)[1] for engine in ENGINES)
+        peer = min(per_step(loop, samples[1:], 1) for loop in loops)
+        for method, target, passes in zip(("factored", "auto"), targets, (20, 2), strict=True):
+            monitor = fw.Monitor(network, method)
             monitor.step(samples[0]), monitor.step(samples[1]), monitor.step(samples[2])
-            ours = per_step(monitor, samples, passes, monitor.reset)
-            rows.append((4 * stages, monitor.method, ours * 1e6, peer * 1e6, peer / ours, target))
-    header = ("Nodes", "Filter", "µs", "pyAgrum, µs", "Ratio", "Target")
-    show("One step, every sensor read (the default is the second of each size)", header, rows)
+            one, every = (
+                per_step(monitor, samples, passes, shown, monitor.reset)
+                for shown in (["part1"], network.persistent)
+            )
+            figures = peer * 1e6, one * 1e6, peer / one, every * 1e6, peer / every
+            rows.append((4 * stages, method, *figures, target))
+    header = ("Nodes", "Filter", "pyAgrum, µs", "One node read", "Ratio", "All health", "Ratio")
+    show("step(sample)[node][state] with every sensor read, µs", (*header, "Target"), rows)
 
 
 def faulty_runs(network, faults, runs, read=None):

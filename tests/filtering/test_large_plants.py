@@ -1,11 +1,17 @@
+from itertools import combinations
+
+import numba
 import numpy as np
 import polars as pl
 import pytest
 
 import faultwise as fw
 from faultwise.filtering.clusters import ClusterEngine
+from faultwise.filtering.merging import merge, merger
 from faultwise.network import DynamicNetwork, Network, Node, System
 from tests.filtering import plants
+
+merge_in_a_kernel = numba.njit(lambda *arguments: merge(*arguments))
 
 
 def failing(network, count, steps, also=()):
@@ -15,16 +21,76 @@ def failing(network, count, steps, also=()):
 
 
 @pytest.mark.parametrize("rates", [{}, {"failure": 0.01, "recovery": 0.1}, {"recovery": 0}])
-def test_many_ambiguous_faults_at_once_are_followed_exactly(rates):
+@pytest.mark.parametrize("method", ["auto", "mixture"])
+def test_many_ambiguous_faults_at_once_are_followed_exactly(rates, method):
     # Given the bus voltage the lines are independent, so each has a small exact twin.
     network, twin = plants.branches(10, **rates), fw.Monitor(plants.branches(1, **rates), "exact")
-    log, monitor = failing(network, 10, 60, also=["bus.voltage"]), fw.Monitor(network)
+    log, monitor = failing(network, 10, 60, also=["bus.voltage"]), fw.Monitor(network, method)
     for call in ("run", "smooth"):
         found = getattr(monitor, call)(log)
         for at in range(10):
             exact = getattr(twin, call)(log.select("bus.voltage", flow0=f"flow{at}"))
             for column in ("pump{}=failed", "switch{}=stuck_open", "flow{}.health=stuck_low"):
                 assert abs(found[column.format(at)] - exact[column.format(0)]).max() < 1e-6
+
+
+@pytest.mark.parametrize("lapse", [None, "missing", "soft"])
+@pytest.mark.parametrize("seed", range(2))
+def test_regions_are_kept_apart_only_while_the_node_between_them_is_read(monkeypatch, seed, lapse):
+    network = plants.chain_plant(3, 0.02, 0.05, length=1)
+    samples = plants.simulate(network, 12, seed, ["flow0", "reading0", "reading1", "reading2"])
+    samples[0] = samples[4] = {}
+    if lapse:
+        samples[7]["flow0"] = [1, 0.5, 0] if lapse == "soft" else None
+    exact = fw.Monitor(network, "exact")
+    monkeypatch.setattr("faultwise.filtering.methods.AUTO_EXACT_SIZE", 0)
+    monitor = fw.Monitor(network)
+    for step, sample in enumerate(samples):
+        state, monitor = monitor.state(), fw.Monitor(monitor.model)
+        monitor.restore(state)
+        found, expected = monitor.step(sample, 1 + step % 3), exact.step(sample, 1 + step % 3)
+        assert found.probabilities == pytest.approx(expected.probabilities, abs=1e-12)
+        assert (len(monitor.state()["belief"]) > 3**6) == (bool(lapse) and step >= 7)
+    if lapse != "soft":
+        logs = [pl.DataFrame(samples)] * 2
+        for call in ("run", "smooth"):
+            found, expected = (getattr(one, call)(logs).to_numpy() for one in (monitor, exact))
+            assert found == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_belief_saved_with_fewer_hypotheses_goes_on():
+    network = plants.side_by_side(plants.chain_plant(3), plants.shared_alarm())
+    few, many = (fw.Monitor(network, "mixture", hypotheses=count) for count in (32, 48))
+    sample = {"reading2.0": "none", "alarm.1": "on"}
+    for _ in range(5):
+        few.step(sample)
+    many.restore({name: few.state()[name] for name in ("belief", "read", "model")})
+    assert many.step(sample).health == pytest.approx(few.step(sample).health, abs=1e-12)
+    with pytest.raises(fw.FaultwiseError, match="another model, method or options"):
+        few.restore(many.state())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_merging_makes_the_cheapest_merge_each_time(seed):
+    random, count = np.random.default_rng(seed), 24
+    factors, weights = random.dirichlet(np.ones(3), (count, 4)), random.random(count) ** 3 + 0.01
+    weights[random.integers(count)] = 0
+    results, homes = np.zeros((2 * count, 13)), np.zeros(count, np.int64)
+    results[::2, 1:] = factors.reshape(count, 12)
+    merge_in_a_kernel(merger(np.arange(0, 13, 3), count), weights, results, 9, homes)
+
+    def cost(pair):
+        masses = [weights[group].sum() for group in pair]
+        a, b = (np.average(factors[group], 0, weights[group]) for group in pair)
+        distances = abs(a - b)[:, 1:].sum(axis=1)
+        return np.sqrt(np.prod(masses) / sum(masses)) * np.triu(np.outer(*[distances] * 2), 1).sum()
+
+    groups = [[piece] for piece in np.flatnonzero(weights).tolist()]
+    while len(groups) > 9:
+        kept, gone = min(combinations(groups, 2), key=cost)
+        groups.remove(gone)
+        kept += gone
+    assert [np.flatnonzero(homes == home).tolist() for home in range(9)] == [*map(sorted, groups)]
 
 
 def test_lines_that_share_an_unread_bus_are_close_to_exact():
@@ -38,6 +104,8 @@ def test_a_mixture_takes_over_the_doubts_of_an_exact_belief():
     network = plants.branches(6)
     early = [{"flow0": "low", "switch1.voltage": "low", "bus.voltage": "high"}] * 10
     late = [{f"flow{at}": "high" for at in range(2, 6)} | {"bus.voltage": "high"}] * 3
+    # A first sample without the bus voltage, which would otherwise keep the lines apart.
+    early = [{"flow0": "low"}, *early]
     staged, mixed = fw.Monitor(network), fw.Monitor(network, "mixture")
     for sample in early + late:
         assert staged.step(sample).health == pytest.approx(mixed.step(sample).health, abs=1e-6)
@@ -101,16 +169,18 @@ def test_a_mixture_stays_close_where_parts_fail_and_recover_often(seed):
     network = plants.chain_plant(4, rate=0.01, recovery=0.05)
     log = pl.DataFrame(plants.simulate(network, 100, seed))
     exact, mixed = (fw.Monitor(network, m).run(log).to_numpy() for m in ("exact", "mixture"))
-    assert abs(exact - mixed).max() < 0.015
+    assert abs(exact - mixed).max() < 0.01
 
 
-def test_faults_behind_a_few_of_many_sensors_are_followed_closely():
+@pytest.mark.parametrize(("method", "before"), [("exact", []), ("mixture", [{"reading3": "full"}])])
+def test_faults_behind_a_few_of_many_sensors_are_followed_closely(method, before):
     # Given the first flow, the chains are independent. Each is read at its third stage.
     network, twin = plants.chain_plant(42, 1e-4), fw.Monitor(plants.chain_plant(4, 1e-4), "exact")
     ends = [3, 9, 16, 23, 30]
     forced = [(5 + 3 * at, f"part{end - 1}", 2) for at, end in enumerate(ends)]
     read = ["flow0", *(f"reading{end}" for end in ends)]
     samples, monitor = plants.simulate(network, 30, 0, read, forced), fw.Monitor(network)
+    samples = before + samples
     log = pl.DataFrame(samples)
     found = monitor.run(log)
     for end in ends:
@@ -123,7 +193,7 @@ def test_faults_behind_a_few_of_many_sensors_are_followed_closely():
         restored.restore(monitor.state())
         monitor = restored
         assert monitor.step(sample).health == pytest.approx(expected)
-    assert monitor.method == "mixture"
+    assert monitor.method == method
     assert monitor.step({"reading8": "full"})["part8"]["failed"] < 0.1
 
 

@@ -77,11 +77,16 @@ class DynamicCircuit:
     posteriors of all nodes, and of the clusters in the slice before.
 
     A belief holds its header, the marginals of the nodes in clusters of several, and the tables
-    of all clusters.
+    of all clusters. The nodes `known` are inside the plant, but read at every step.
     """
 
     def __init__(
-        self, plant: Plant, names: Collection[str], clusters: Sequence[Cluster], lanes: int
+        self,
+        plant: Plant,
+        names: Collection[str],
+        clusters: Sequence[Cluster],
+        lanes: int,
+        known: Sequence[str] = (),
     ):
         self.plant, self.lanes = plant, lanes
         self.names = sorted(names, key=plant.positions.__getitem__)
@@ -98,9 +103,11 @@ class DynamicCircuit:
         later, health = plant.network.later, {*self.joined, *self.alone}
         parents = {parent for name in names for parent in later[name].parents}
         inside = health | {name for name in parents if later[name].parents}
-        self.outer = [name for name in self.names if name not in inside]
-        """The nodes that are usually read: sensors and commands."""
-        inner = plant.entries(set(self.names) - {*self.outer, *self.joined})
+        outer = [name for name in self.names if name not in inside]
+        # An exact table is too large to run `full` for each inspection of one of its nodes.
+        self._read = list(dict.fromkeys([*outer, *known, *(self.joined if lanes == 1 else ())]))
+        """The nodes that are usually read: sensors and commands above all."""
+        inner = plant.entries(set(self.names) - {*self._read})
         self._inner = np.sort(inner)
 
     def size(self, limit: int = SIZE_LIMIT) -> int:
@@ -167,7 +174,7 @@ class DynamicCircuit:
         return [self.plant.sizes[name] for name in (*now, *earlier)], factors
 
     def _compile(self, network: Network, everything: bool) -> SliceCircuit:
-        read = self.names if everything else list(dict.fromkeys([*self.outer, *self.joined]))
+        read = self.names if everything else self._read
         tilts = range(len(read), len(read) + len(self.clusters))
         wanted = list(tilts)
         if everything:
@@ -199,11 +206,10 @@ def _is_blank(evidence: Floats, entries: Ints) -> bool:
 @lean_kernel
 def load(circuit: Circuit, evidence: Floats) -> None:
     """Set the indicators, in every lane."""
-    values = circuit.values
-    for slot in range(len(circuit.sources)):
-        likelihood = evidence[circuit.sources[slot]]
-        for lane in range(values.shape[1]):
-            values[slot, lane] = likelihood
+    values, sources = circuit.values, circuit.sources
+    for lane in range(values.shape[1]):
+        for slot in range(len(sources)):
+            values[slot, lane] = evidence[np.uint64(sources[slot])]
 
 
 @lean_kernel
@@ -214,7 +220,7 @@ def solve(
 
     A probability too small to trust counts as 0, unless `careful` finds it again in logarithms.
     """
-    values, outputs, lanes = circuit.values, circuit.outputs, circuit.values.shape[1]
+    values, lanes = circuit.values, circuit.values.shape[1]
     first_tilt = len(circuit.sources)
     first_prior = first_tilt + tilts.shape[1]
     for first in range(0, len(parents), lanes):
@@ -227,18 +233,23 @@ def solve(
                 tilt_slots[entry], prior_slots[entry] = tilt[entry], prior[entry]
         run(circuit.address, circuit.code, values)
         for lane in range(count):
-            row = np.uint64(first) + lane
-            slots, result = values[:, lane], results[row]
-            total = slots[outputs[0]]
-            if total >= SMALLEST_TRUSTED:
-                scale = 1 / total
-                for output in range(len(result)):
-                    result[output] = slots[outputs[output]] * scale
-                result[0] = np.log(total)
-            elif careful:
-                _solve_in_logs(circuit, np.int64(lane), results[row])
-            else:
-                results[row, 0] = -np.inf
+            read_lane(circuit, np.int64(lane), results[np.uint64(first) + lane], careful)
+
+
+@subkernel
+def read_lane(circuit: Circuit, lane: np.int64, result: Floats, careful: bool) -> None:
+    """One row of `solve`'s results, after a run."""
+    slots, outputs = circuit.values[:, lane], circuit.outputs
+    total = slots[outputs[0]]
+    if total >= SMALLEST_TRUSTED:
+        scale = 1 / total
+        for output in range(len(result)):
+            result[output] = slots[outputs[output]] * scale
+        result[0] = np.log(total)
+    elif careful:
+        _solve_in_logs(circuit, lane, result)
+    else:
+        result[0] = -np.inf
 
 
 @subkernel

@@ -50,6 +50,27 @@ class Plant:
         alone = (n.name for n in self.nodes if n.previous == (n.name,) and not n.parents)
         self.ageing = set(alone) - causes
         """The nodes whose step to the next slice involves no other."""
+        parents = {parent for node in self.nodes for parent in node.parents}
+        separating = parents - self.lineage(persistent)
+        self.can_separate = np.array([name in separating for name in self.sizes])
+        """The nodes that, while they are read, keep their causes and their effects independent.
+
+        None has a persistent effect, so a step at which nothing is read does no harm.
+        """
+
+    def causes(self, name: str) -> set[str]:
+        """A node's parents in either slice, but for its own past."""
+        first, later = self.network.first[name], self.network.later[name]
+        return {*first.parents, *later.parents, *later.previous} - {name}
+
+    def lineage(self, names: Iterable[str]) -> set[str]:
+        """Some nodes and all their ancestors."""
+        pending = list(reached := set(names))
+        while pending:
+            fresh = self.causes(pending.pop()) - reached
+            reached |= fresh
+            pending += fresh
+        return reached
 
     def lay_out(self, names: Iterable[str], start: int = 0) -> dict[str, int]:
         """Where each node's states begin, if they follow each other from `start`."""
@@ -115,16 +136,26 @@ class Readings(NamedTuple):
         read[self.positions] = (self.codes[:, rows] >= 0).any(axis=1)
         return read
 
+    def nodes_always_read(self, rows: slice) -> Bools:
+        """Blank rows do not count, so where all rows are blank this holds of every node."""
+        is_read = self.codes[:, rows] >= 0
+        always = np.full(len(self.starts) - 1, not is_read.any())
+        always[self.positions] = is_read[:, is_read.any(axis=0)].all(axis=1)
+        return always
+
     def runs(self) -> list[slice]:
         starts = np.flatnonzero(self.elapsed == 0).tolist()
         return [slice(*ends) for ends in pairwise([*starts, len(self.elapsed)])]
 
-    def first_readings(self) -> list[int]:
-        """The rows that start a run, or give a column its first reading in one."""
-        firsts = ([0, *(self.codes[:, run] >= 0).argmax(axis=1)] for run in self.runs())
-        return [
-            run.start + row for run, rows in zip(self.runs(), firsts, strict=True) for row in rows
-        ]
+    def turning_rows(self, separating: Bools) -> list[int]:
+        """The rows that start a run, give a column its first reading in one, or are the first
+        with a reading to lack one of these nodes."""
+        rows = []
+        for run in self.runs():
+            is_read = self.codes[:, run] >= 0
+            lacks = ~is_read[separating[self.positions]] & is_read.any(axis=0)
+            rows += [run.start + row for row in (0, *np.vstack([is_read, lacks]).argmax(axis=1))]
+        return rows
 
 
 class Engine(ABC):
@@ -137,6 +168,8 @@ class Engine(ABC):
     """Where each health node's marginal begins in a belief."""
     holds_joint = False
     """Whether a belief alone gives the joint distribution of the health nodes, for `narrow`."""
+    hypothesis_size = 0
+    """The entries that room for one more hypothesis adds to a belief."""
 
     @abstractmethod
     def start(self) -> Floats:
@@ -177,6 +210,10 @@ class Engine(ABC):
     def adopt(self, joints: Joints, steps: float) -> Floats:
         """The belief to go on from, after some steps under smaller clusters."""
         raise NotImplementedError
+
+    def padded(self, belief: Floats, more: int) -> Floats:
+        """A belief that was saved with room for so many fewer hypotheses, as one of our own."""
+        return belief
 
     def accepted(self, belief: Floats, evidence: Floats) -> Floats:
         """The evidence without what the step that led to `belief` left out as impossible."""

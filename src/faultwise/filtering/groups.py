@@ -1,6 +1,6 @@
 """Parts of a plant that never bear on each other, each followed by an engine of its own."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -17,14 +17,17 @@ from faultwise.filtering.engine import (
 )
 
 
-def independent_groups(plant: Plant, names: Iterable[str]) -> list[list[str]]:
-    """The sets that no arc joins, among some nodes that include all their own parents."""
+def independent_groups(
+    plant: Plant, names: Iterable[str], known: Collection[str] = ()
+) -> list[list[str]]:
+    """The sets that no arc joins, among some nodes that include all their own parents.
+
+    An arc from a node whose state is `known` joins nothing.
+    """
     groups = {name: [name] for name in sorted(names, key=plant.positions.__getitem__)}
-    for node in (
-        network[n] for network in (plant.network.first, plant.network.later) for n in groups
-    ):
-        for parent in (*node.previous, *node.parents):
-            small, large = sorted((groups[parent], groups[node.name]), key=len)
+    for name in groups:
+        for parent in plant.causes(name).difference(known):
+            small, large = sorted((groups[parent], groups[name]), key=len)
             if small is not large:
                 large += small
                 groups.update(dict.fromkeys(small, large))
@@ -32,25 +35,15 @@ def independent_groups(plant: Plant, names: Iterable[str]) -> list[list[str]]:
     return [sorted(group, key=plant.positions.__getitem__) for group in distinct.values()]
 
 
-def entangled_groups(plant: Plant, read: Iterable[str]) -> list[list[str]]:
+def entangled_groups(plant: Plant, read: Iterable[str], known: Collection[str]) -> list[list[str]]:
     """The sets of nodes that may depend on each other, once these nodes have been read.
 
     Only a reading can make independent nodes depend on each other, and only its ancestors. A large
     plant's belief thus stays a product over small clusters while few of its sensors have spoken.
+    It also does over the regions between the nodes `known`, which were read at every step.
     """
-    first, later = plant.network.first, plant.network.later
-
-    def causes(name: str) -> set[str]:
-        return {*first[name].parents, *later[name].parents, *later[name].previous} - {name}
-
     # A persistent node remembers its causes, whether or not it is read.
-    reached = {*read, *plant.network.persistent}
-    pending = list(reached)
-    while pending:
-        fresh = causes(pending.pop()) - reached
-        reached |= fresh
-        pending += fresh
-    return independent_groups(plant, reached)
+    return independent_groups(plant, plant.lineage([*read, *plant.network.persistent]), known)
 
 
 class GroupEngine(Engine):
@@ -62,6 +55,7 @@ class GroupEngine(Engine):
         methods = {part.method for part in parts}
         self.method = next(name for name in ("particle", "mixture", "exact") if name in methods)
         self.holds_joint = all(part.holds_joint for part in parts)
+        self.hypothesis_size = sum(part.hypothesis_size for part in parts)
         ends = accumulate((len(part.start()) for part in parts), initial=HEADER)
         self._spans = [slice(*pair) for pair in pairwise(ends)]
         self.places = {
@@ -113,6 +107,12 @@ class GroupEngine(Engine):
 
     def adopt(self, joints: Joints, steps: float) -> Floats:
         return np.concatenate([[0, steps], *(part.adopt(joints, steps) for part in self.parts)])
+
+    def padded(self, belief: Floats, more: int) -> Floats:
+        sizes = [len(part.start()) - more * part.hypothesis_size for part in self.parts]
+        header, *shares = np.split(belief, np.cumsum([HEADER, *sizes[:-1]]))
+        pairs = zip(self.parts, shares, strict=True)
+        return np.concatenate([header, *(part.padded(own, more) for part, own in pairs)])
 
     def accepted(self, belief: Floats, evidence: Floats) -> Floats:
         for part, own in self._shares(belief):

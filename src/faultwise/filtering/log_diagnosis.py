@@ -12,7 +12,6 @@ from faultwise.filtering.diagnosis import Beliefs, Diagnosis, Diagnostician
 from faultwise.filtering.engine import LOG_LIKELIHOOD, Readings
 from faultwise.filtering.model import CompiledNetwork, Stage, compiled
 from faultwise.filtering.network_filter import NetworkFilter
-from faultwise.filtering.samples import Observation
 from faultwise.filtering.tables import encode_logs
 from faultwise.logs import LogOptions, like
 from faultwise.logs.options import DEFAULTS
@@ -101,8 +100,7 @@ def _rows(model: CompiledNetwork, readings: Readings) -> Iterator[Beliefs]:
     for row, elapsed in enumerate(readings.elapsed.tolist()):
         if elapsed == 0:
             follower.reset()
-        observation = Observation(readings.evidence(row), ())
-        yield Beliefs.of(follower.observe(observation, max(elapsed, 1)))
+        yield Beliefs.of(follower.observe((readings.evidence(row), ()), max(elapsed, 1)))
 
 
 def _check_readings(model: CompiledNetwork, readings: Readings) -> None:

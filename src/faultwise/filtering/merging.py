@@ -18,7 +18,8 @@ from faultwise.arrays import Floats, Ints
 from faultwise.compiled import subkernel
 
 _VECTOR = 16
-_FREE = 1e-20
+# Squared costs at which a merge is made unforced: always, and while over half the room is in use.
+_FREE, _CHEAP = 1e-20**2, 1e-3**2
 # States whose probability differs less than this among all pieces are not compared.
 _ALIKE = 1e-3
 
@@ -37,8 +38,14 @@ class Merger(NamedTuple):
     points: Floats
     """points[entry, piece] is that state's probability."""
     masses: Floats
+    inverses: Floats
+    """1 / masses."""
     costs: Floats
-    partners: Ints
+    """costs[p, q], for q < p, is the square of the cost of merging them."""
+    floors: Floats
+    """At most the least of each row of `costs`."""
+    targets: Ints
+    """The piece that each was merged into."""
     pairs: Floats
 
 
@@ -52,8 +59,10 @@ def merger(starts: Ints, most: int) -> Merger:
         begins=np.zeros(states, np.float32),
         points=np.zeros((states, width), np.float32),
         masses=np.zeros(most),
+        inverses=np.zeros(most),
         costs=np.zeros((most, most)),
-        partners=np.zeros(most, np.int64),
+        floors=np.zeros(most),
+        targets=np.zeros(most, np.int64),
         pairs=np.zeros(width, np.float32),
     )
 
@@ -62,45 +71,48 @@ def merger(starts: Ints, most: int) -> Merger:
 def merge(room: Merger, weights: Floats, results: Floats, most: int, homes: Ints) -> None:
     """Give each piece one of at most `most` homes, or -1 if it has no weight.
 
-    The cheapest merge is made first, and any that costs nothing is made as well.
+    The cheapest merge is made first, and those that cost next to nothing are made as well.
     Piece p's distributions are results[2p, 1:].
     """
-    masses, costs, partners = room.masses, room.costs, room.partners
-    points = room.points[: _choose_entries(room, weights, results)]
-    count = alive = _place(room, points, weights, results, homes)
+    masses, inverses, costs, floors = room.masses, room.inverses, room.costs, room.floors
+    points, targets = room.points[: _choose_entries(room, weights, results)], room.targets
+    count = alive = keep_apart(weights, homes)
+    _place(room, points, weights, results, homes)
     for piece in range(count):
-        _price(room, points, piece, piece)
-    for piece in range(count):
-        partners[piece] = _cheapest(costs, piece, count)
+        _price(points, room.begins, inverses, piece, room.pairs, costs[piece, :piece])
+        floors[piece] = _least(costs[piece, :piece])[1]
 
     while alive > 1:
-        kept, least = 0, np.inf
-        for piece in range(count):
-            if masses[piece] > 0 and costs[piece, partners[piece]] < least:
-                kept, least = piece, costs[piece, partners[piece]]
-        if alive <= most and least > _FREE:
+        gone, floor = _least(floors[:count])
+        if alive <= most and floor > (_CHEAP if 2 * alive > most else _FREE):
             break
-        gone = partners[kept]
+        kept, floors[gone] = _least(costs[gone, :gone])
+        if floors[gone] > floor:
+            continue
         share = np.float32(masses[gone] / (masses[kept] + masses[gone]))
         for axis in range(len(points)):
             points[axis, kept] += share * (points[axis, gone] - points[axis, kept])
         masses[kept], masses[gone] = masses[kept] + masses[gone], 0.0
+        inverses[kept], floors[gone], targets[gone] = 1 / masses[kept], np.inf, kept
         alive -= 1
-        for piece in range(len(weights)):
-            homes[piece] = kept if homes[piece] == gone else homes[piece]
-        _price(room, points, kept, count)
+        fresh = costs[kept, :count]
+        _price(points, room.begins, inverses, kept, room.pairs, fresh)
         for piece in range(count):
-            costs[piece, gone] = np.inf
-            if masses[piece] > 0 and (piece == kept or partners[piece] in (kept, gone)):
-                partners[piece] = _cheapest(costs, piece, count)
+            if masses[piece] == 0:
+                fresh[piece] = np.inf
+            elif piece > kept:
+                costs[piece, kept], costs[piece, gone] = fresh[piece], np.inf
+                floors[piece] = min(floors[piece], fresh[piece])
+        floors[kept] = _least(fresh[:kept])[1]
 
-    ranks = partners
-    ranks[0] = 0
-    for piece in range(1, count):
-        ranks[piece] = ranks[piece - 1] + (masses[piece - 1] > 0)
+    # A piece is merged into an earlier one, whose home is thus known by then.
+    alive = 0
+    for piece in range(count):
+        targets[piece] = alive if masses[piece] > 0 else targets[targets[piece]]
+        alive += masses[piece] > 0
     for piece in range(len(weights)):
         if homes[piece] >= 0:
-            homes[piece] = ranks[homes[piece]]
+            homes[piece] = targets[homes[piece]]
 
 
 @subkernel
@@ -124,40 +136,47 @@ def _choose_entries(room: Merger, weights: Floats, results: Floats) -> int:
 
 
 @subkernel
-def _place(room: Merger, points: Floats, weights: Floats, results: Floats, homes: Ints) -> int:
-    """Give each piece that has weight a column of `points`, and return how many there are."""
-    entries, count = room.entries, 0
-    homes[:] = -1
+def keep_apart(weights: Floats, homes: Ints) -> int:
+    """Give each piece that has weight a home of its own, and return how many there are."""
+    homes[:], count = -1, 0
     for piece in range(len(weights)):
         if weights[piece] > 0:
-            homes[piece], room.masses[count] = count, weights[piece]
-            posterior, column = results[2 * piece, 1:], np.uint64(count)
-            for row in range(len(points)):
-                points[row, column] = posterior[entries[row]]
+            homes[piece] = count
             count += 1
     return count
 
 
 @subkernel
-def _cheapest(costs: Floats, piece: int, count: int) -> int:
-    best, least, row = 0, np.inf, np.uint64(piece)
-    for other in range(count):
-        if costs[row, other] < least:
-            best, least = other, costs[row, other]
-    return best
+def _place(room: Merger, points: Floats, weights: Floats, results: Floats, homes: Ints) -> None:
+    """Fill in the column of `points` that is each piece's home."""
+    entries = room.entries
+    for piece in range(len(weights)):
+        if homes[piece] >= 0:
+            posterior, column = results[2 * piece, 1:], np.uint64(homes[piece])
+            room.masses[column], room.inverses[column] = weights[piece], 1 / weights[piece]
+            for row in range(len(points)):
+                points[row, column] = posterior[entries[row]]
 
 
 @subkernel
-def _price(room: Merger, points: Floats, piece: int, others: int) -> None:
-    """The cost of merging `piece` with each of the first `others`, a vector of them at a time."""
-    pairs, masses, costs, own = room.pairs, room.masses, room.costs, np.uint64(piece)
-    for first in range(0, others, _VECTOR):
-        _sum_pairs(points, room.begins, piece, first, pairs)
-    mass = masses[own]
-    for other in range(others):
-        cost = np.sqrt(mass / (mass + masses[other]) * masses[other]) * pairs[other]
-        costs[own, other] = costs[other, own] = cost if masses[other] > 0 else np.inf
-    costs[own, own] = np.inf
+def _least(values: Floats) -> tuple[int, float]:
+    best, least = 0, np.inf
+    for at in range(len(values)):
+        if values[at] < least:
+            best, least = at, values[at]
+    return best, least
+
+
+@subkernel
+def _price(
+    points: Floats, begins: Floats, inverses: Floats, piece: int, pairs: Floats, costs: Floats
+) -> None:
+    """The squared cost of merging `piece` with each of the first pieces, a vector at a time."""
+    for first in range(0, len(costs), _VECTOR):
+        _sum_pairs(points, begins, piece, first, pairs)
+    inverse = inverses[piece]
+    for other in range(len(costs)):
+        costs[other] = np.float64(pairs[other]) ** 2 / (inverse + inverses[other])
 
 
 @intrinsic

@@ -20,6 +20,7 @@ from faultwise.filtering.mixture import MixtureEngine
 METHODS = ("auto", "exact", "factored", "mixture", "particle")
 RESAMPLINGS = ("distinct", "joint", "marginals")
 
+HYPOTHESES = 48
 AUTO_EXACT_SIZE = 3_000_000
 """The most circuit entries, a few milliseconds a step, that `auto` spends on being exact."""
 # A mixture runs its circuit in eight lanes, for each of its products.
@@ -31,8 +32,8 @@ _MOST_PARTICLE_STATES = 100_000_000
 @dataclass(frozen=True)
 class FilterOptions:
     method: str = "auto"
-    hypotheses: int = 32
-    """How many products a mixture keeps."""
+    hypotheses: int = HYPOTHESES
+    """The most products that a mixture keeps."""
     particles: int = 1000
     seed: int = 0
     pruned: bool = True
@@ -98,7 +99,10 @@ def factored_circuit(plant: Plant, names: Sequence[str]) -> DynamicCircuit:
 
 
 def exact_circuit(
-    plant: Plant, names: Collection[str], groups: Sequence[Sequence[str]]
+    plant: Plant,
+    names: Collection[str],
+    groups: Sequence[Sequence[str]],
+    known: Sequence[str] = (),
 ) -> DynamicCircuit:
     """A circuit over `names`, in which each group's persistent nodes form one cluster."""
     persistent = set(plant.network.persistent)
@@ -107,7 +111,7 @@ def exact_circuit(
     ordered = (sorted(group, key=lambda name: name not in plant.ageing) for group in groups)
     joint = (tuple(name for name in group if name in persistent) for group in ordered)
     alone = [(name,) for name in names if name in others]
-    return DynamicCircuit(plant, names, [*filter(None, joint), *alone], lanes=1)
+    return DynamicCircuit(plant, names, [*filter(None, joint), *alone], 1, known)
 
 
 def single_slice_engine(plant: Plant) -> Engine:

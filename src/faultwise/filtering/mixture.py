@@ -22,9 +22,17 @@ import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.circuit import LANES
+from faultwise.circuit.calling import run
 from faultwise.compiled import kernel, subkernel
 from faultwise.filtering.belief import condition
-from faultwise.filtering.dynamic_circuit import Circuit, DynamicCircuit, floored, load, solve
+from faultwise.filtering.dynamic_circuit import (
+    Circuit,
+    DynamicCircuit,
+    floored,
+    load,
+    read_lane,
+    solve,
+)
 from faultwise.filtering.engine import (
     LOG_LIKELIHOOD,
     STEPS,
@@ -36,14 +44,16 @@ from faultwise.filtering.engine import (
 )
 from faultwise.filtering.handover import as_products, grouped, joined
 from faultwise.filtering.joints import add_scaled, marginalise
-from faultwise.filtering.merging import Merger, merge, merger
+from faultwise.filtering.merging import Merger, keep_apart, merge, merger
 from faultwise.filtering.products import Descent, ProductEngine, Products
 
 _PROBE = 0.01
 _SPLITS_PER_PRODUCT = 2
-# The least dependence worth a split: in the first third of a step's splits, and after them.
-_NEGLIGIBLE, _SERIOUS = 1e-9, 1e-4
-_FAR_LESS = 0.3
+# The least dependence worth a split: while under half of the products are in use, and after that.
+_NEGLIGIBLE, _SERIOUS = 1e-9, 2e-4
+_FAR_LESS = 0.1
+# Without a split no merge is needed, but products that have grown alike are merged this often.
+_STEPS_BETWEEN_MERGES = 16
 # Each piece takes two lanes, itself and its probe.
 _SPLITS_PER_RUN = LANES // 2
 # Below this, a product that the circuit could not tell from 0 might matter.
@@ -53,7 +63,7 @@ _ROUNDING = 1e-13
 
 
 class Pieces(NamedTuple):
-    """One step's workspace. Piece p has row 2p, and its probe has row 2p + 1."""
+    """One step's workspace."""
 
     starts: Ints
     """Where each node's states begin."""
@@ -61,9 +71,13 @@ class Pieces(NamedTuple):
     """The axes of the health nodes within clusters."""
     probe: Floats
     parents: Ints
-    tilts: Floats
+    masks: Floats
+    """1 for the states that each piece allows."""
     results: Floats
-    """log P(evidence), and then the nodes' posteriors."""
+    """log P(evidence) and the nodes' posteriors: row 2p for piece p, and 2p + 1 for its probe."""
+    lane_parents: Ints
+    lane_tilts: Floats
+    """The inputs of one run."""
     weights: Floats
     dependences: Floats
     """Within each piece, the greatest dependence of one state on the other nodes."""
@@ -87,8 +101,10 @@ class _Workspace(threading.local):
             starts=starts,
             joined=circuits.axes_of(circuits.joined),
             probe=probe,
-            parents=np.zeros(2 * most, np.int64),
-            tilts=np.ones((2 * most, entries)),
+            parents=np.zeros(most, np.int64),
+            masks=np.ones((most, entries)),
+            lane_parents=np.zeros(LANES, np.int64),
+            lane_tilts=np.zeros((LANES, entries)),
             results=np.zeros((2 * most, 1 + entries)),
             weights=np.zeros(most),
             dependences=np.zeros(most),
@@ -107,7 +123,7 @@ class MixtureEngine(ProductEngine):
 
     def __init__(self, circuits: DynamicCircuit, hypotheses: int) -> None:
         super().__init__(circuits)
-        self._hypotheses = hypotheses
+        self._hypotheses, self.hypothesis_size = hypotheses, 1 + circuits.carried
         splits = max(_SPLITS_PER_PRODUCT * hypotheses, _SPLITS_PER_RUN)
         self._workspace = _Workspace(circuits, hypotheses + splits)
 
@@ -136,7 +152,7 @@ class MixtureEngine(ProductEngine):
     def descent(self) -> Descent:
         pieces = self._workspace.pieces
         kept = np.flatnonzero(pieces.homes >= 0)
-        return Descent(pieces.parents[2 * kept], pieces.tilts[2 * kept], pieces.homes[kept])
+        return Descent(pieces.parents[kept], pieces.masks[kept], pieces.homes[kept])
 
     def adopt(self, joints: Joints, steps: float) -> Floats:
         belief, circuits, sizes = self.start(), self.circuits, self.plant.sizes
@@ -148,6 +164,11 @@ class MixtureEngine(ProductEngine):
             weights[at] = weight
             factors[at] = np.concatenate([joined(c, parts).ravel() for c in circuits.clusters])
         return belief
+
+    def padded(self, belief: Floats, more: int) -> Floats:
+        end = self.circuits.first_table + self.circuits.carried + self._hypotheses - more
+        spare = np.zeros(more * self.circuits.carried)
+        return np.concatenate([belief[:end], np.zeros(more), belief[end:], spare])
 
     def is_sound(self, belief: Floats) -> bool:
         return super().is_sound(belief) and abs(self.products(belief).weights.sum() - 1) < 1e-6
@@ -195,14 +216,18 @@ def _advance(
     if log_likelihood == -np.inf:
         load(circuit, np.ones(len(evidence)))
         _weigh(circuit, pieces, weights[:count], factors, careful)
-    count = _split(circuit, pieces, count, factors, careful)
-    merge(pieces.merger, pieces.weights[:count], pieces.results, hypotheses, pieces.homes)
+    products, count = count, _split(circuit, pieces, count, factors, careful)
+    if count > products or belief[STEPS] % _STEPS_BETWEEN_MERGES == 0:
+        merge(pieces.merger, pieces.weights[:count], pieces.results, hypotheses, pieces.homes)
+    else:
+        keep_apart(pieces.weights[:count], pieces.homes)
 
     belief[first_weight - carried :] = 0.0
     _gather(pieces, count, weights, factors)
     mean = belief[first_weight - carried : first_weight]
     for product in range(hypotheses):
-        add_scaled(mean, weights[product], factors[product])
+        if weights[product]:
+            add_scaled(mean, weights[product], factors[product])
     marginalise(pieces.joined, mean.copy(), belief)
     belief[LOG_LIKELIHOOD] = log_likelihood
     belief[STEPS] += 1
@@ -212,47 +237,67 @@ def _advance(
 def _weigh(
     circuit: Circuit, pieces: Pieces, weights: Floats, factors: Floats, careful: bool
 ) -> float:
-    """Make one piece of each product, and return log P(evidence)."""
-    count, tilts = len(weights), pieces.tilts
-    for piece in range(count):
-        pieces.parents[2 * piece] = pieces.parents[2 * piece + 1] = piece
-        for entry in range(len(pieces.probe)):
-            tilts[2 * piece, entry] = 1.0
-            tilts[2 * piece + 1, entry] = pieces.probe[entry]
-    solve(circuit, factors, pieces.parents[: 2 * count], tilts, pieces.results, careful)
+    """Make one piece of each product, and return log P(evidence).
+
+    This is `solve`, with each product loaded once for its two runs.
+    """
+    count, values, probe = len(weights), circuit.values, pieces.probe
+    tilts = values[len(circuit.sources) :]
+    priors = tilts[len(probe) :]
+    for first in range(0, count, LANES):
+        lanes = min(LANES, count - first)
+        for lane in range(lanes):
+            factor = factors[first + lane]
+            for entry in range(len(probe)):
+                priors[entry, lane] = factor[entry]
+        for probed in range(2):
+            for entry in range(len(probe)):
+                tilt = probe[entry] if probed else 1.0
+                for lane in range(LANES):
+                    tilts[entry, lane] = tilt
+            run(circuit.address, circuit.code, values)
+            for lane in range(lanes):
+                read_lane(
+                    circuit, np.int64(lane), pieces.results[2 * (first + lane) + probed], careful
+                )
+    pieces.masks[:count] = 1.0
     logs = pieces.dependences  # Free until the pieces are measured.
     for piece in range(count):
+        pieces.parents[piece] = piece
         pieces.weights[piece], logs[piece] = weights[piece], pieces.results[2 * piece, 0]
     return condition(pieces.weights[:count], logs)
 
 
 @subkernel
-def _measure(pieces: Pieces, piece: int) -> None:
+def _measure(pieces: Pieces, first: int, stop: int, least: float) -> None:
     """Find the state that the probe moved furthest beyond its own tilt, for its probability."""
-    plain, probed = pieces.results[2 * piece, 1:], pieces.results[2 * piece + 1, 1:]
     starts, probe = pieces.starts, pieces.probe
-    greatest, pivot = 0.0, np.int64(0)
-    for node in range(len(starts) - 1 if pieces.weights[piece] else 0):
-        states = range(np.uint64(starts[node]), np.uint64(starts[node + 1]))
-        total = 0.0
-        for entry in states:
-            total += plain[entry] * probe[entry]
-        for entry in states:
-            moved = probed[entry] * total - plain[entry] * probe[entry]
-            if moved * moved > greatest * plain[entry] and plain[entry] > 0:
-                greatest, pivot = moved * moved / plain[entry], np.int64(entry)
-    pieces.dependences[piece] = np.sqrt(pieces.weights[piece] * greatest) / _PROBE
-    pieces.pivots[piece] = pivot
+    for piece in range(first, stop):
+        plain, probed = pieces.results[2 * piece, 1:], pieces.results[2 * piece + 1, 1:]
+        weight = pieces.weights[piece] / _PROBE**2
+        # Starting from the `least` that is worth a split makes the branch below a rare one.
+        greatest, pivot = least**2 / weight, np.int64(-1)
+        for node in range(len(starts) - 1 if weight else 0):
+            states = range(np.uint64(starts[node]), np.uint64(starts[node + 1]))
+            total = 0.0
+            for entry in states:
+                total += plain[entry] * probe[entry]
+            for entry in states:
+                moved = probed[entry] * total - plain[entry] * probe[entry]
+                if moved * moved > greatest * plain[entry] and plain[entry] > 0:
+                    greatest, pivot = moved * moved / plain[entry], np.int64(entry)
+        pieces.dependences[piece] = np.sqrt(weight * greatest) if pivot >= 0 else 0.0
+        pieces.pivots[piece] = pivot
 
 
 @subkernel
 def _split(circuit: Circuit, pieces: Pieces, count: int, factors: Floats, careful: bool) -> int:
     """Split the most dependent pieces, a few for each run of the circuit, while there is room."""
-    for piece in range(count):
-        _measure(pieces, piece)
-    products, wholes, room = count, pieces.wholes, len(pieces.weights) - len(factors)
+    wholes, roomy = pieces.wholes, len(factors) // 2
+    _measure(pieces, 0, count, _NEGLIGIBLE if count < roomy else _SERIOUS)
     for _ in range(len(pieces.weights) // 3):
-        first, least = count, _NEGLIGIBLE if 3 * (count - products) < room else _SERIOUS
+        first, worthwhile = count, _NEGLIGIBLE if count < roomy else _SERIOUS
+        least = worthwhile
         while count < min(first + _SPLITS_PER_RUN, len(pieces.weights)):
             whole = 0
             for piece in range(first):
@@ -267,19 +312,24 @@ def _split(circuit: Circuit, pieces: Pieces, count: int, factors: Floats, carefu
             count += 1
         if count == first:
             break
-        parents, tilts = pieces.parents[2 * first : 2 * count], pieces.tilts[2 * first :]
+        parents, tilts = pieces.lane_parents[: 2 * (count - first)], pieces.lane_tilts
+        for lane in range(len(parents)):
+            parents[lane], mask = pieces.parents[first + lane // 2], pieces.masks[first + lane // 2]
+            for entry in range(len(mask)):
+                tilts[lane, entry] = mask[entry] * (pieces.probe[entry] if lane % 2 else 1.0)
         solve(circuit, factors, parents, tilts, pieces.results[2 * first :], careful)
         for part in range(first, count):
-            _subtract(pieces, wholes[part - first], part)
-            _measure(pieces, wholes[part - first])
-            _measure(pieces, part)
+            whole = wholes[part - first]
+            _subtract(pieces, whole, part)
+            _measure(pieces, whole, whole + 1, worthwhile)
+        _measure(pieces, first, count, worthwhile)
     return count
 
 
 @subkernel
 def _mask(pieces: Pieces, whole: int, part: int) -> None:
     """Part the states that moved as the pivot did from the rest. `part` gets the less likely."""
-    pivot, tilts, probe = pieces.pivots[whole], pieces.tilts, pieces.probe
+    pivot, masks, probe = pieces.pivots[whole], pieces.masks, pieces.probe
     plain, probed = pieces.results[2 * whole, 1:], pieces.results[2 * whole + 1, 1:]
     node = 0
     while pieces.starts[node + 1] <= pivot:
@@ -290,11 +340,9 @@ def _mask(pieces: Pieces, whole: int, part: int) -> None:
         total += plain[entry] * probe[entry]
     lead = probed[pivot] * total / (plain[pivot] * probe[pivot]) - 1
 
-    for row in range(2):
-        pieces.parents[2 * part + row] = pieces.parents[2 * whole]
-        kept, taken = tilts[2 * whole + row], tilts[2 * part + row]
-        for entry in range(len(kept)):
-            taken[entry] = kept[entry]
+    pieces.parents[part], kept, taken = pieces.parents[whole], masks[whole], masks[part]
+    for entry in range(len(kept)):
+        taken[entry] = kept[entry]
     alike = 0.0
     for entry in states:
         moved = probed[entry] * total / (plain[entry] * probe[entry]) - 1
@@ -302,7 +350,7 @@ def _mask(pieces: Pieces, whole: int, part: int) -> None:
         alike += plain[entry] * pieces.follows[entry]
     for entry in states:
         loser = whole if pieces.follows[entry] == (alike < 0.5) else part
-        tilts[2 * loser, entry] = tilts[2 * loser + 1, entry] = 0.0
+        masks[loser, entry] = 0.0
 
 
 @subkernel

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from itertools import compress
-from struct import Struct
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -15,9 +14,15 @@ from faultwise.circuit.posteriors import Posteriors
 from faultwise.errors import FaultwiseError
 from faultwise.filtering.clusters import ClusterEngine
 from faultwise.filtering.engine import Engine, Plant
-from faultwise.filtering.groups import entangled_groups
+from faultwise.filtering.groups import GroupEngine, entangled_groups
 from faultwise.filtering.lookalikes import signatures
-from faultwise.filtering.methods import AUTO_EXACT_SIZE, FilterOptions, choose_engine, exact_circuit
+from faultwise.filtering.methods import (
+    AUTO_EXACT_SIZE,
+    HYPOTHESES,
+    FilterOptions,
+    choose_engine,
+    exact_circuit,
+)
 from faultwise.filtering.samples import SampleEncoder
 from faultwise.network import DynamicNetwork, Network
 
@@ -32,15 +37,10 @@ class Stage:
     def __init__(self, model: "CompiledNetwork", engine: Engine) -> None:
         self.model, self.engine, plant = model, engine, model.plant
         self.start = engine.start()
-        self.health: dict[str, tuple[tuple[str, ...], Any, int]] = {
-            name: (
-                plant.network.later[name].states,
-                Struct(f"{plant.sizes[name]}d").unpack_from,
-                8 * place,
-            )
-            for name, place in engine.places.items()
+        self.health = {
+            name: (plant.network.later[name].states, place) for name, place in engine.places.items()
         }
-        """Each health node's states, a reader of their probabilities, and its byte offset."""
+        """Each health node's states, and where their probabilities begin."""
         self.marginals = plant.entries(plant.health, engine.places)
 
     def narrow(self, beliefs: Floats, allowed: Bools) -> tuple[Floats, Floats]:
@@ -84,19 +84,23 @@ class CompiledNetwork:
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledNetwork, (self.plant.network, self.options)
 
-    def stage(self, read: Bools) -> Stage:
-        """The stage for a run in which only the nodes marked in `read` have had evidence."""
-        return self._by_reading(read.tobytes()) if self.is_staged else self.whole
+    def stage(self, read: Bools, known: Bools) -> Stage:
+        """The stage for a run in which only the nodes marked in `read` have had evidence, and those
+        marked in `known`, which can separate, have had hard evidence in every sample."""
+        if not self.is_staged:
+            return self.whole
+        return self._by_reading(read.tobytes(), (read & known).tobytes())
 
-    def _find_stage(self, read: bytes) -> Stage:
+    def _find_stage(self, read: bytes, known: bytes) -> Stage:
         plant = self.plant
-        names = list(compress(plant.sizes, read))
-        circuits = exact_circuit(plant, plant.sizes, entangled_groups(plant, names))
-        clusters = tuple(circuits.clusters)
-        if (stage := self._by_clusters.get(clusters)) is not None:
+        names, separating = (list(compress(plant.sizes, marks)) for marks in (read, known))
+        groups = entangled_groups(plant, names, separating)
+        circuits = exact_circuit(plant, plant.sizes, groups, separating)
+        key = tuple(circuits.clusters), known
+        if (stage := self._by_clusters.get(key)) is not None:
             return stage
         if circuits.size(AUTO_EXACT_SIZE) <= AUTO_EXACT_SIZE:
-            stage = self._by_clusters[clusters] = Stage(self, ClusterEngine(circuits, "exact"))
+            stage = self._by_clusters[key] = Stage(self, ClusterEngine(circuits, "exact"))
             return stage
         if (alike := signatures(plant, names)) == self._alike:
             return self.whole
@@ -128,8 +132,13 @@ class CompiledNetwork:
     def fingerprint(self) -> Ints:
         """Tells a saved belief of another shape of network, or another filter, from our own."""
         nodes = [(node.name, node.states, node.parents, node.previous) for node in self.plant.nodes]
-        engine = self.whole.engine
-        text = repr((nodes, engine.method, self.is_staged, sorted(engine.places.items())))
+        engine, places, shift = self.whole.engine, dict(self.whole.engine.places), 0
+        # The default's places count as they were with 32 hypotheses, under which beliefs are stored.
+        fewer = self.options.hypotheses - 32 if self.options.hypotheses == HYPOTHESES else 0
+        for part in engine.parts if isinstance(engine, GroupEngine) else ():
+            places |= {name: places[name] - shift for name in part.places}
+            shift += fewer * part.hypothesis_size
+        text = repr((nodes, engine.method, self.is_staged, sorted(places.items())))
         return np.frombuffer(hashlib.sha256(text.encode()).digest()[:8], np.uint8)
 
 

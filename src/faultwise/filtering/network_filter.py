@@ -36,6 +36,7 @@ class NetworkFilter:
     def reset(self) -> None:
         self._stage, self._belief = self.model.whole, self.model.whole.start
         self._read = np.zeros(len(self.model.plant.nodes), bool)
+        self._known = self.model.plant.can_separate
 
     def step(self, sample: Sample, steps: int = 1) -> Snapshot:
         """Take in a sample that comes `steps` steps after the last. The first observes slice 0."""
@@ -43,15 +44,16 @@ class NetworkFilter:
 
     def observe(self, observation: Observation, steps: int = 1) -> Snapshot:
         """`step`, for a sample that is already encoded."""
-        steps = 1 if steps == 1 else check_steps(steps)
-        if self._may_widen():
+        steps, evidence = 1 if steps == 1 else check_steps(steps), observation[0]
+        if self.model.is_staged and self._may_widen():
             starts = self.model.plant.starts[:-1]
-            self._widen(np.logical_or.reduceat(observation.evidence != 1, starts))
+            read = np.logical_or.reduceat(evidence != 1, starts)
+            self._widen(read, np.add.reduceat(evidence > 0, starts) == 1)
         stage, before = self._stage, self._belief
         if steps > 1 and before[STEPS]:
             before = stage.wait(before, steps - 1)
         after = before.copy()
-        stage.engine.advance(after, observation.evidence)
+        stage.engine.advance(after, evidence)
         self._belief = after
         return Snapshot(stage, before, after, observation)
 
@@ -77,33 +79,41 @@ class NetworkFilter:
     def smooth(self, logs: Any, **options: Any) -> Any:
         """As `run`, but each row's belief is given its whole run, later rows included."""
         log = encode_logs(self.model, logs, LogOptions.of(options))
-        engine = self.model.stage(log.readings.nodes_read(slice(None))).engine
+        rows, separating = slice(None), self.model.plant.can_separate
+        known = log.readings.nodes_always_read(rows) & separating
+        engine = self.model.stage(log.readings.nodes_read(rows), known).engine
         results = log.in_input_order(smooth(engine, log.readings))
         return like_array(logs, results.T, self.model.columns)
 
     def state(self) -> State:
-        kept = {"belief": self._belief, "read": self._read, "model": self.model.fingerprint}
+        kept = {"belief": self._belief, "read": self._read, "known": self._known}
+        kept["model"] = self.model.fingerprint
         return {name: array.copy() for name, array in kept.items()}
 
     def restore(self, state: State) -> None:
         model = self.model
         try:
             belief, read = np.array(state["belief"], float), np.array(state["read"], bool)
+            known = np.array(state["known"], bool) if "known" in state else np.zeros_like(read)
             fingerprint = state["model"]
         except (KeyError, TypeError, ValueError):
             raise FaultwiseError("this is no saved belief; give what state() returned") from None
         foreign = (
             "this belief was saved under another model, method or options; use those, or reset"
         )
-        if not np.array_equal(fingerprint, model.fingerprint):
+        is_shaped = belief.ndim == 1 and read.shape == known.shape == self._read.shape
+        if not (is_shaped and np.array_equal(fingerprint, model.fingerprint)):
             raise FaultwiseError(foreign)
-        is_whole = read.shape != self._read.shape or not belief.ravel()[STEPS : STEPS + 1].any()
-        stage = model.whole if is_whole else model.stage(read)
-        if (belief.shape, read.shape) != (stage.start.shape, self._read.shape):
+        known &= model.plant.can_separate
+        stage = model.stage(read, known) if belief[STEPS : STEPS + 1].any() else model.whole
+        size, lacking = stage.engine.hypothesis_size, len(stage.start) - len(belief)
+        if size and lacking % size == 0 and 0 < lacking // size < model.options.hypotheses:
+            belief = stage.engine.padded(belief, lacking // size)
+        if belief.shape != stage.start.shape:
             raise FaultwiseError(foreign)
         if not stage.engine.is_sound(belief):
             raise FaultwiseError("this saved belief is damaged; start again from a reset monitor")
-        self._stage, self._belief, self._read = stage, belief, read
+        self._stage, self._belief, self._read, self._known = stage, belief, read, known
 
     def stretches(self, readings: Readings) -> Iterator[tuple[slice, Stage]]:
         """A log's rows, cut at long gaps and where the stage may change.
@@ -111,12 +121,14 @@ class NetworkFilter:
         `follow` each before taking the next.
         """
         cuts = {0, len(readings.elapsed), *np.flatnonzero(readings.elapsed > SHORT_GAP).tolist()}
-        cuts.update(readings.first_readings() if self.model.is_staged else ())
+        if self.model.is_staged:
+            cuts.update(readings.turning_rows(self.model.plant.can_separate))
         for rows in starmap(slice, pairwise(sorted(cuts))):
             if self.model.is_staged and readings.elapsed[rows.start] == 0:
                 self.reset()
-            if self._may_widen():
-                self._widen(readings.nodes_read(slice(rows.start, rows.start + 1)))
+            if self.model.is_staged and self._may_widen():
+                read = readings.nodes_read(slice(rows.start, rows.start + 1))
+                self._widen(read, read)
             yield rows, self._stage
 
     def follow(self, readings: Readings, wanted: Ints) -> Floats:
@@ -130,15 +142,18 @@ class NetworkFilter:
         return found
 
     def _may_widen(self) -> bool:
-        return self.model.is_staged and (self.method == "exact" or not self._belief[STEPS])
+        return self.method == "exact" or not self._belief[STEPS]
 
-    def _widen(self, read: Bools) -> None:
-        """Move on to the stage that can take evidence on these nodes as well."""
-        steps, engine = self._belief[STEPS], self._stage.engine
-        if steps and not (read > self._read).any():
+    def _widen(self, read: Bools, hard: Bools) -> None:
+        """Move on to the stage that can take a sample of these nodes, some with hard evidence."""
+        steps, engine, known = self._belief[STEPS], self._stage.engine, self._known
+        if read.any() and (known > hard).any():
+            # After the first readings, one lapse ends all separation: each stage is a compilation.
+            self._known = known & hard & ~self._read.any()
+        elif steps and not (read > self._read).any():
             return
         self._read = self._read | read
-        stage = self.model.stage(self._read)
+        stage = self.model.stage(self._read, self._known)
         if not steps:
             self._belief = stage.start
         elif stage is not self._stage and isinstance(engine, ClusterEngine):

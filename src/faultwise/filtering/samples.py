@@ -1,16 +1,14 @@
 """One sample as evidence: at once where its values are plain states, and otherwise in full."""
 
-import sys
 import warnings
 from bisect import bisect_right
 from collections.abc import Iterable
-from operator import getitem
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from faultwise.arrays import Floats, Ints
-from faultwise.compiled import kernel
+from faultwise.compiled import lean_kernel
 from faultwise.errors import FaultwiseError, listing
 from faultwise.filtering.engine import Plant
 from faultwise.filtering.protocol import Sample
@@ -21,10 +19,8 @@ from faultwise.network.evidence import StateReader
 _MOST_UNUSED_KEYS = 10_000
 
 
-class Observation(NamedTuple):
-    evidence: Floats
-    unknown: tuple[str, ...]
-    """A message for each value that is no state, and was taken as missing."""
+Observation = tuple[Floats, tuple[str, ...]]
+"""The evidence, and a message for each value that is no state and was taken as missing."""
 
 
 class _Thresholds(dict[Any, bytes]):
@@ -51,28 +47,26 @@ class SampleEncoder:
         self._plant, self.encoder = plant, plant.layout.encoder
         self._owners = np.repeat(np.arange(len(plant.nodes)), plant.layout.sizes)
         self._entries: dict[Any, dict[Any, bytes]] = {}
-        """entries[key][value] is the index of that state in the evidence, as a 32-bit number.
-
-        Joining those for a sample takes no loop in Python.
-        """
+        """entries[key][value] is the index of that state in the evidence, as a 32-bit number."""
         self._unused = 0
         for key, (position, states) in self.encoder.exact.items():
             reader, start = self.encoder.readers[position], plant.layout.starts[position]
             if key == reader.source:
-                entries = {v: (start + at).to_bytes(4, sys.byteorder) for v, at in states.items()}
+                entries = {v: (start + at).to_bytes(4, "little") for v, at in states.items()}
                 entries[None] = entries[np.nan] = b""
                 self._entries[key] = _Thresholds(entries, reader) if reader.node.edges else entries
 
     def encode(self, sample: Sample) -> Observation:
         if self.encoder.defaults:
             return self._encode_in_full(sample)
+        entries = self._entries
         try:
-            seen = b"".join(map(getitem, map(self._entries.__getitem__, sample), sample.values()))
+            seen = b"".join([entries[key][value] for key, value in sample.items()])
         except (KeyError, TypeError, AttributeError):
             return self._encode_in_full(sample)
         evidence = np.empty(len(self._owners))
         _expand(seen, self._owners, self._plant.starts, evidence)
-        return Observation(evidence, ())
+        return evidence, ()
 
     def _encode_in_full(self, sample: Sample) -> Observation:
         if hasattr(sample, "columns"):
@@ -86,7 +80,7 @@ class SampleEncoder:
         evidence = np.exp(layout.log_indicators_of_states(encoded.hard))
         for position, likelihood in encoded.soft.items():
             evidence[layout.spans[position]] *= likelihood / likelihood.max()
-        return Observation(evidence, tuple(encoded.unknown))
+        return evidence, tuple(encoded.unknown)
 
     def note_unused(self, keys: Iterable[Any], alone: bool) -> None:
         """A time or an identifier passes in silence, but what looks like a slip is told once."""
@@ -101,9 +95,10 @@ class SampleEncoder:
                     warnings.warn(message, NetworkWarning, stacklevel=5)
 
 
-@kernel
+@lean_kernel
 def _expand(seen: bytes, owners: Ints, starts: Ints, evidence: Floats) -> None:
     evidence[:] = 1.0
-    for entry in np.frombuffer(seen, np.uint32):
+    for at in range(0, len(seen), 4):
+        entry = seen[at] | seen[at + 1] << 8 | seen[at + 2] << 16 | seen[at + 3] << 24
         for other in range(starts[owners[entry]], starts[owners[entry] + 1]):
             evidence[other] = other == entry

@@ -24,17 +24,21 @@ class Snapshot(Posteriors):
     """
 
     def __init__(self, stage: Stage, before: Floats, after: Floats, observation: Observation):
-        self._stage, self._before, self._after, self._observation = (
-            stage,
-            before,
-            after,
-            observation,
-        )
+        self._stage, self._before, self._after = stage, before, after
+        self._offered, self._unknown = observation
+        self._numbers: Any = after.data
 
     def __getitem__(self, name: str) -> dict[str, float]:
         if (known := self._stage.health.get(name)) is None:
             return super().__getitem__(name)
-        return dict(zip(known[0], known[1](self._after, known[2])))  # noqa: B905
+        states, at = known
+        numbers = self._numbers
+        # Most nodes have two or three states, and a literal is made in a third of zip's time.
+        if len(states) == 2:
+            return {states[0]: numbers[at], states[1]: numbers[at + 1]}
+        if len(states) == 3:
+            return {states[0]: numbers[at], states[1]: numbers[at + 1], states[2]: numbers[at + 2]}
+        return dict(zip(states, numbers[at : at + len(states)]))  # noqa: B905
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Posteriors, (self._layout, self.probabilities, self.log_probability)
@@ -69,7 +73,7 @@ class Snapshot(Posteriors):
     @property
     def unknown(self) -> tuple[str, ...]:
         """A message for each value that is no state of its node, and was taken as missing."""
-        return self._observation.unknown
+        return self._unknown
 
     @property
     def flagged(self) -> bool:
@@ -78,7 +82,7 @@ class Snapshot(Posteriors):
     @cached_property
     def evidence(self) -> Floats:
         """The likelihood of each state of each node, as far as it was taken in."""
-        return self._stage.engine.accepted(self._after, self._observation.evidence)
+        return self._stage.engine.accepted(self._after, self._offered)
 
     def faults(self, among: Mapping[str, str | Iterable[str]] | None = None) -> list[Fault]:
         """The fault states, or those that `among` gives by node, likeliest first."""
@@ -113,7 +117,7 @@ class Snapshot(Posteriors):
         before = stage.wait(self._after, check_steps(steps) - 1)
         after = before.copy()
         stage.engine.advance(after, nothing)
-        return Snapshot(stage, before, after, Observation(nothing, ()))
+        return Snapshot(stage, before, after, (nothing, ()))
 
     def given(self, log_indicators: Floats) -> Posteriors:
         """The posteriors if more were known of this step. Their probability is of that alone."""
