@@ -4,19 +4,18 @@ With a cluster for each node it is the paper's factored filter. With one for eac
 group it is exact.
 """
 
-from functools import cache
-from typing import Any
-
 import numpy as np
 
 from faultwise.arrays import Floats, Ints
 from faultwise.compiled import kernel
+from faultwise.filtering.boxed import Box
 from faultwise.filtering.dynamic_circuit import (
     FLOOR,
     Circuit,
     DynamicCircuit,
     SliceCircuit,
     floored,
+    is_blank,
     load,
     solve,
 )
@@ -38,27 +37,21 @@ from faultwise.filtering.products import Descent, ProductEngine, Products
 _LONG_GAP = 1024  # from here on, a leap costs less than the steps
 _STRIDE = 8  # steps in each product of a leap
 
-_Passes = tuple[Ints, Floats, Ints]
-"""The axes to predict before a circuit runs, their transitions, and the axes to sum after it."""
-_Slice = tuple[tuple[Any, ...], _Passes]
-"""A circuit's fields and its passes. numba takes longer to tell a named tuple's type than a small
-circuit takes to run."""
+_Slice = tuple[Circuit, Ints, Floats, Ints, int]
+"""A circuit, the axes to predict before it runs, their transitions, the axes to sum after it, and
+the entries of all tables."""
 
 
 class ClusterEngine(ProductEngine):
     def __init__(self, circuits: DynamicCircuit, method: str) -> None:
         super().__init__(circuits)
-        self.method, self._passes = method, cache(self._find_passes)
+        self.method, self._step = method, _advance
 
     def start(self) -> Floats:
         return np.concatenate([np.zeros(self.circuits.first_table), self.circuits.uniform()])
 
-    def advance(self, belief: Floats, evidence: Floats) -> None:
-        _advance(self._slice(evidence, belief[STEPS]), self.circuits.carried, evidence, belief)
-
     def follow(self, belief: Floats, readings: Readings, wanted: Ints, results: Floats) -> None:
-        first, later = (self._slice(readings.evidence(), steps) for steps in (0, 1))
-        _follow((first, later), self.circuits.carried, belief, readings, wanted, results)
+        _follow(self._boxes(readings), belief, readings, wanted, results)
 
     def wait(self, belief: Floats, steps: int) -> None:
         """An exact step with nothing read is a linear map, so a long gap is a power of it."""
@@ -124,19 +117,18 @@ class ClusterEngine(ProductEngine):
             belief[start : (start := start + size)] = joined(cluster, joints).ravel()
         return belief
 
-    def _slice(self, evidence: Floats, steps: float) -> _Slice:
-        chosen = self.circuits.cheapest(evidence, steps)
-        return chosen.circuit[:], self._passes(chosen)
-
-    def _find_passes(self, chosen: SliceCircuit) -> _Passes:
+    def _arguments(self, chosen: SliceCircuit) -> _Slice:
         circuits, transitions = self.circuits, self.plant.transitions(chosen.predicted)
-        return circuits.axes_of(chosen.predicted), transitions, circuits.axes_of(circuits.joined)
+        predicted, summed = circuits.axes_of(chosen.predicted), circuits.axes_of(circuits.joined)
+        return chosen.circuit, predicted, transitions, summed, circuits.carried
 
 
 @kernel
-def _advance(step: _Slice, carried: int, evidence: Floats, belief: Floats) -> None:
+def _advance(step: Box, evidence: Floats, belief: Floats) -> bool:
     """The paper's steps 1 to 5: set the variables, evaluate, differentiate, and carry over."""
-    circuit, (predicted, transitions, summed) = Circuit(*step[0]), step[1]
+    circuit, predicted, transitions, summed, carried = step.contents
+    if not is_blank(evidence, circuit.unread):
+        return False
     tables, result = belief[len(belief) - carried :], np.empty((1, 1 + carried))
     posteriors, prior = result[0, 1:], tables.reshape(1, carried)
     only, no_tilt = np.zeros(1, np.int64), np.ones((1, carried))
@@ -151,20 +143,16 @@ def _advance(step: _Slice, carried: int, evidence: Floats, belief: Floats) -> No
     for entry in range(carried):
         tables[entry] = floored(posteriors[entry])
     marginalise(summed, posteriors, belief)
+    return True
 
 
 @kernel
 def _follow(
-    slices: tuple[_Slice, _Slice],
-    carried: int,
-    belief: Floats,
-    readings: Readings,
-    wanted: Ints,
-    results: Floats,
+    slices: tuple[Box, Box], belief: Floats, readings: Readings, wanted: Ints, results: Floats
 ) -> None:
     evidence = np.ones(readings.starts[-1])
     for row in range(len(readings.elapsed)):
         for ahead in range(steps_to(readings, row, belief), 0, -1):
             set_evidence(readings, row, ahead == 1, evidence)
-            _advance(slices[int(belief[STEPS] > 0)], carried, evidence, belief)
+            _advance(slices[int(belief[STEPS] > 0)], evidence, belief)
         record(belief, wanted, results, row)

@@ -26,6 +26,7 @@ from faultwise.circuit.calling import run
 from faultwise.circuit.factors import plan
 from faultwise.circuit.jointree import JoinTree
 from faultwise.compiled import lean_kernel, subkernel
+from faultwise.filtering.boxed import Box
 from faultwise.filtering.engine import HEADER, Cluster, Plant
 from faultwise.filtering.joints import Axis, as_rows
 from faultwise.network import Network
@@ -45,6 +46,8 @@ class Circuit(NamedTuple):
     """values[slot, lane]"""
     sources: Ints
     """The entry of the evidence that feeds each of the first inputs."""
+    unread: Ints
+    """The entries of the evidence that it has no input for."""
     outputs: Ints
     groups: Ints
     operands: Ints
@@ -55,14 +58,19 @@ class Circuit(NamedTuple):
 class SliceCircuit(threading.local):
     """Gives each thread a workspace of its own. Nodes `predicted` must be moved on first."""
 
-    def __init__(self, machine: Machine, sources: Ints, predicted: Sequence[str]) -> None:
+    def __init__(
+        self, machine: Machine, sources: Ints, unread: Ints, predicted: Sequence[str]
+    ) -> None:
         self.machine, self.predicted = machine, predicted
+        self.box: Box | None = None
+        """The circuit with whatever else its engine's step takes."""
         program = machine.program
         self.circuit = Circuit(
             machine.address,
             machine.code,
             machine.workspace().reshape(-1, machine.lanes),
             sources,
+            unread,
             program.outputs,
             np.ascontiguousarray(program.groups, np.int64),
             program.operands,
@@ -156,7 +164,7 @@ class DynamicCircuit:
         """The cheapest circuit that can take this evidence, after so many steps."""
         if not steps:
             return self.first
-        return self.lean if _is_blank(evidence, self._inner) else self.full
+        return self.lean if is_blank(evidence, self._inner) else self.full
 
     def _factors(
         self, network: Network, read: Sequence[str], predicted: Collection[str] = ()
@@ -182,7 +190,8 @@ class DynamicCircuit:
         predicted = [] if everything else self._predictable()
         sizes, factors = self._factors(network, read, set(predicted))
         program = compile_factors(sizes, factors, marginals=wanted, tree=_tree(sizes, factors))
-        return SliceCircuit(interpreter(program, self.lanes), self.plant.entries(read), predicted)
+        sources, unread = self.plant.entries(read), self._inner[:0] if everything else self._inner
+        return SliceCircuit(interpreter(program, self.lanes), sources, unread, predicted)
 
 
 def _tree(sizes: list[int], factors: list[Factor]) -> JoinTree:
@@ -196,7 +205,7 @@ def _tree_over(sizes: tuple[int, ...], scopes: tuple[tuple[int, ...], ...]) -> J
 
 
 @lean_kernel
-def _is_blank(evidence: Floats, entries: Ints) -> bool:
+def is_blank(evidence: Floats, entries: Ints) -> bool:
     differing = 0
     for entry in entries:
         differing += evidence[entry] != 1.0

@@ -25,10 +25,13 @@ from faultwise.circuit import LANES
 from faultwise.circuit.calling import run
 from faultwise.compiled import kernel, subkernel
 from faultwise.filtering.belief import condition
+from faultwise.filtering.boxed import Box
 from faultwise.filtering.dynamic_circuit import (
     Circuit,
     DynamicCircuit,
+    SliceCircuit,
     floored,
+    is_blank,
     load,
     read_lane,
     solve,
@@ -124,6 +127,7 @@ class MixtureEngine(ProductEngine):
     def __init__(self, circuits: DynamicCircuit, hypotheses: int) -> None:
         super().__init__(circuits)
         self._hypotheses, self.hypothesis_size = hypotheses, 1 + circuits.carried
+        self._step = _advance
         splits = max(_SPLITS_PER_PRODUCT * hypotheses, _SPLITS_PER_RUN)
         self._workspace = _Workspace(circuits, hypotheses + splits)
 
@@ -134,14 +138,11 @@ class MixtureEngine(ProductEngine):
         weights[0], factors[0] = 1, circuits.uniform()
         return belief
 
-    def advance(self, belief: Floats, evidence: Floats) -> None:
-        circuit = self.circuits.cheapest(evidence, belief[STEPS]).circuit
-        _advance(circuit, self._workspace.pieces, self._hypotheses, evidence, belief)
-
     def follow(self, belief: Floats, readings: Readings, wanted: Ints, results: Floats) -> None:
-        first, later = (self.circuits.cheapest(readings.evidence(), n).circuit for n in (0, 1))
-        pieces = self._workspace.pieces
-        _follow((first, later), pieces, self._hypotheses, belief, readings, wanted, results)
+        _follow(self._boxes(readings), belief, readings, wanted, results)
+
+    def _arguments(self, chosen: SliceCircuit) -> tuple[Circuit, Pieces, int]:
+        return chosen.circuit, self._workspace.pieces, self._hypotheses
 
     def terms(self, beliefs: Floats) -> Products:
         hypotheses, carried = self._hypotheses, self.circuits.carried
@@ -176,26 +177,21 @@ class MixtureEngine(ProductEngine):
 
 @kernel
 def _follow(
-    slices: tuple[Circuit, Circuit],
-    pieces: Pieces,
-    hypotheses: int,
-    belief: Floats,
-    readings: Readings,
-    wanted: Ints,
-    results: Floats,
+    slices: tuple[Box, Box], belief: Floats, readings: Readings, wanted: Ints, results: Floats
 ) -> None:
     evidence = np.ones(readings.starts[-1])
     for row in range(len(readings.elapsed)):
         for ahead in range(steps_to(readings, row, belief), 0, -1):
             set_evidence(readings, row, ahead == 1, evidence)
-            _advance(slices[int(belief[STEPS] > 0)], pieces, hypotheses, evidence, belief)
+            _advance(slices[int(belief[STEPS] > 0)], evidence, belief)
         record(belief, wanted, results, row)
 
 
 @kernel
-def _advance(
-    circuit: Circuit, pieces: Pieces, hypotheses: int, evidence: Floats, belief: Floats
-) -> None:
+def _advance(step: Box, evidence: Floats, belief: Floats) -> bool:
+    circuit, pieces, hypotheses = step.contents
+    if not is_blank(evidence, circuit.unread):
+        return False
     carried = len(pieces.probe)
     first_weight = len(belief) - hypotheses * (1 + carried)
     weights = belief[first_weight : first_weight + hypotheses]
@@ -231,6 +227,7 @@ def _advance(
     marginalise(pieces.joined, mean.copy(), belief)
     belief[LOG_LIKELIHOOD] = log_likelihood
     belief[STEPS] += 1
+    return True
 
 
 @subkernel

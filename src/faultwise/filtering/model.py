@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from itertools import compress
+from itertools import chain, compress, count
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -37,10 +37,11 @@ class Stage:
     def __init__(self, model: "CompiledNetwork", engine: Engine) -> None:
         self.model, self.engine, plant = model, engine, model.plant
         self.start = engine.start()
-        self.health = {
-            name: (plant.network.later[name].states, place) for name, place in engine.places.items()
+        self.health: dict[str, Any] = {
+            name: tuple(chain(*zip(plant.network.later[name].states, count(place))))
+            for name, place in engine.places.items()
         }
-        """Each health node's states, and where their probabilities begin."""
+        """Each state of each health node, followed by its place in a belief."""
         self.marginals = plant.entries(plant.health, engine.places)
 
     def narrow(self, beliefs: Floats, allowed: Bools) -> tuple[Floats, Floats]:
@@ -133,7 +134,7 @@ class CompiledNetwork:
         """Tells a saved belief of another shape of network, or another filter, from our own."""
         nodes = [(node.name, node.states, node.parents, node.previous) for node in self.plant.nodes]
         engine, places, shift = self.whole.engine, dict(self.whole.engine.places), 0
-        # The default's places count as they were with 32 hypotheses, under which beliefs are stored.
+        # Stored beliefs name the default by the places that it had with 32 hypotheses.
         fewer = self.options.hypotheses - 32 if self.options.hypotheses == HYPOTHESES else 0
         for part in engine.parts if isinstance(engine, GroupEngine) else ():
             places |= {name: places[name] - shift for name in part.places}

@@ -1,15 +1,17 @@
 """What the compiled filters share: a belief that is a weighted sum of products over clusters."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from faultwise.arrays import Floats, Ints
 from faultwise.compiled import kernel
-from faultwise.filtering.dynamic_circuit import FLOOR, DynamicCircuit, load, solve
-from faultwise.filtering.engine import SHORT_GAP, STEPS, Engine
+from faultwise.filtering.boxed import Box, boxed
+from faultwise.filtering.dynamic_circuit import FLOOR, DynamicCircuit, SliceCircuit, load, solve
+from faultwise.filtering.engine import SHORT_GAP, STEPS, Engine, Readings
 from faultwise.filtering.joints import add_scaled, marginalise, predict, restrict
 
 
@@ -31,6 +33,9 @@ class Descent(NamedTuple):
 
 
 class ProductEngine(Engine):
+    _step: Callable[[Box, Floats, Floats], bool]
+    """`advance`, as a kernel. It returns False at once if its circuit cannot take the evidence."""
+
     def __init__(self, circuits: DynamicCircuit) -> None:
         self.circuits, self.plant, self.names = circuits, circuits.plant, circuits.names
         self.places = circuits.places
@@ -48,6 +53,25 @@ class ProductEngine(Engine):
     @abstractmethod
     def descent(self) -> Descent:
         """The record of this thread's last `advance`."""
+
+    def advance(self, belief: Floats, evidence: Floats) -> None:
+        # As `cheapest`, but the step itself looks at the evidence, which saves a call.
+        chosen = self.circuits.lean if belief[STEPS] else self.circuits.first
+        if not self._step(chosen.box or self._box(chosen), evidence, belief):
+            self._step(self._box(self.circuits.full), evidence, belief)
+
+    def _boxes(self, readings: Readings) -> tuple[Box, Box]:
+        """Those for a log's first steps, and for its later ones."""
+        first, later = (self.circuits.cheapest(readings.evidence(), steps) for steps in (0, 1))
+        return self._box(first), self._box(later)
+
+    def _box(self, chosen: SliceCircuit) -> Box:
+        chosen.box = chosen.box or boxed(self._arguments(chosen))
+        return chosen.box
+
+    @abstractmethod
+    def _arguments(self, chosen: SliceCircuit) -> tuple[Any, ...]:
+        """What `_step` finds in its box, for this thread."""
 
     def infer(self, belief: Floats, evidence: Floats, posteriors: Floats) -> float:
         weights, factors = self.products(belief)

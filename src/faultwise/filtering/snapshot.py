@@ -29,16 +29,17 @@ class Snapshot(Posteriors):
         self._numbers: Any = after.data
 
     def __getitem__(self, name: str) -> dict[str, float]:
-        if (known := self._stage.health.get(name)) is None:
-            return super().__getitem__(name)
-        states, at = known
-        numbers = self._numbers
         # Most nodes have two or three states, and a literal is made in a third of zip's time.
-        if len(states) == 2:
-            return {states[0]: numbers[at], states[1]: numbers[at + 1]}
-        if len(states) == 3:
-            return {states[0]: numbers[at], states[1]: numbers[at + 1], states[2]: numbers[at + 2]}
-        return dict(zip(states, numbers[at : at + len(states)]))  # noqa: B905
+        numbers = self._numbers
+        match self._stage.health.get(name):
+            case first, i, second, j, third, k:
+                return {first: numbers[i], second: numbers[j], third: numbers[k]}
+            case first, i, second, j:
+                return {first: numbers[i], second: numbers[j]}
+            case None:
+                return super().__getitem__(name)
+            case known:
+                return dict(zip(known[::2], numbers[known[1] : known[-1] + 1]))  # noqa: B905
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Posteriors, (self._layout, self.probabilities, self.log_probability)
