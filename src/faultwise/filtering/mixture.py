@@ -52,8 +52,8 @@ from faultwise.filtering.products import Descent, ProductEngine, Products
 
 _PROBE = 0.01
 _SPLITS_PER_PRODUCT = 2
-# The least dependence worth a split: while under half of the products are in use, and after that.
-_NEGLIGIBLE, _SERIOUS = 1e-9, 2e-4
+# The least dependence worth a split: while there is room to spare, and otherwise.
+_NEGLIGIBLE, _SERIOUS = 1e-6, 2e-4
 _FAR_LESS = 0.1
 # Without a split no merge is needed, but products that have grown alike are merged this often.
 _STEPS_BETWEEN_MERGES = 16
@@ -290,7 +290,8 @@ def _measure(pieces: Pieces, first: int, stop: int, least: float) -> None:
 @subkernel
 def _split(circuit: Circuit, pieces: Pieces, count: int, factors: Floats, careful: bool) -> int:
     """Split the most dependent pieces, a few for each run of the circuit, while there is room."""
-    wholes, roomy = pieces.wholes, len(factors) // 2
+    # Merging leaves over half of the products in use only where each of them matters.
+    wholes, roomy = pieces.wholes, len(factors) * 5 // 6 if 2 * count <= len(factors) else 0
     _measure(pieces, 0, count, _NEGLIGIBLE if count < roomy else _SERIOUS)
     for _ in range(len(pieces.weights) // 3):
         first, worthwhile = count, _NEGLIGIBLE if count < roomy else _SERIOUS
