@@ -135,14 +135,14 @@ def speed(tiny):
             ("pandas", pd.DataFrame(table.to_dict(as_series=False))),
         ):
             row = cpu_seconds(partial(circuit.query_batch, frame)) / len(frame) * 1e6
-            batch.append([name, kind, row, kernel, kernel / row, "≥ 2"])
+            batch.append([name, kind, table.n_unique(), row, kernel, kernel / row, "≥ 10"])
         seconds = first_answer(name)
         first.append([name, seconds, peer.first_answer, peer.first_answer / seconds, "> 1"])
     single.append(["geometric mean", *[""] * 4, geometric_mean(row[5] for row in single), "≥ 5"])
     verdict = ["ratio", "target"]
     header = ["network", "multiply-adds", "query", "after generate_code", "peer's call", *verdict]
     show("query beside compiled-knowledge, µs", header, single)
-    header = ["network", "table of text", "query_batch", "peer's kernel", *verdict]
+    header = ["network", "table of text", "distinct rows", "query_batch", "peer's kernel", *verdict]
     show("query_batch beside compiled-knowledge, µs a row", header, batch)
     show("First answer, s", ["network", "Faultwise", "compiled-knowledge", *verdict], first)
 

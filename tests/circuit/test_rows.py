@@ -1,5 +1,7 @@
 """Many rows at once: tables of posteriors, and expected counts."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,6 +10,7 @@ import pytest
 import faultwise as fw
 from faultwise.circuit import machine, rows, single
 from faultwise.circuit.counts import FamilyCounter
+from faultwise.circuit.repeats import distinct_rows
 from faultwise.circuit.sampling import sample
 from tests.circuit import naive
 
@@ -118,3 +121,25 @@ def test_counts_survive_underflow():
     states = np.array([[-1], *[[1]] * 200])
     counts, _ = FamilyCounter(network).expect([node.table for node in network], states)
     np.testing.assert_allclose(counts[1], [[0, 0], [0, 1]], atol=1e-12)
+
+
+@pytest.mark.parametrize(("columns", "rows"), [(1, 0), (1, 1), (3, 500), (40, 3000), (90, 3000)])
+def test_distinct_rows_are_those_that_sorting_finds(columns, rows):
+    random = np.random.default_rng(columns)
+    sizes = random.choice([1, 2, 3, 300], columns)
+    # Rows that differ from the first in one cell, so that every digit must count.
+    states = np.tile(random.integers(-1, sizes)[:, None], rows).astype(np.int16)
+    changed = random.integers(columns, size=rows)
+    states[changed, np.arange(rows)] = random.integers(-1, sizes[changed])
+    kinds, inverse = distinct_rows(states, sizes.tolist())
+    assert np.array_equal(states[:, kinds[inverse]], states)
+    assert len(kinds) == len({*map(tuple, states.T.tolist())})
+
+
+def test_a_table_of_repeated_rows_gives_each_its_own_answer():
+    cases = pl.DataFrame(
+        {"lamp": ["dark", "lit", None, "lit"], "bulb": ["ok", "ok", None, "blown"]}
+    )
+    picks = np.random.default_rng(0).integers(4, size=5000)
+    ask = partial(fw.compile(naive.two_parts()).query_batch, surprise=True, strict=False)
+    assert ask(cases[picks]).equals(ask(cases)[picks])

@@ -13,6 +13,7 @@ from faultwise.arrays import Floats, Ints
 from faultwise.circuit.explanation import Solve
 from faultwise.circuit.layout import Layout
 from faultwise.circuit.posteriors import Posteriors
+from faultwise.circuit.repeats import distinct_rows
 from faultwise.circuit.rows import RowResults
 from faultwise.errors import FaultwiseError, listing
 from faultwise.network.model import NetworkWarning, check_distinct
@@ -31,7 +32,8 @@ def row_by_row(
 ) -> RowResults:
     """A `SolveRows` that solves each distinct row by itself. One with no answer is NaN."""
     hidden = np.repeat(~np.isin(range(len(layout.sizes)), observed), layout.sizes)
-    distinct, inverse = np.unique(states.T, axis=0, return_inverse=True)
+    kinds, inverse = distinct_rows(states, [layout.sizes[at] for at in observed])
+    distinct = states[:, kinds].T
     logs = np.full(len(distinct), -np.inf)
     posteriors = np.full((hidden.sum(), len(distinct)), np.nan)
     for at, row in enumerate(distinct.tolist()):
@@ -40,7 +42,7 @@ def row_by_row(
             if answer := solve(indicators):
                 logs[at] = answer.log_probability
                 posteriors[:, at] = np.array(answer.probabilities)[hidden]
-    return RowResults(logs[inverse], posteriors[:, inverse])
+    return RowResults(logs, posteriors).of_rows(inverse)
 
 
 def answer_table(
@@ -63,7 +65,7 @@ def answer_table(
         warnings.warn(message, NetworkWarning, stacklevel=3)
     encoded = layout.encoder.with_defaults(encoded)
     log_probabilities, posteriors = solve_rows(encoded.positions, encoded.codes)
-    unanswered = np.isneginf(log_probabilities)
+    unanswered = log_probabilities == -np.inf
     if strict and unanswered.any():
         row = int(unanswered.argmax())
         states = dict(zip(encoded.positions, encoded.codes[:, row].tolist(), strict=True))

@@ -25,6 +25,7 @@ from faultwise.circuit.machine import RUNS_TO_REPAY, interpreter, straight_line,
 from faultwise.circuit.next_test import NextTest, priced_tests, rank_tests
 from faultwise.circuit.posteriors import Posteriors
 from faultwise.circuit.program import SMALLEST_TRUSTED, Program, evaluate_logs
+from faultwise.circuit.repeats import distinct_rows, often_repeats
 from faultwise.circuit.rows import RowResults, RowRunner
 from faultwise.circuit.single import SingleRunner, pick
 from faultwise.errors import FaultwiseError
@@ -50,11 +51,6 @@ class Circuit:
         self._runs_until_generated = RUNS_TO_REPAY
         self._no_evidence = np.ones(layout.starts[-1]).tobytes()
         self._has_defaults = bool(layout.encoder.defaults)
-        self._picks = {
-            key: {None: b""}
-            | {value: pick(layout.spans[position], state) for value, state in states.items()}
-            for key, (position, states) in layout.encoder.exact.items()
-        }
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Circuit, (self.network, self._limit)
@@ -101,7 +97,12 @@ class Circuit:
         """
 
         def solve_rows(observed: tuple[int, ...], states: Ints) -> RowResults:
-            return self._row_runner(observed).run(states, threads=threads)
+            runner: RowRunner = self._row_runner(observed)
+            sizes = [self._layout.sizes[position] for position in observed]
+            if not often_repeats(states, sizes):
+                return runner.run(states, threads=threads)
+            kinds, inverse = distinct_rows(states, sizes)
+            return runner.run(states.take(kinds, 1), threads=threads).of_rows(inverse)
 
         return answer_table(self._layout, table, solve_rows, self._solve, surprise, strict)
 
@@ -150,6 +151,15 @@ class Circuit:
     def to_c(self, name: str = "circuit") -> str:
         """Self-contained C99 that defines `<name>_query` and allocates nothing."""
         return c_query(self.network, self.program, name)
+
+    @cached_property
+    def _picks(self) -> dict[Any, dict[Any, bytes]]:
+        layout = self._layout
+        return {
+            key: {None: b""}
+            | {value: pick(layout.spans[position], state) for value, state in states.items()}
+            for key, (position, states) in layout.encoder.exact.items()
+        }
 
     @cached_property
     def _runner(self) -> SingleRunner:

@@ -57,6 +57,10 @@ class RowResults(NamedTuple):
     posteriors: Floats
     """Indexed [marginal, row]. A row of probability 0 is NaN."""
 
+    def of_rows(self, rows: Ints) -> "RowResults":
+        # Clipping is quicker than the default check of each index.
+        return RowResults(self.log_probabilities[rows], self.posteriors.take(rows, 1, mode="clip"))
+
 
 class RowRunner:
     """For a program whose first inputs are the indicators of columns with `sizes` states."""
