@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import faultwise as fw
-from faultwise.circuit import ImpossibleEvidenceError, TooLargeError, compiler, dense
-from faultwise.circuit.dense_queries import DenseCircuit
+from faultwise.circuit import ImpossibleEvidenceError, TooLargeError, compiler, dense, dense_queries
+from faultwise.circuit.dense_queries import DeferredCircuit, DenseCircuit
 from faultwise.circuit.sampling import sample
 from faultwise.network import Network, Node
 from tests.circuit import naive
@@ -45,6 +45,25 @@ def test_posteriors_and_the_likeliest_world_equal_enumeration(all_dense, in_logs
         world = tuple(node.index(best.states[node.name]) for node in network)
         assert masses[world] == pytest.approx(masses.max())
         assert best.probability == pytest.approx(masses.max() / masses.sum())
+
+
+def test_a_deferred_circuit_answers_alike_before_and_after_it_makes_its_program(monkeypatch):
+    network = naive.random_network(3, count=9)
+    plain, cases = fw.compile(network), [naive.random_evidence(network, at) for at in range(60)]
+    monkeypatch.setattr(compiler, "DEFERRED_SIZES", range(10**6))
+    circuit = pickle.loads(pickle.dumps(fw.compile(network)))
+    assert isinstance(circuit, DeferredCircuit)
+    for done, case in enumerate(cases):
+        assert circuit.query(case).probabilities == pytest.approx(
+            plain.query(case).probabilities[:]
+        )
+        assert ("_compiled" in vars(circuit)) == (done >= dense_queries._QUERIES_TO_REPAY)
+    table = pl.DataFrame({network.nodes[0].name: [network.nodes[0].states[0], None]})
+    assert fw.compile(network).query_batch(table).equals(plain.query_batch(table))
+    assert fw.compile(network).to_c() == plain.to_c()
+    assert circuit.explain(cases[0]).probability == pytest.approx(
+        plain.explain(cases[0]).probability
+    )
 
 
 def test_rare_evidence_is_answered_and_impossible_evidence_is_named(all_dense):

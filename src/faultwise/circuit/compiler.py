@@ -3,7 +3,12 @@
 from typing import TYPE_CHECKING, Literal, overload
 
 from faultwise.circuit.dense import peak_bytes
-from faultwise.circuit.dense_queries import DENSE_LIMIT, DenseCircuit
+from faultwise.circuit.dense_queries import (
+    DEFERRED_SIZES,
+    DENSE_LIMIT,
+    DeferredCircuit,
+    DenseCircuit,
+)
 from faultwise.circuit.factors import SIZE_LIMIT, TooLargeError, check_size
 from faultwise.circuit.layout import Layout
 from faultwise.circuit.queries import Circuit
@@ -57,7 +62,9 @@ def exact_circuit(network: Network, limit: int | None = None, *, hasty: bool = F
     A `hasty` one spends little on shrinking its join tree, which suits a process with one job.
     """
     layout = Layout(network)
-    tree = layout.plan(hasty)
+    tree = layout.plan(hasty, DEFERRED_SIZES if limit is None else ())
+    if tree.is_rough and tree.size <= SIZE_LIMIT:
+        return DeferredCircuit(network, tree)
     if limit is not None or tree.size <= SIZE_LIMIT:
         return Circuit(network, SIZE_LIMIT if limit is None else limit, tree=tree)
     check_size(tree, DENSE_LIMIT)

@@ -9,6 +9,7 @@ grouped into axes, that is a stack of matrix products, so the cluster itself is 
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -53,14 +54,19 @@ class Operand(NamedTuple):
     shape: tuple[int, ...]
     """Of the table, with variables that stay neighbours taken as one axis."""
     axes: tuple[int, ...]
+    """Empty where the table is in order already."""
     moved_shape: tuple[int, ...]
     inverse: tuple[int, ...]
     stack: tuple[int, ...]
 
     def stacked(self, table: Floats) -> Floats:
-        return table.reshape(self.shape).transpose(self.axes).reshape(self.stack)
+        if self.axes:
+            table = table.reshape(self.shape).transpose(self.axes)
+        return table.reshape(self.stack)
 
     def unstacked(self, stack: Floats) -> Floats:
+        if not self.axes:
+            return stack
         return stack.reshape(self.moved_shape).transpose(self.inverse)
 
 
@@ -81,7 +87,7 @@ class DenseTree:
         self._sizes = sizes
         self._tables = [factor.table for factor in factors if factor.table is not None]
         counts = (self._entries(factor.variables) for factor in factors if factor.table is None)
-        self._input_ends = np.cumsum(list(counts))
+        self._inputs = [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]
         orders = {
             vertex: tuple(variable for variable in factor.variables if sizes[variable] > 1)
             for vertex, factor in enumerate(factors)
@@ -127,7 +133,7 @@ class DenseTree:
         self, product: Product, inputs: Floats, tables: Sequence[Floats]
     ) -> tuple[float, dict[int, Floats]]:
         """The upward pass: the root's value, and every other vertex's message as a stack."""
-        messages = dict(enumerate([*np.split(inputs, self._input_ends[:-1]), *tables]))
+        messages = dict(enumerate([*map(inputs.__getitem__, self._inputs), *tables]))
         for vertex, left, right, _ in self._clusters:
             first = messages[left.vertex] = left.stacked(messages[left.vertex])
             second = messages[right.vertex] = right.stacked(messages[right.vertex])
@@ -136,7 +142,7 @@ class DenseTree:
 
     def _distribute(self, product: Product, one: float, stacks: dict[int, Floats]) -> Floats:
         """The downward pass: d left = d out right', and d right = left' d out. It never divides."""
-        input_count = len(self._input_ends)
+        input_count = len(self._inputs)
         constants = range(input_count, input_count + len(self._tables))
         slopes = {self._clusters[-1].vertex: np.array(one)}
         for vertex, left, right, shape in reversed(self._clusters):
@@ -152,7 +158,7 @@ class DenseTree:
         return list(map(log_of, self._tables))
 
     def _entries(self, variables: Sequence[int]) -> int:
-        return math.prod(self._sizes[variable] for variable in variables)
+        return math.prod(map(self._sizes.__getitem__, variables))
 
     def _cluster(
         self,
@@ -180,6 +186,9 @@ class DenseTree:
         self, vertex: int, order: Sequence[int], groups: Sequence[Sequence[int]]
     ) -> Operand:
         variables = tuple(variable for group in groups for variable in group)
+        stack = tuple(map(self._entries, groups))
+        if variables == order:
+            return Operand(vertex, variables, (), (), (), (), stack)
         runs: list[list[int]] = []
         for place in map(order.index, variables):
             if runs and runs[-1][-1] == place - 1:
@@ -190,5 +199,4 @@ class DenseTree:
         inverse = tuple(sorted(range(len(runs)), key=runs.__getitem__))
         shape = tuple(moved_shape[at] for at in inverse)
         axes = tuple(map(inverse.index, range(len(runs))))
-        stack = tuple(map(self._entries, groups))
         return Operand(vertex, variables, shape, axes, moved_shape, inverse, stack)

@@ -20,6 +20,10 @@ from faultwise.network import Network
 
 DENSE_LIMIT = 10**10
 """The most entries, over all clusters. A query then takes some seconds."""
+DEFERRED_SIZES = range(2_000_000, SIZE_LIMIT)
+"""The entries, before annealing, at which making a program would delay the first answer."""
+# Making the program takes about as long as this many queries on the tables.
+_QUERIES_TO_REPAY = 50
 
 
 class DenseCircuit(Circuit):
@@ -31,7 +35,7 @@ class DenseCircuit(Circuit):
         self._dense = DenseTree(layout.sizes, layout.factors(range(len(network))), tree)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return DenseCircuit, (self.network, self._tree)
+        return type(self), (self.network, self._tree)
 
     def __repr__(self) -> str:
         sizes = f"{len(self.network)} nodes, {self._tree.size:,} entries in dense tables"
@@ -92,3 +96,39 @@ class DenseCircuit(Circuit):
     def _most_probable_world(self, log_indicators: Floats) -> tuple[dict[int, int], float]:
         log_term, states = self._dense.largest_term(log_indicators)
         return dict(enumerate(states)), log_term
+
+
+class DeferredCircuit(DenseCircuit):
+    """It answers from the tables of a rough tree, until making a program would repay itself."""
+
+    _queries_left = _QUERIES_TO_REPAY
+
+    @cached_property
+    def program(self) -> Program:
+        return self._compiled.program
+
+    def query(self, evidence: Readings | None = None) -> Posteriors:
+        return super().query(evidence) if self._queries_left > 0 else self._compiled.query(evidence)
+
+    def query_once(self, evidence: Readings | None = None) -> Posteriors:
+        return super()._solve(self._layout.log_indicators(evidence))
+
+    def query_batch(
+        self, table: Any, *, surprise: bool = False, strict: bool = True, threads: int | None = None
+    ) -> Any:
+        """As `Circuit.query_batch`."""
+        return self._compiled.query_batch(table, surprise=surprise, strict=strict, threads=threads)
+
+    def generate_code(self) -> None:
+        """Make the program now, so that no later query pauses for it."""
+        self._queries_left = 0
+        self._compiled.generate_code()
+
+    @cached_property
+    def _compiled(self) -> Circuit:
+        return Circuit(self.network)
+
+    def _solve(self, log_indicators: Floats) -> Posteriors:
+        self._queries_left -= 1
+        solve = super()._solve if self._queries_left >= 0 else self._compiled._solve
+        return solve(log_indicators)

@@ -1,7 +1,7 @@
 """Compile a product of factors, through its join tree, to a program."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -109,10 +109,12 @@ def compile_factors(
     return expressions.program(np.concatenate(outputs), input_starts)
 
 
-def plan(sizes: Sequence[int], factors: Sequence[Factor], hasty: bool = False) -> JoinTree:
-    """Their join tree. A `hasty` one is found sooner, and may be larger."""
+def plan(
+    sizes: Sequence[int], factors: Sequence[Factor], hasty: bool = False, rough: Container[int] = ()
+) -> JoinTree:
+    """Their `join_tree`. A `hasty` or `rough` one is found sooner, and may be larger."""
     scopes = [[int(v) for v in factor.variables if sizes[v] > 1] for factor in factors]
-    return join_tree([int(size) for size in sizes], scopes or [[]], hasty)
+    return join_tree([int(size) for size in sizes], scopes or [[]], hasty, rough)
 
 
 _UNIT = _Table((), np.array(1.0))

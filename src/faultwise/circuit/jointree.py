@@ -7,7 +7,7 @@ import heapq
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 # No table over this many neighbours fits anywhere, so their fill-in is not worth counting.
@@ -18,6 +18,8 @@ HOPELESS_SIZE = 10**13
 _ROTATIONS_PER_ENTRY = 4
 # This many cost less than compiling the entries does.
 _HASTY_ROTATIONS_PER_ENTRY = 0.25
+# This many cost about as much as two passes over whole tables.
+_ROUGH_ROTATIONS_PER_ENTRY = 0.012
 _MOST_ROTATIONS = 300_000
 _SWEEPS = range(20, 600)
 
@@ -32,6 +34,8 @@ class JoinTree:
     """For each vertex, the variables that it shares with the rest of the tree."""
     size: int
     """The entries of all clusters, or of the largest factor if that is more."""
+    is_rough: bool = False
+    """Whether most of the search for a smaller tree was left for later."""
 
     def upward(self) -> Iterator[tuple[int, int, int]]:
         """Each cluster with its two children, children first and the root last."""
@@ -76,9 +80,15 @@ class _Entries(dict[int, int]):
 
 
 def join_tree(
-    sizes: Sequence[int], scopes: Sequence[Sequence[int]], hasty: bool = False
+    sizes: Sequence[int],
+    scopes: Sequence[Sequence[int]],
+    hasty: bool = False,
+    rough: Container[int] = (),
 ) -> JoinTree:
-    """A small join tree for factors over `scopes`, where variable v has `sizes[v]` states."""
+    """A small join tree for factors over `scopes`, where variable v has `sizes[v]` states.
+
+    One whose size after triangulation is among the `rough` is annealed only briefly.
+    """
     entries = _Entries(sizes)
     uses = Counter(variable for scope in scopes for variable in scope)
     shared = [sum(1 << variable for variable in scope if uses[variable] > 1) for scope in scopes]
@@ -88,10 +98,12 @@ def join_tree(
         if tree.size > HOPELESS_SIZE:
             return JoinTree((), (), tree.size)
     tree.join_components()
-    tree.anneal(_HASTY_ROTATIONS_PER_ENTRY if hasty else _ROTATIONS_PER_ENTRY)
+    effort = _HASTY_ROTATIONS_PER_ENTRY if hasty else _ROTATIONS_PER_ENTRY
+    is_rough = tree.size in rough
+    tree.anneal(_ROUGH_ROTATIONS_PER_ENTRY if is_rough else effort)
     # A factor's own variables are summed out before it reaches any cluster.
     largest = max(math.prod(sizes[variable] for variable in scope) for scope in scopes)
-    return JoinTree(tuple(tree.children), tuple(tree.separators), max(tree.size, largest))
+    return JoinTree(tuple(tree.children), tuple(tree.separators), max(tree.size, largest), is_rough)
 
 
 def _elimination_order(scopes: Sequence[int], entries: _Entries) -> Iterator[int]:

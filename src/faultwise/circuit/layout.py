@@ -1,6 +1,6 @@
 """Where each state of a network stands in a flat array, and evidence in that form."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
@@ -43,9 +43,9 @@ class Layout:
         tables = (node.table for node in self.network)
         return [*(Factor((position,)) for position in order), *map(Factor, self.families, tables)]
 
-    def plan(self, hasty: bool = False) -> JoinTree:
+    def plan(self, hasty: bool = False, rough: Container[int] = ()) -> JoinTree:
         """The join tree of `factors`, with the indicators in the network's order."""
-        return plan(self.sizes, self.factors(range(len(self.sizes))), hasty)
+        return plan(self.sizes, self.factors(range(len(self.sizes))), hasty, rough)
 
     def program(self, tree: JoinTree, observed: Sequence[int]) -> Program:
         """One whose first inputs are the indicators of `observed`, with the others' marginals."""
