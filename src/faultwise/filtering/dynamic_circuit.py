@@ -7,7 +7,7 @@ slice before (the temporal parameters). It gives the posterior of each cluster.
 
 import math
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -64,6 +64,7 @@ class SliceCircuit(threading.local):
         self.machine, self.predicted = machine, predicted
         self.box: Box | None = None
         """The circuit with whatever else its engine's step takes."""
+        self.step: Callable[[Floats, Floats], bool] | None = None
         program = machine.program
         self.circuit = Circuit(
             machine.address,

@@ -9,7 +9,7 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints
 from faultwise.compiled import kernel
-from faultwise.filtering.boxed import Box, boxed
+from faultwise.filtering.boxed import Box, bound, boxed
 from faultwise.filtering.dynamic_circuit import FLOOR, DynamicCircuit, SliceCircuit, load, solve
 from faultwise.filtering.engine import SHORT_GAP, STEPS, Engine, Readings
 from faultwise.filtering.joints import add_scaled, marginalise, predict, restrict
@@ -57,8 +57,12 @@ class ProductEngine(Engine):
     def advance(self, belief: Floats, evidence: Floats) -> None:
         # As `cheapest`, but the step itself looks at the evidence, which saves a call.
         chosen = self.circuits.lean if belief[STEPS] else self.circuits.first
-        if not self._step(chosen.box or self._box(chosen), evidence, belief):
-            self._step(self._box(self.circuits.full), evidence, belief)
+        if not (chosen.step or self._bind(chosen))(evidence, belief):
+            self._bind(self.circuits.full)(evidence, belief)
+
+    def _bind(self, chosen: SliceCircuit) -> Callable[[Floats, Floats], bool]:
+        chosen.step = chosen.step or bound(self._step, self._box(chosen))
+        return chosen.step
 
     def _boxes(self, readings: Readings) -> tuple[Box, Box]:
         """Those for a log's first steps, and for its later ones."""

@@ -26,12 +26,13 @@ class Snapshot(Posteriors):
     def __init__(self, stage: Stage, before: Floats, after: Floats, observation: Observation):
         self._stage, self._before, self._after = stage, before, after
         self._offered, self._unknown = observation
+        self._health = stage.health
         self._numbers: Any = after.data
 
     def __getitem__(self, name: str) -> dict[str, float]:
         # Most nodes have two or three states, and a literal is made in a third of zip's time.
         numbers = self._numbers
-        match self._stage.health.get(name):
+        match self._health.get(name):
             case first, i, second, j, third, k:
                 return {first: numbers[i], second: numbers[j], third: numbers[k]}
             case first, i, second, j:
