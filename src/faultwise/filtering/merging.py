@@ -21,7 +21,7 @@ _VECTOR = 16
 # Squared costs at which a merge is made unforced: always, and while over half the room is in use.
 _FREE, _CHEAP = 1e-20**2, 3e-4**2
 # States whose probability differs less than this among all pieces are not compared.
-_ALIKE = 1e-2
+_ALIKE = 1e-3
 
 
 class Merger(NamedTuple):
