@@ -7,7 +7,7 @@ slice before (the temporal parameters). It gives the posterior of each cluster.
 
 import math
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ from faultwise.circuit.calling import run
 from faultwise.circuit.factors import plan
 from faultwise.circuit.jointree import JoinTree
 from faultwise.compiled import lean_kernel, subkernel
+from faultwise.filtering.boxed import Box
 from faultwise.filtering.engine import HEADER, Cluster, Plant
 from faultwise.filtering.joints import Axis, as_rows
 from faultwise.network import Network
@@ -45,6 +46,8 @@ class Circuit(NamedTuple):
     """values[slot, lane]"""
     sources: Ints
     """The entry of the evidence that feeds each of the first inputs."""
+    unread: Ints
+    """The entries of the evidence that it has no input for."""
     outputs: Ints
     groups: Ints
     operands: Ints
@@ -55,14 +58,20 @@ class Circuit(NamedTuple):
 class SliceCircuit(threading.local):
     """Gives each thread a workspace of its own. Nodes `predicted` must be moved on first."""
 
-    def __init__(self, machine: Machine, sources: Ints, predicted: Sequence[str]) -> None:
+    def __init__(
+        self, machine: Machine, sources: Ints, unread: Ints, predicted: Sequence[str]
+    ) -> None:
         self.machine, self.predicted = machine, predicted
+        self.box: Box | None = None
+        """The circuit with whatever else its engine's step takes."""
+        self.step: Callable[[Floats, Floats], bool] | None = None
         program = machine.program
         self.circuit = Circuit(
             machine.address,
             machine.code,
             machine.workspace().reshape(-1, machine.lanes),
             sources,
+            unread,
             program.outputs,
             np.ascontiguousarray(program.groups, np.int64),
             program.operands,
@@ -77,11 +86,16 @@ class DynamicCircuit:
     posteriors of all nodes, and of the clusters in the slice before.
 
     A belief holds its header, the marginals of the nodes in clusters of several, and the tables
-    of all clusters.
+    of all clusters. The nodes `known` are inside the plant, but read at every step.
     """
 
     def __init__(
-        self, plant: Plant, names: Collection[str], clusters: Sequence[Cluster], lanes: int
+        self,
+        plant: Plant,
+        names: Collection[str],
+        clusters: Sequence[Cluster],
+        lanes: int,
+        known: Sequence[str] = (),
     ):
         self.plant, self.lanes = plant, lanes
         self.names = sorted(names, key=plant.positions.__getitem__)
@@ -98,9 +112,11 @@ class DynamicCircuit:
         later, health = plant.network.later, {*self.joined, *self.alone}
         parents = {parent for name in names for parent in later[name].parents}
         inside = health | {name for name in parents if later[name].parents}
-        self.outer = [name for name in self.names if name not in inside]
-        """The nodes that are usually read: sensors and commands."""
-        inner = plant.entries(set(self.names) - {*self.outer, *self.joined})
+        outer = [name for name in self.names if name not in inside]
+        # An exact table is too large to run `full` for each inspection of one of its nodes.
+        self._read = list(dict.fromkeys([*outer, *known, *(self.joined if lanes == 1 else ())]))
+        """The nodes that are usually read: sensors and commands above all."""
+        inner = plant.entries(set(self.names) - {*self._read})
         self._inner = np.sort(inner)
 
     def size(self, limit: int = SIZE_LIMIT) -> int:
@@ -149,7 +165,7 @@ class DynamicCircuit:
         """The cheapest circuit that can take this evidence, after so many steps."""
         if not steps:
             return self.first
-        return self.lean if _is_blank(evidence, self._inner) else self.full
+        return self.lean if is_blank(evidence, self._inner) else self.full
 
     def _factors(
         self, network: Network, read: Sequence[str], predicted: Collection[str] = ()
@@ -167,7 +183,7 @@ class DynamicCircuit:
         return [self.plant.sizes[name] for name in (*now, *earlier)], factors
 
     def _compile(self, network: Network, everything: bool) -> SliceCircuit:
-        read = self.names if everything else list(dict.fromkeys([*self.outer, *self.joined]))
+        read = self.names if everything else self._read
         tilts = range(len(read), len(read) + len(self.clusters))
         wanted = list(tilts)
         if everything:
@@ -175,7 +191,8 @@ class DynamicCircuit:
         predicted = [] if everything else self._predictable()
         sizes, factors = self._factors(network, read, set(predicted))
         program = compile_factors(sizes, factors, marginals=wanted, tree=_tree(sizes, factors))
-        return SliceCircuit(interpreter(program, self.lanes), self.plant.entries(read), predicted)
+        sources, unread = self.plant.entries(read), self._inner[:0] if everything else self._inner
+        return SliceCircuit(interpreter(program, self.lanes), sources, unread, predicted)
 
 
 def _tree(sizes: list[int], factors: list[Factor]) -> JoinTree:
@@ -189,7 +206,7 @@ def _tree_over(sizes: tuple[int, ...], scopes: tuple[tuple[int, ...], ...]) -> J
 
 
 @lean_kernel
-def _is_blank(evidence: Floats, entries: Ints) -> bool:
+def is_blank(evidence: Floats, entries: Ints) -> bool:
     differing = 0
     for entry in entries:
         differing += evidence[entry] != 1.0
@@ -199,11 +216,10 @@ def _is_blank(evidence: Floats, entries: Ints) -> bool:
 @lean_kernel
 def load(circuit: Circuit, evidence: Floats) -> None:
     """Set the indicators, in every lane."""
-    values = circuit.values
-    for slot in range(len(circuit.sources)):
-        likelihood = evidence[circuit.sources[slot]]
-        for lane in range(values.shape[1]):
-            values[slot, lane] = likelihood
+    values, sources = circuit.values, circuit.sources
+    for lane in range(values.shape[1]):
+        for slot in range(len(sources)):
+            values[slot, lane] = evidence[np.uint64(sources[slot])]
 
 
 @lean_kernel
@@ -214,7 +230,7 @@ def solve(
 
     A probability too small to trust counts as 0, unless `careful` finds it again in logarithms.
     """
-    values, outputs, lanes = circuit.values, circuit.outputs, circuit.values.shape[1]
+    values, lanes = circuit.values, circuit.values.shape[1]
     first_tilt = len(circuit.sources)
     first_prior = first_tilt + tilts.shape[1]
     for first in range(0, len(parents), lanes):
@@ -227,18 +243,23 @@ def solve(
                 tilt_slots[entry], prior_slots[entry] = tilt[entry], prior[entry]
         run(circuit.address, circuit.code, values)
         for lane in range(count):
-            row = np.uint64(first) + lane
-            slots, result = values[:, lane], results[row]
-            total = slots[outputs[0]]
-            if total >= SMALLEST_TRUSTED:
-                scale = 1 / total
-                for output in range(len(result)):
-                    result[output] = slots[outputs[output]] * scale
-                result[0] = np.log(total)
-            elif careful:
-                _solve_in_logs(circuit, np.int64(lane), results[row])
-            else:
-                results[row, 0] = -np.inf
+            read_lane(circuit, np.int64(lane), results[np.uint64(first) + lane], careful)
+
+
+@subkernel
+def read_lane(circuit: Circuit, lane: np.int64, result: Floats, careful: bool) -> None:
+    """One row of `solve`'s results, after a run."""
+    slots, outputs = circuit.values[:, lane], circuit.outputs
+    total = slots[outputs[0]]
+    if total >= SMALLEST_TRUSTED:
+        scale = 1 / total
+        for output in range(len(result)):
+            result[output] = slots[outputs[output]] * scale
+        result[0] = np.log(total)
+    elif careful:
+        _solve_in_logs(circuit, lane, result)
+    else:
+        result[0] = -np.inf
 
 
 @subkernel
