@@ -1,7 +1,7 @@
 """The C99 back end: a program as a function that allocates nothing."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from textwrap import fill
 
@@ -63,10 +63,19 @@ static void {name}(const double *in, double *out)
 """
 
 
-def c_names(network: Network, name: str) -> str:
-    """The counts of nodes and states, their names, and where each node's states start."""
+def check_c_name(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         raise FaultwiseError(f"{name!r} is no C name; use a letter, then letters, digits and _")
+
+
+def c_strings(name: str, texts: Sequence[str]) -> str:
+    lines = "".join(f"    {c_string(text)},\n" for text in texts)
+    return f"const char *const {name}[{len(texts)}] = {{\n{lines}}};\n"
+
+
+def c_names(network: Network, name: str) -> str:
+    """The counts of nodes and states, their names, and where each node's states start."""
+    check_c_name(name)
     starts = [0, *accumulate(len(node.states) for node in network)]
     node_names = "".join(f"    {c_string(node.name)},\n" for node in network)
     state_names = "".join(f"    {', '.join(map(c_string, node.states))},\n" for node in network)

@@ -1,4 +1,4 @@
-"""faultwise export: write a network in another format, or as C."""
+"""faultwise export: write a model as a network in some format, or as C."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a BIF, XMLBIF, Hugin, GeNIe or component file")
+    add("model", metavar="MODEL", help="a fitted model, a network or a component file")
     add(
         "-o",
         "--output",
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from faultwise.network import read_network, write_network
+    from faultwise.network import write_network
 
     output = Path(arguments.output)
     as_c = output.suffix.lower() == ".c"
@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
             f"{output}: --method and --name are for C; end OUT in .c, or drop them"
         )
     check_output(output, [arguments.model])
-    network = read_network(arguments.model, dynamic=arguments.dynamic)
+    network = _network(arguments.model, arguments.dynamic)
     if as_c:
         try:
             source = _c_source(network, arguments.name or "model", arguments.method or "exact")
@@ -56,10 +56,26 @@ def run(arguments: argparse.Namespace) -> None:
     say(f"Wrote {output}")
 
 
+def _network(path: str, dynamic: bool) -> Network | DynamicNetwork:
+    from zipfile import is_zipfile
+
+    from faultwise.network import SUFFIXES, read_network
+    from faultwise.network.settings import within
+
+    suffix = Path(path).suffix.lower()
+    if suffix in SUFFIXES or not (suffix == ".fw" or is_zipfile(path)):
+        return read_network(path, dynamic=dynamic)
+    from faultwise.diagnoser import load
+
+    model = load(path)
+    with within(path):
+        return model.network()
+
+
 def _c_source(network: Network | DynamicNetwork, name: str, method: str) -> str:
     from faultwise.network import DynamicNetwork
 
-    if isinstance(network, DynamicNetwork):
+    if isinstance(network, DynamicNetwork) or any(node.formula for node in network):
         from faultwise.filtering import to_c
 
         return to_c(network, name=name, method=method)

@@ -50,6 +50,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="also learn from stretches that the rest of the log contradicts",
     )
+    parser.add_argument(
+        "--network", metavar="FILE", help="an engineered model to feed, fit and diagnose with"
+    )
     add_knowledge_options(parser)
     add_log_options(parser)
     add_ontology_options(parser)
@@ -74,6 +77,8 @@ def run(arguments: Namespace) -> int:
     if fleet.is_fleet(arguments):
         if arguments.draft_signals:
             raise FaultwiseError("--draft-signals writes one sheet; give it one asset's logs")
+        if arguments.network:
+            raise FaultwiseError("--network fits one model; give it files, and not a fleet")
         return fleet.fit(arguments)
     _run_on_files(arguments)
     return 0
@@ -85,6 +90,7 @@ def _run_on_files(arguments: Namespace) -> None:
 
     side_files = [arguments.events, arguments.exclude, arguments.bind, *(arguments.ontology or ())]
     inputs = [*arguments.logs, *side_files, arguments.like, *knowledge_files(arguments)]
+    inputs += [arguments.network]
     check_model_output(arguments.output, inputs)
     if sheet := arguments.draft_signals:
         check_output(sheet, inputs)
@@ -93,6 +99,7 @@ def _run_on_files(arguments: Namespace) -> None:
     model = Diagnoser(false_alarms=arguments.false_alarms, seed=arguments.seed)
     ontology, options = description_from(arguments), given_log_options(arguments)
     options |= given_knowledge(arguments) | {"like": arguments.like, "keep_all": arguments.keep_all}
+    options["network"] = arguments.network
     with progress_bar() as progress:
         model.fit(arguments.logs, ontology=ontology, progress=progress, **options)
     model.save(arguments.output)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 from faultwise.arrays import Floats, Ints
 from faultwise.diagnoser.episodes import TEXTS, Comparison, Diagnosed
 from faultwise.filtering import diagnose_log
-from faultwise.filtering.model import compiled
+from faultwise.filtering.model import CompiledNetwork, compiled
 from faultwise.filtering.tables import tidy_sheets
 from faultwise.logs import Layout, LogOptions, Signal, Table, read_log_as
 from faultwise.logs.frames import as_list
@@ -20,7 +21,7 @@ from faultwise.progress import Progress, silent
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NetworkDiagnosis(Diagnosed):
-    """Its signals are positions among the log's signals, and in `readings`."""
+    """Its signals are positions among the log's signals."""
 
     network: Network
     """Of a dynamic network, the later slice."""
@@ -28,6 +29,8 @@ class NetworkDiagnosis(Diagnosed):
     """The nodes that the log feeds."""
     faults: tuple[str, ...]
     """The nodes that can fail."""
+    reads: tuple[tuple[int, ...], ...]
+    """The signals that feed each of those."""
     chances: pl.DataFrame
     """A column for each of `faults`."""
     gives_probabilities: bool
@@ -44,10 +47,11 @@ class NetworkDiagnosis(Diagnosed):
 
     def signals_behind(self, rows: Ints) -> list[tuple[int, ...]]:
         marks = [f"; {node.column or node.name}=" for node in self.readings]
-        return [
-            tuple(at for at, mark in enumerate(marks) if mark in f"; {because}")
-            for because in self.rows["because"].gather(rows)
-        ]
+        found = []
+        for because in self.rows["because"].gather(rows):
+            named = compress(self.reads, (mark in f"; {because}" for mark in marks))
+            found.append(tuple(dict.fromkeys(chain.from_iterable(named))))
+        return found
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -58,7 +62,7 @@ class NetworkDiagnosis(Diagnosed):
 
 
 def examine_network(
-    network: DynamicNetwork | Network,
+    network: DynamicNetwork | Network | CompiledNetwork,
     logs: Table | Sequence[Table],
     *,
     probabilities: bool = False,
@@ -69,15 +73,21 @@ def examine_network(
     model, settings = compiled(network), LogOptions.of(options)
     sheets = tidy_sheets(model, as_list(logs), settings)
     settings = replace(settings, ignore=())
-    normal = str(settings.normal) if settings.normal not in (None, "") else "normal"
+    known = model.plant.network.later.layout or Layout(())
+    normal = str(settings.normal) if settings.normal not in (None, "") else known.label_names[0]
     table = diagnose_log(model, sheets, replace(settings, normal=normal), True, progress)
     columns = (
         column for sheet in sheets for column in sheet.frame.columns if sheet.frame[column].count()
     )
     fed = model.samples.encoder.sources(dict.fromkeys(columns))
     nodes = {column: model.plant.nodes[position] for position, column in fed.items()}
-    signals = tuple(_signal(column, node) for column, node in nodes.items())
-    log = read_log_as(Layout(signals, label_names=(normal,)), sheets, settings)
+    signals = {column: _signal(column, node) for column, node in nodes.items()}
+    readings = [(node, [column]) for column, node in nodes.items()]
+    if formulas := model.samples.formulas:
+        signals |= {signal.name: signal for signal in formulas.layout.signals}
+        readings += zip(formulas.nodes, formulas.columns_read(), strict=True)
+    layout = replace(known, signals=tuple(signals.values()), label_names=(normal,))
+    log = read_log_as(layout, sheets, settings)
     table, faults = table[log.order], tuple(model.faults)
     return NetworkDiagnosis(
         # The network has already warned of the cells that it could not read.
@@ -85,7 +95,8 @@ def examine_network(
         rows=table.select("diagnosis", "probability", *TEXTS, size=pl.lit(None, pl.Float64)),
         normal=normal,
         network=model.plant.network.later,
-        readings=tuple(nodes.values()),
+        readings=tuple(node for node, _ in readings),
+        reads=tuple(tuple(map(layout.names.index, own)) for _, own in readings),
         faults=faults,
         chances=pl.DataFrame([table[f"P({name})"] for name in faults]),
         gives_probabilities=probabilities,

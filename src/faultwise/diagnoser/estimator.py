@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, SupportsFloat
 
 import polars as pl
 
+from faultwise.diagnoser import networks
+from faultwise.diagnoser.episodes import Diagnosed
 from faultwise.diagnoser.evaluation import Evaluation, evaluate
 from faultwise.diagnoser.fitted import MOST_FALSE_ALARMS, Fitted
 from faultwise.diagnoser.following import Follower
@@ -27,7 +29,10 @@ from faultwise.progress import Progress, silent
 
 if TYPE_CHECKING:
     from faultwise.diagnoser.cases.verdicts import Verdict
+    from faultwise.diagnoser.networks.feeding import Engineered
     from faultwise.drawing import Svg
+    from faultwise.filtering.model import CompiledNetwork
+    from faultwise.network import DynamicNetwork
     from faultwise.ontology import Description, Ontology
 
 Logs = Table | Sequence[Table]
@@ -66,6 +71,7 @@ class Diagnoser:
         ontology: "Description | Ontology | PathLike | Iterable[PathLike] | None" = None,
         bind: PathLike | Mapping[str, str] | None = None,
         like: "Diagnoser | PathLike | None" = None,
+        network: "Engineered | None" = None,
         keep_all: bool = False,
         background: Background | None = None,
         progress: Progress = silent,
@@ -81,6 +87,7 @@ class Diagnoser:
         chosen = LogOptions.of({"label": label, "normal": self.normal} | options)
         known = (background or Background()).given(signals, when, settle, rules, arcs)
         description, settings = described(ontology, bind), (self.false_alarms, self.seed)
+        engineered = None if network is None else networks.opened(network)
         if like is None:
             task = task_of(logs, chosen, known, description, settings, keep_all)
         elif description or known != Background():
@@ -89,8 +96,12 @@ class Diagnoser:
             )
         else:
             sisters = (like if isinstance(like, Diagnoser) else load(like)).fitted
+            networks.refuse_if_held(None if engineered else sisters, "--like")
             task = task_like(sisters, read_log_as(sisters.layout, logs, chosen), *settings)
-        return self._holding(fit(task, progress))
+        fitted = fit(task, progress)
+        if engineered:
+            fitted = networks.with_network(fitted, engineered, task.history, progress)
+        return self._holding(fitted)
 
     def update(
         self,
@@ -105,6 +116,7 @@ class Diagnoser:
         from faultwise.diagnoser.upkeep.updating import update
 
         fitted = self.fitted
+        networks.refuse_if_held(fitted, "update")
         verdicts = (
             cases
             if isinstance(cases, list | tuple)
@@ -119,6 +131,7 @@ class Diagnoser:
     def _holding(self, fitted: Fitted) -> "Diagnoser":
         self._fitted = fitted
         self.__dict__.pop("_readers", None)
+        self.__dict__.pop("_compiled", None)
         return self
 
     @property
@@ -130,6 +143,18 @@ class Diagnoser:
     @cached_property
     def _readers(self) -> tuple[Wording, SampleReader]:
         return Wording(self.fitted), SampleReader(self.fitted.layout)
+
+    @cached_property
+    def _compiled(self) -> "CompiledNetwork | None":
+        if self.fitted.network is None:
+            return None
+        from faultwise.filtering.model import compiled
+
+        return compiled(self.fitted.network)
+
+    def network(self) -> "DynamicNetwork":
+        """The one that `fit` was given, as fitted, or else the model itself as a network."""
+        return self.fitted.network or networks.network_of(self.fitted)
 
     def diagnose(self, logs: Logs, *, probabilities: bool = False, **options: Any) -> Any:
         """One row per input row. `probabilities` adds a column "P(name)" for every fault."""
@@ -144,9 +169,14 @@ class Diagnoser:
         expected: bool = False,
         progress: Progress = silent,
         **options: Any,
-    ) -> Diagnosis:
+    ) -> Diagnosed:
         """As `diagnose`, with the log as it was read, the episodes and what was expected."""
         fitted = self.fitted
+        if self._compiled:
+            from faultwise.diagnoser.engineered import examine_network
+
+            options |= {"probabilities": probabilities, "progress": progress}
+            return examine_network(self._compiled, logs, **options)
         log = read_log_as(fitted.layout, logs, LogOptions.of(options))
         return Diagnosis.of(fitted, log, probabilities, expected, progress, self._readers[0])
 
@@ -154,7 +184,11 @@ class Diagnoser:
         """Compare the diagnoses with the labels in the logs, or with `events`."""
         return evaluate(_flagged(self.examine(logs, **options)))
 
-    def start_filter(self) -> Follower:
+    def start_filter(self) -> Any:
+        if self._compiled:
+            from faultwise.filtering.network_filter import NetworkFilter
+
+            return NetworkFilter(self._compiled)
         return Follower(self.fitted, *self._readers, self.diagnose)
 
     def save(self, path: PathLike) -> None:
@@ -177,7 +211,7 @@ class Diagnoser:
 
     def show(self) -> str:
         """What explains each signal, the smallest offsets that show, and what looks alike."""
-        return "\n".join(overview_lines(self.fitted))
+        return "\n".join([*overview_lines(self.fitted), *networks.described(self.fitted)])
 
     def signals(self) -> pl.DataFrame:
         """A draft of the signals sheet, to correct and fit with."""
@@ -195,7 +229,11 @@ class Diagnoser:
         return if_drawable(self.draw)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_readers"}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("_readers", "_compiled")
+        }
 
     def __repr__(self) -> str:
         if self._fitted is None:
@@ -203,7 +241,7 @@ class Diagnoser:
         return "\n".join([*self._fitted.summary, *self._fitted.caveats, *self._fitted.changes])
 
 
-def _flagged(found: Diagnosis) -> Diagnosis:
+def _flagged(found: Diagnosed) -> Diagnosed:
     """Warn of what the command would print, for callers who get only the result."""
     for line in found.remarks:
         warnings.warn(line, LogWarning, stacklevel=3)

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from faultwise.arrays import Ints, arrays_in
 from faultwise.diagnoser.episodes import NOT_ASSESSED, Room
@@ -13,10 +14,13 @@ from faultwise.diagnoser.history import History
 from faultwise.diagnoser.hypotheses.blame import Blamed, blamed_by
 from faultwise.diagnoser.hypotheses.components import Component
 from faultwise.diagnoser.knowledge.background import Background
-from faultwise.diagnoser.knowledge.derivation import Derivation
 from faultwise.diagnoser.knowledge.laws import Law
 from faultwise.diagnoser.model import Model
+from faultwise.indicators.derivation import Derivation
 from faultwise.logs import Layout
+
+if TYPE_CHECKING:
+    from faultwise.network import DynamicNetwork
 
 UNKNOWN = "unknown"
 MOST_FALSE_ALARMS = 0.5
@@ -50,6 +54,8 @@ class Fitted:
     """Just after an update, which alarms vanished and appeared."""
     earlier_fingerprint: str = ""
     """That of the model of an earlier format which this one was made from."""
+    network: "DynamicNetwork | None" = None
+    """An engineer's, as it was fitted. It then makes the diagnoses."""
 
     @property
     def layout(self) -> Layout:

@@ -20,7 +20,6 @@ from faultwise.diagnoser.hypotheses.blame import blamed_by
 from faultwise.diagnoser.hypotheses.components import components_of
 from faultwise.diagnoser.knowledge.applying import Applied, apply, model_layout
 from faultwise.diagnoser.knowledge.background import Background
-from faultwise.diagnoser.knowledge.derivation import HOLDS
 from faultwise.diagnoser.knowledge.laws import Sample
 from faultwise.diagnoser.knowledge.priors import Priors
 from faultwise.diagnoser.learning import fit_folds
@@ -31,6 +30,7 @@ from faultwise.diagnoser.training import FEWEST_ROWS, Training
 from faultwise.diagnoser.upkeep.screening import Stretch, suspect_stretches
 from faultwise.diagnoser.upkeep.tolerances import tolerating
 from faultwise.errors import FaultwiseError, counted, listing
+from faultwise.indicators.derivation import HOLDS
 from faultwise.logs import Layout
 from faultwise.progress import Progress
 

@@ -12,12 +12,12 @@ from faultwise.diagnoser.healthy.fitting import fit_healthy
 from faultwise.diagnoser.healthy.plan import Problem
 from faultwise.diagnoser.hypotheses.components import Component
 from faultwise.diagnoser.hypotheses.directions import Sensors, blank_hypotheses, fit_hypotheses
-from faultwise.diagnoser.knowledge.derivation import Stages
 from faultwise.diagnoser.labels.fitting import fit_labels, standards_of
 from faultwise.diagnoser.labels.pool import Labels
 from faultwise.diagnoser.model import Model
 from faultwise.diagnoser.settings import DEFAULTS, settings_for
 from faultwise.diagnoser.training import FOLDS
+from faultwise.indicators.derivation import Stages
 from faultwise.progress import Progress
 
 

@@ -12,10 +12,10 @@ from faultwise.diagnoser.healthy.inputs import Inputs
 from faultwise.diagnoser.healthy.residuals import Healthy, Observer
 from faultwise.diagnoser.hypotheses.likelihood import Hypotheses
 from faultwise.diagnoser.hypotheses.search import MOST_KEPT, Search
-from faultwise.diagnoser.knowledge.derivation import Derived, Stages
 from faultwise.diagnoser.labels.features import COURSE, KINDS
 from faultwise.diagnoser.labels.pool import MEMBERS, Labels
 from faultwise.filtering.fault_sets import MOST_FAULTS, healthy_belief
+from faultwise.indicators.derivation import Derived, Stages
 
 SHOWN = 3
 """How many alternatives, and how many reasons."""

@@ -13,12 +13,12 @@ from faultwise.diagnoser.healthy.regressions import CELLS
 from faultwise.diagnoser.hypotheses.likelihood import MODES, Case, misfit_cost, misfit_of
 from faultwise.diagnoser.hypotheses.search import weigh_sets
 from faultwise.diagnoser.hypotheses.support import weigh_support
-from faultwise.diagnoser.knowledge.derivation import FAILS, HOLDS, derive_row
 from faultwise.diagnoser.labels.pool import pool
 from faultwise.diagnoser.model import VERDICT, Evidence, Memory, Model, Scratch
 from faultwise.diagnoser.results.sizes import note_sizes
 from faultwise.diagnoser.results.verdicts import conclude
 from faultwise.filtering.fault_sets import NONE, faults_of, update
+from faultwise.indicators.derivation import FAILS, HOLDS, derive_row
 
 # What to do with the rows. A fit perceives them once, and then filters their evidence many times.
 DIAGNOSE, PERCEIVE, FILTER, MEASURE = range(4)

@@ -13,7 +13,10 @@ _MOST_ENTRIES = 200_000
 
 
 def to_c(network: DynamicNetwork | Network, name: str = "model", method: str = "exact") -> str:
-    """A C file that defines `<name>_reset` and `<name>_step`, and allocates nothing."""
+    """A C file that defines `<name>_reset` and `<name>_step`, and allocates nothing.
+
+    For a network with formulas, `<name>_read` takes the place of the step, and takes raw readings.
+    """
     if method not in ("exact", "factored"):
         raise FaultwiseError(f'the method in C is "exact" or "factored", not {method!r}')
     plant = Plant(network)
@@ -26,9 +29,14 @@ def to_c(network: DynamicNetwork | Network, name: str = "model", method: str = "
     else:
         circuits = factored_circuit(plant, list(plant.sizes))
         remedy = "simplify the model"
-    if (size := circuits.size(_MOST_ENTRIES)) > _MOST_ENTRIES:
+    step = None
+    if any(node.formula for node in plant.nodes):
+        from faultwise.filtering.export_readings import ReadingStep
+
+        step = ReadingStep(circuits)
+    if (size := (step or circuits).size(_MOST_ENTRIES)) > _MOST_ENTRIES:
         raise FaultwiseError(f"the {method} step in C {too_large(size, _MOST_ENTRIES)}; {remedy}")
-    return _source(circuits, name, method)
+    return step.source(name, method) if step else _source(circuits, name, method)
 
 
 def _source(circuits: DynamicCircuit, name: str, method: str) -> str:

@@ -36,10 +36,16 @@ class NetworkFilter:
     def reset(self) -> None:
         self._stage, self._belief = self.model.whole, self.model.whole.start
         self._read = np.zeros(len(self.model.plant.nodes), bool)
+        formulas = self.model.samples.formulas
+        self._formulas = formulas and formulas.start()
 
     def step(self, sample: Sample, steps: int = 1) -> Snapshot:
         """Take in a sample that comes `steps` steps after the last. The first observes slice 0."""
-        return self.observe(self.model.samples.encode(sample), steps)
+        observation = self.model.samples.encode(sample)
+        if self._formulas:
+            elapsed = check_steps(steps) if self._belief[STEPS] else 0
+            observation = self._formulas.added_to(observation, sample, elapsed)
+        return self.observe(observation, steps)
 
     def observe(self, observation: Observation, steps: int = 1) -> Snapshot:
         """`step`, for a sample that is already encoded."""
@@ -83,6 +89,7 @@ class NetworkFilter:
 
     def state(self) -> State:
         kept = {"belief": self._belief, "read": self._read, "model": self.model.fingerprint}
+        kept |= self._formulas.state() if self._formulas else {}
         return {name: array.copy() for name, array in kept.items()}
 
     def restore(self, state: State) -> None:
@@ -103,6 +110,8 @@ class NetworkFilter:
             raise FaultwiseError(foreign)
         if not stage.engine.is_sound(belief):
             raise FaultwiseError("this saved belief is damaged; start again from a reset monitor")
+        if self._formulas:
+            self._formulas.restore(state)
         self._stage, self._belief, self._read = stage, belief, read
 
     def stretches(self, readings: Readings) -> Iterator[tuple[slice, Stage]]:

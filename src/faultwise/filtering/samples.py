@@ -4,8 +4,9 @@ import sys
 import warnings
 from bisect import bisect_right
 from collections.abc import Iterable
+from difflib import get_close_matches
 from operator import getitem
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,13 @@ from faultwise.compiled import kernel
 from faultwise.errors import FaultwiseError, listing
 from faultwise.filtering.engine import Plant
 from faultwise.filtering.protocol import Sample
+from faultwise.logs.names import match_columns
 from faultwise.logs.numbers import NO_READING
-from faultwise.network import NetworkWarning
+from faultwise.network import Encoder, NetworkWarning
 from faultwise.network.evidence import StateReader
+
+if TYPE_CHECKING:
+    from faultwise.filtering.formulas import Formulas
 
 _MOST_UNUSED_KEYS = 10_000
 
@@ -49,6 +54,16 @@ class _Unused(dict[Any, bytes]):
 class SampleEncoder:
     def __init__(self, plant: Plant) -> None:
         self._plant, self.encoder = plant, plant.layout.encoder
+        self.formulas: Formulas | None = None
+        if any(node.formula for node in plant.nodes):
+            from faultwise.filtering import formulas
+
+            self.formulas = formulas.Formulas(plant)
+            self.encoder = Encoder(plant.nodes, set(self.formulas.positions))
+        self.columns = self.formulas.layout.names if self.formulas else ()
+        """Those that formulas read."""
+        self.sources = [*self.columns, *(n.column or n.name for n in plant.nodes if not n.formula)]
+        """Every column that may be read."""
         self._owners = np.repeat(np.arange(len(plant.nodes)), plant.layout.sizes)
         self._entries: dict[Any, dict[Any, bytes]] = {}
         """entries[key][value] is the index of that state in the evidence, as a 32-bit number.
@@ -63,7 +78,11 @@ class SampleEncoder:
                 entries[None] = entries[np.nan] = b""
                 self._entries[key] = _Thresholds(entries, reader) if reader.node.edges else entries
 
+    def is_read(self, column: Any) -> bool:
+        return bool(self.encoder.positions(column) or match_columns([str(column)], self.columns))
+
     def encode(self, sample: Sample) -> Observation:
+        """All but the nodes with formulas, which depend on earlier samples."""
         if self.encoder.defaults:
             return self._encode_in_full(sample)
         try:
@@ -82,7 +101,8 @@ class SampleEncoder:
                 f"a sample must map nodes to readings, as in {{'alarm': 'on'}}, not {sample!r:.60}"
             )
         encoded, layout = self.encoder.encode(sample), self._plant.layout
-        self.note_unused(encoded.unused, alone=len(encoded.unused) == len(sample))
+        alone = len(encoded.unused) == len(sample) and not any(map(self.is_read, sample))
+        self.note_unused(encoded.unused, alone)
         evidence = np.exp(layout.log_indicators_of_states(encoded.hard))
         for position, likelihood in encoded.soft.items():
             evidence[layout.spans[position]] *= likelihood / likelihood.max()
@@ -93,9 +113,13 @@ class SampleEncoder:
         for key in keys:
             if key not in self._entries and self._unused < _MOST_UNUSED_KEYS:
                 self._entries[key], self._unused = _Unused(), self._unused + 1
+                if self.is_read(key):
+                    continue
                 message = self.encoder.slip(key)
+                if near := get_close_matches(str(key), self.columns, 1, cutoff=0.8):
+                    message = f"{key!r} feeds no node and is left out; did you mean {near[0]!r}?"
                 if alone and not message:
-                    known = listing(reader.source for reader in self.encoder.readers)
+                    known = listing(self.sources)
                     message = f"{key!r} feeds no node and is left out; choose from {known}"
                 if message:
                     warnings.warn(message, NetworkWarning, stacklevel=5)

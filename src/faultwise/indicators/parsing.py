@@ -28,6 +28,8 @@ MOST_LETTERS = 2_000
 MOST_UNKNOWNS = 12
 UNKNOWN, MEAN = "unknown", "mean"
 """Two more operators: constant number `index`, still to be fitted, and a first-order lag."""
+SMOOTH, WHEN = "smooth", "when"
+"""A lag that has a value from its first row; and 1 once a condition has held, else missing."""
 
 _TOKENS = re.compile(
     r"""`(?P<quoted>(?:[^`]|``)+)`|"[^"]*"|'[^']*'|[<>!=]=|[~=^#`]|\s+|[0-9.]+(?:[eE][-+]?[0-9]+)?"""
@@ -36,7 +38,7 @@ _TOKENS = re.compile(
 _WORDS = ("and", "or", "not", "in", "True", "False")
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"}
 _PLAIN = ("sqrt", "abs", "sign", "exp", "log", *WRITTEN_UNARY)
-_FUNCTIONS = (*_PLAIN, "log10", "min", "max", "lag", "diff", MEAN)
+_FUNCTIONS = (*_PLAIN, "log10", "min", "max", "lag", "diff", MEAN, SMOOTH, WHEN)
 
 
 def names_in(text: str) -> list[str]:
@@ -68,6 +70,9 @@ class Parser:
     def condition(self, text: str) -> Expression:
         """1 where it holds and 0 where it does not."""
         return self._checked(self._truth(self._tree(text)))
+
+    def formula(self, text: str) -> Expression:
+        return self._checked(self._number(self._tree(text)))
 
     def law(self, text: str) -> tuple[list[Expression], list[str]]:
         """Its two or three sides, and between them "~", "<=" or ">="."""
@@ -263,8 +268,18 @@ class Parser:
                 return only - only.delayed(1)
             case "mean", [only, Expression("constant" | "unknown") as rows]:
                 return apply(MEAN, only, rows)
+            case "smooth", [only, Expression("constant") as rows]:
+                return apply(SMOOTH, only, rows)
+            case "when", [only, *waits] if len(waits) < 3 and not any(map(_varies, waits)):
+                waits = waits or [ZERO]
+                return apply(WHEN, only, waits[0], waits[-1])
         usage = {"min": "a, b", "max": "a, b", "lag": "x, whole rows", MEAN: "x, rows"}
+        usage |= {SMOOTH: "x, rows", WHEN: "condition, rows"}
         raise self._error(f"write {name}({usage.get(name, 'x')})")
+
+
+def _varies(node: Expression) -> bool:
+    return node.operator != "constant"
 
 
 def _is(column: int, code: int) -> Expression:

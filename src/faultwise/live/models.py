@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Protocol
@@ -80,7 +81,9 @@ def open_model(model: Model, options: WatchOptions) -> Watched:
             else load(model, history=False)
         )
     if isinstance(model, Diagnoser):
-        return _WatchedDiagnoser(model, options)
+        if not model.fitted.network:
+            return _WatchedDiagnoser(model, options)
+        model = model.fitted.network
     return _WatchedNetwork(model, options)
 
 
@@ -121,20 +124,24 @@ class _WatchedDiagnoser:
 
 
 class _WatchedNetwork:
-    normal, is_learnt = "normal", False
     most_steps: float = MOST_STEPS
 
     def __init__(self, network: DynamicNetwork | Network, options: WatchOptions) -> None:
-        self.layout, self.period = Layout(()), options.period
         model: Any = Monitor(network).model
+        formulas = model.samples.formulas
+        known = model.plant.network.later.layout or Layout(())
+        self.layout = formulas.layout if formulas else replace(known, signals=())
+        self.normal, self.is_learnt = known.label_names[0], known.period is not None
+        self.period = options.period or self.layout.period
         self._model, self._judge = model, Diagnostician(model, self.normal)
-        self.signals: Sequence[str] = [node.column or node.name for node in model.plant.nodes]
+        self.signals: Sequence[str] = model.samples.sources
+        self._nodes = [(n.column or n.name, n) for n in model.plant.nodes if not n.formula]
         self.units: Mapping[str, str | None] = {
-            name: split_unit(name)[1]
-            for name, node in zip(self.signals, model.plant.nodes, strict=True)
-            if node.edges
+            **{signal.name: signal.unit for signal in self.layout.signals if not signal.states},
+            **{name: split_unit(name)[1] for name, node in self._nodes if node.edges},
         }
         digest = hashlib.sha256(model.fingerprint.tobytes())
+        digest.update(formulas.fingerprint.tobytes() if formulas else b"")
         for node in model.plant.nodes:
             digest.update(repr((node.column, node.edges, node.bands, node.faults)).encode())
             digest.update(node.table.tobytes())
@@ -146,8 +153,9 @@ class _WatchedNetwork:
         return _NetworkBelief(Monitor(self._model), self._judge)
 
     def fed_by(self, keys: Sequence[str]) -> dict[str, str]:
-        sources = self._model.samples.encoder.sources(keys)
-        return {self.signals[position]: key for position, key in sources.items()}
+        encoder = self._model.samples.encoder
+        fed = {encoder.readers[at].source: key for at, key in encoder.sources(keys).items()}
+        return match_columns(self.layout.names, keys) | fed
 
     def named(self, fed: dict[str, str]) -> dict[str, str]:
         """A column may feed several nodes, so a key that names only one of them must stay."""
@@ -158,14 +166,14 @@ class _WatchedNetwork:
 
     def lacking(self, fed: dict[str, str], unused: Sequence[str]) -> list[str]:
         """A node without a column or thresholds may be a test, unless a key is nearly its name."""
-        nodes = zip(self.signals, self._model.plant.nodes, strict=True)
-        absent = {name: node for name, node in nodes if name not in fed}
+        absent = {name: node for name, node in self._nodes if name not in fed}
         meant = {
             name
             for key in unused[:_MOST_COMPARED]
             for name in get_close_matches(key, absent, 1, cutoff=0.8)
         }
-        return [name for name, node in absent.items() if node.column or node.edges or name in meant]
+        sensors = (n for n, node in absent.items() if node.column or node.edges or n in meant)
+        return [*sensors, *(name for name in self.layout.names if name not in fed)]
 
     @staticmethod
     def has_gaps(belief: Any) -> bool:

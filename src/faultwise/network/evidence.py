@@ -64,7 +64,8 @@ class StateReader(StateCodes):
 
     def __init__(self, node: Node) -> None:
         super().__init__(node.states, node.aliases)
-        self.node, self.edges = node, node.edges
+        # A formula's thresholds are not for a column, whatever that is called.
+        self.node, self.edges = node, () if node.formula else node.edges
         self.source = node.column or node.name
         """The key or column that is meant to feed it."""
         self.exact: dict[Any, int] = {state: at for at, state in enumerate(node.states)}
@@ -81,22 +82,24 @@ class StateReader(StateCodes):
         if number is None:
             if (code := super().__call__(value)) != UNSEEN:
                 return code
-            if is_status(str(value), bool(self.node.edges)):
+            if is_status(str(value), bool(self.edges)):
                 return MISSING
             number = parse_number(str(value), None, split_unit(self.node.column or "")[1])
             if math.isnan(number):
                 return UNSEEN
         if not abs(number) < NO_READING:
             return MISSING
-        if self.node.edges:
-            return self.bands[bisect_right(self.node.edges, number)]
+        if self.edges:
+            return self.bands[bisect_right(self.edges, number)]
         return self.numbers.get(number, UNSEEN)
 
     def complaint(self, value: object) -> str:
         """Why a value is UNSEEN, and what to do."""
         node = self.node
         remedy = suggestion(value, node.states)
-        if _as_number(value) is not None:
+        if node.formula:
+            remedy = f"choose from {listing(node.states)}; only a monitor works out its formula"
+        elif _as_number(value) is not None:
             remedy = f"choose from {listing(node.states)}, or give the node thresholds"
         elif node.edges and str(value)[:1].isdigit():
             remedy = "give a plain number, in the unit of its thresholds"
@@ -126,18 +129,19 @@ class StateReader(StateCodes):
 class Encoder:
     """Finds the nodes that a sample's keys or a table's columns feed, and their states."""
 
-    def __init__(self, nodes: Iterable[Node]) -> None:
+    def __init__(self, nodes: Iterable[Node], unfed: Collection[int] = ()) -> None:
         self.readers = tuple(map(StateReader, nodes))
+        fed = [(at, reader) for at, reader in enumerate(self.readers) if at not in unfed]
         self._fed: dict[Any, list[int]] = {}
-        for position, reader in enumerate(self.readers):
+        for position, reader in fed:
             self._fed.setdefault(reader.source, []).append(position)
-        for position, reader in enumerate(self.readers):
+        for position, reader in fed:
             self._fed.setdefault(reader.node.name, [position])
         self._fed_loosely = self._by_spelling(folded)
         self._fed_without_unit = self._by_spelling(_without_unit)
         self.defaults = {
             position: reader.node.index(reader.node.default)
-            for position, reader in enumerate(self.readers)
+            for position, reader in fed
             if reader.node.default
         }
         """The state of each node that counts as observed unless it is mentioned."""

@@ -16,6 +16,7 @@ from faultwise.network.order import causal_order
 
 if TYPE_CHECKING:
     from faultwise.drawing import Svg
+    from faultwise.logs import Layout
 
 MAX_TABLE_CELLS = 2**24
 MAX_PARENTS = 48
@@ -104,6 +105,8 @@ class Node:
     """The state that it is taken to be observed in, unless the evidence mentions it."""
     ranked: bool = True
     """Whether it may be offered as the next test."""
+    formula: str = ""
+    """Over a log's columns and the network's `formulas`: the number that `edges` divide."""
 
     def __post_init__(self) -> None:
         for field, (convert, wanted) in _CONVERSIONS.items():
@@ -128,6 +131,9 @@ class Node:
     def _check_readings(self) -> None:
         if not 0 <= self.cost < math.inf:
             raise FaultwiseError(f"node {self.name!r}: its cost must be 0 or more, not {self.cost}")
+        if self.formula and (self.column or not self.edges):
+            remedy = "remove its column" if self.column else "give it thresholds"
+            raise FaultwiseError(f"node {self.name!r} has a formula; {remedy}")
         if not (self.edges or self.bands):
             return
         if not all(low < high for low, high in pairwise((-math.inf, *self.edges, math.inf))):
@@ -156,6 +162,10 @@ class Network:
     nodes: tuple[Node, ...]
     name: str = "network"
     description: str = ""
+    formulas: tuple[tuple[str, str], ...] = ()
+    """Pairs of a name and a formula, which later ones and the nodes' may use."""
+    layout: "Layout | None" = None
+    """What is known of the log that formulas read: its words, units and sampling period."""
 
     def __post_init__(self) -> None:
         nodes = tuple(self.nodes)

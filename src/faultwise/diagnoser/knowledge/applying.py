@@ -7,18 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from faultwise.diagnoser.knowledge.background import Background, Part
-from faultwise.diagnoser.knowledge.derivation import Derivation, Stage, staged
 from faultwise.diagnoser.knowledge.laws import (
     FEWEST_ROWS,
     BrokenRuleError,
     Fitting,
     Law,
     Sample,
-    hoisted,
 )
 from faultwise.diagnoser.knowledge.settling import ages_since, settling_time, squared_distances
 from faultwise.diagnoser.knowledge.sheet import IGNORE, Entry
 from faultwise.errors import FaultwiseError, listing, suggestion
+from faultwise.indicators.derivation import Derivation, Stage, hoisted, staged
 from faultwise.indicators.parsing import Parser
 from faultwise.logs import Layout, Log, Signal, match_columns
 from faultwise.logs.durations import describe_periods, periods_in

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from faultwise.arrays import Bools, Floats, Ints
-from faultwise.diagnoser.knowledge.derivation import Stage, staged
 from faultwise.diagnoser.knowledge.rules import Rule
 from faultwise.diagnoser.knowledge.settling import ages_since, settling_time
 from faultwise.errors import FaultwiseError, listing
 from faultwise.indicators import Series
+from faultwise.indicators.derivation import Stage, hoisted, staged
 from faultwise.indicators.expression import ONE, ZERO, Expression, apply, constant, rounded, signal
 from faultwise.indicators.parsing import MEAN, UNKNOWN, Parser
 from faultwise.logs import Layout
@@ -95,23 +95,6 @@ class Sample:
             column = staged(stage, stage.expression.evaluate(series), self.elapsed)
             series = replace(series, columns=[*series.columns, column])  # type: ignore[arg-type]
         return whole.evaluate(series)
-
-
-def hoisted(
-    expression: Expression, unknowns: Sequence[float], width: int, stages: list[Stage]
-) -> Expression:
-    """With values for its unknowns, and with each first-order lag added to `stages`."""
-
-    def change(node: Expression) -> Expression:
-        if node.operator == UNKNOWN:
-            return constant(unknowns[node.index])
-        if node.operator != MEAN:
-            return node
-        inside, span = node.operands
-        stages.append(Stage(inside, max(abs(span.value), 1.0)))
-        return signal(width + len(stages) - 1)
-
-    return expression.replacing(change)
 
 
 def _typical(errors: Floats) -> float:

@@ -22,11 +22,11 @@ from faultwise.diagnoser.hypotheses.likelihood import (
     TOLERANCE,
     Hypotheses,
 )
-from faultwise.diagnoser.knowledge.derivation import Stages
 from faultwise.diagnoser.labels.features import KINDS, LONG_SHIFT, READING
 from faultwise.diagnoser.labels.pool import FAMILIES, MEMBERS, NODE, Forest, Labels
 from faultwise.diagnoser.model import Model
 from faultwise.filtering.fault_sets import CHAIN
+from faultwise.indicators.derivation import Stages
 
 _EXTREME = 1e150  # whose square overflows
 _UNBOUNDED = ("rest", "longest_hold")  # a sensor may have neither

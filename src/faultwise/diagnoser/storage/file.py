@@ -17,15 +17,16 @@ from faultwise.diagnoser.hypotheses.blame import blamed_by
 from faultwise.diagnoser.hypotheses.components import Component
 from faultwise.diagnoser.knowledge.applying import model_layout
 from faultwise.diagnoser.knowledge.background import Background
-from faultwise.diagnoser.knowledge.derivation import Derivation
 from faultwise.diagnoser.knowledge.laws import Law
 from faultwise.diagnoser.settings import DEFAULTS, settings_of
 from faultwise.diagnoser.storage import format1, state1
 from faultwise.diagnoser.storage.arrays import Members, read_model, require, within
 from faultwise.diagnoser.storage.history import history_fields, history_members, read_history
+from faultwise.diagnoser.storage.network import network_members, read_stored_network
 from faultwise.errors import FaultwiseError
 from faultwise.files import PathLike, replacing
 from faultwise.indicators import Relation
+from faultwise.indicators.derivation import Derivation
 from faultwise.indicators.expression import stored_number
 from faultwise.logs import Layout
 
@@ -65,6 +66,7 @@ def save(fitted: Fitted, path: PathLike) -> None:
         if not name.startswith(_DERIVED):
             members[name[1:]] = array.astype(array.dtype.newbyteorder("<")).tobytes()
     members |= history_members(fitted.history) if fitted.history else {}
+    members |= network_members(fitted.network)
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, content in members.items():
             # An entry made this way has a fixed date, so equal models give equal files.
@@ -148,6 +150,7 @@ def _read(archive: zipfile.ZipFile, with_history: bool) -> Fitted:
             for name, numbers in dict(manifest["rooms"]).items()
         },
         history=read_history(members, fields, len(layout.signals)) if fields else None,
+        network=read_stored_network(archive),
         ancestors=tuple(bytes.fromhex(own).hex() for own in manifest["ancestors"]),
         earlier_fingerprint=bytes.fromhex(manifest["earlier_fingerprint"]).hex(),
     )

@@ -23,12 +23,12 @@ from faultwise.diagnoser.hypotheses.likelihood import (
     Hypotheses,
     packed,
 )
-from faultwise.diagnoser.knowledge.derivation import Derivation
 from faultwise.diagnoser.labels.features import LONG_SHIFT
 from faultwise.diagnoser.labels.pool import DYNAMICS, FAMILIES, ISOLATION, LOGISTIC, SETTING, Labels
 from faultwise.diagnoser.model import Model
 from faultwise.diagnoser.settings import DEFAULTS, settings_for
 from faultwise.diagnoser.storage.arrays import Members, require, within
+from faultwise.indicators.derivation import Derivation
 
 
 def floats(names: str) -> list[tuple[str, str]]:

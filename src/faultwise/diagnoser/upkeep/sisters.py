@@ -7,9 +7,9 @@ import numpy as np
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.fitting import Task
 from faultwise.diagnoser.history import History
-from faultwise.diagnoser.knowledge.derivation import HOLDS
 from faultwise.diagnoser.upkeep.aligning import aligned
 from faultwise.errors import FaultwiseError, counted
+from faultwise.indicators.derivation import HOLDS
 from faultwise.logs import Log
 
 _FEWEST_ROWS = 20

@@ -59,21 +59,24 @@ def write_network(network: Network | DynamicNetwork, path: PathLike) -> None:
     A file that would be past the limits of `read_network` is refused.
     """
     with _about(path):
-        language = _language(Path(path))
-        fields = {"name": network.name}
-        if isinstance(network, DynamicNetwork):
-            fields["description"] = network.later.description
-            if not (hasattr(language, "has_plate_form") and language.has_plate_form(network)):
-                network, fields["slices"] = lay_out(network, _WRITTEN_SLICES), "2"
-        elif any(node.previous for node in network):
-            raise FaultwiseError("this is one slice of a dynamic network; write the whole of it")
-        else:
-            fields["description"] = network.description
-        tag = tags.encode({field: value for field, value in fields.items() if value})
-        with within("not written, as it could not be read again"):
-            content = _written(network, tag, language)
+        content = to_bytes(network, Path(path))
     with replacing(path) as draft:
         draft.write_bytes(content)
+
+
+def to_bytes(network: Network | DynamicNetwork, path: Path) -> bytes:
+    """What a file of that name would hold."""
+    language = _language(path)
+    whole = network.later if isinstance(network, DynamicNetwork) else network
+    fields = {"name": whole.name, "description": whole.description, **tags.formula_fields(whole)}
+    if isinstance(network, DynamicNetwork):
+        if not (hasattr(language, "has_plate_form") and language.has_plate_form(network)):
+            network, fields["slices"] = lay_out(network, _WRITTEN_SLICES), "2"
+    elif any(node.previous for node in network):
+        raise FaultwiseError("this is one slice of a dynamic network; write the whole of it")
+    tag = tags.encode({field: value for field, value in fields.items() if value})
+    with within("not written, as it could not be read again"):
+        return _written(network, tag, language)
 
 
 def _written(network: Network | DynamicNetwork, tag: str, language: ModuleType) -> bytes:
@@ -121,13 +124,21 @@ def _content(path: Path) -> bytes:
 
 
 def _read_format(path: Path, dynamic: bool) -> Network | DynamicNetwork:
-    document: Document = _language(path).read(_content(path))
+    _language(path)
+    return from_bytes(_content(path), path, dynamic)
+
+
+def from_bytes(content: bytes, path: Path, dynamic: bool = False) -> Network | DynamicNetwork:
+    """The reverse of `to_bytes`."""
+    _check_bytes(len(content))
+    document: Document = _language(path).read(content)
     fields = {field: values[0] for field, values in tags.decode(document.tag).items()}
     name = fields.get("name") or document.name or path.stem
     description = fields.get("description", document.description)
 
     def network(drafts: Sequence[Draft]) -> Network:
-        return tags.reveal(build(drafts, name, description), {d.name: d.tag for d in drafts})
+        built = tags.reveal(build(drafts, name, description), {d.name: d.tag for d in drafts})
+        return tags.with_formula_fields(built, document.tag)
 
     first = network(document.drafts)
     if document.later:

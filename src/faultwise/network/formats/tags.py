@@ -12,10 +12,11 @@ from typing import Any
 from urllib.parse import parse_qs, urlencode
 
 from faultwise.errors import FaultwiseError
+from faultwise.logs import Layout
 from faultwise.network.model import Network, Node
 
 KEY = "faultwise"
-_TEXTS = ("column", "role", "label", "description")
+_TEXTS = ("column", "formula", "role", "label", "description")
 _LISTS = ("states", "faults", "bands", "edges")
 _SIGNS = str.maketrans({"<": " lt ", ">": " gt ", "≤": " le ", "≥": " ge ", "=": " eq "})
 _KEYWORDS = frozenset(
@@ -78,6 +79,7 @@ def disguise(
         bands=(),
         edges=(),
         aliases=(),
+        formula="",
     )
     fields: dict[str, Any] = {
         field: getattr(node, field) for field in (*_TEXTS, *_LISTS, "default")
@@ -132,6 +134,23 @@ def _revealed(node: Node, fields: Mapping[str, list[str]], names: Mapping[str, s
         previous=tuple(names[parent] for parent in node.previous),
         **changes,
     )
+
+
+def formula_fields(network: Network) -> dict[str, Any]:
+    """For the tag of the whole network."""
+    named = [text for pair in network.formulas for text in pair]
+    return {"formulas": named, "layout": network.layout and network.layout.to_json()}
+
+
+def with_formula_fields(network: Network, tag: str) -> Network:
+    fields = decode(tag)
+    if not (named := fields.get("formulas", [])) and "layout" not in fields:
+        return network
+    if len(named) % 2:
+        raise FaultwiseError(f"the formulas in its {KEY} property are damaged; export it again")
+    layout = Layout.from_json(fields["layout"][0]) if "layout" in fields else None
+    pairs = tuple(zip(named[::2], named[1::2], strict=True))
+    return replace(network, formulas=pairs, layout=layout)
 
 
 def disguise_all(

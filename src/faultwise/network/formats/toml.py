@@ -3,10 +3,11 @@
 import re
 import tomllib
 from collections.abc import Callable
+from typing import Any
 
 from faultwise.errors import FaultwiseError
 from faultwise.network.components import System
-from faultwise.network.feeds import annotate
+from faultwise.network.feeds import annotate, with_formulas
 from faultwise.network.model import DynamicNetwork, Network
 from faultwise.network.settings import section, word
 
@@ -14,6 +15,7 @@ MAX_BYTES = 2 * 2**20
 MAX_KEY_PARTS = 32
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY_PART}[ \t]*+){{{MAX_KEY_PARTS}}}")
+_FEEDS = ("nodes", "formulas", "columns")
 
 Importer = Callable[[str, bool], Network | DynamicNetwork]
 """Reads a network file beside this one, as two slices if asked."""
@@ -31,12 +33,12 @@ def read(content: bytes, name: str, imported: Importer) -> Network | DynamicNetw
     except (ValueError, RecursionError) as error:
         raise FaultwiseError(f"this is not valid TOML: {error}") from None
     if "network" in file:
-        section(file, "the file", ("network", "dynamic", "nodes"))
+        section(file, "the file", ("network", "dynamic", *_FEEDS))
         if not isinstance(dynamic := file.get("dynamic", False), bool):
             raise FaultwiseError("dynamic must be true or false, without quotes")
-        return annotate(imported(word(file["network"], "network"), dynamic), file.get("nodes", {}))
+        return _fed(imported(word(file["network"], "network"), dynamic), file)
     section(
-        file, "the file", ("name", "description", "templates", "components", "nodes", "network")
+        file, "the file", ("name", "description", "templates", "components", *_FEEDS, "network")
     )
     if not file.get("components"):
         raise FaultwiseError('it has no model; add [components.NAME] tables, or network = "FILE"')
@@ -50,4 +52,9 @@ def read(content: bytes, name: str, imported: Importer) -> Network | DynamicNetw
         if "type" not in settings:
             raise FaultwiseError(f'component {part!r} has no type; add one, such as type = "pump"')
         system.add(part, settings.pop("type"), **settings)
-    return annotate(system.network(), file.get("nodes", {}))
+    return _fed(system.network(), file)
+
+
+def _fed(network: Network | DynamicNetwork, file: dict[str, Any]) -> Network | DynamicNetwork:
+    nodes, formulas, columns = (file.get(key, {}) for key in _FEEDS)
+    return with_formulas(annotate(network, nodes), formulas, columns)

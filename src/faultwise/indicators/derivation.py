@@ -1,4 +1,4 @@
-"""From a log's row to the model's: the condition, and a residual for each rule."""
+"""From a log's row to a model's, through stages: expressions, first-order lags and conditions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,15 +9,16 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints, Record, Records
 from faultwise.compiled import strict
-from faultwise.indicators.expression import Expression, stored_number
+from faultwise.indicators.expression import Expression, constant, signal, stored_number
 from faultwise.indicators.online import STACK_SIZE, Programs, evaluate_row, pack, push_row
+from faultwise.indicators.parsing import MEAN, SMOOTH, UNKNOWN, WHEN
 from faultwise.logs import Layout
 
 HOLDS, FAILS, SETTLING = range(3)
 _TIME_CONSTANTS = 3.0  # until a first-order lag has forgotten its start
-_LARGEST = 1e30
+LARGEST = 1e30
 
-STAGE = np.dtype([("span", "f8"), ("settle", "f8"), ("first_wait", "f8")])
+STAGE = np.dtype([("span", "f8"), ("settle", "f8"), ("first_wait", "f8"), ("warm_up", "f8")])
 PROGRESS = np.dtype(
     [
         ("value", "f8"),
@@ -37,6 +38,26 @@ class Stage(NamedTuple):
     """A condition is 1 once it has held for so many periods, and else missing."""
     first_wait: float = 0.0
     """The same at the start of a run."""
+    warm_up: float = _TIME_CONSTANTS
+    """For so many time constants after it starts, a lag has no value."""
+
+
+def hoisted(
+    expression: Expression, unknowns: Sequence[float], width: int, stages: list[Stage]
+) -> Expression:
+    """With values for its unknowns, and with each lag and condition added to `stages`."""
+
+    def change(node: Expression) -> Expression:
+        if node.operator == UNKNOWN:
+            return constant(unknowns[node.index])
+        if node.operator not in (MEAN, SMOOTH, WHEN):
+            return node
+        inside, rows = node.operands[0], [abs(operand.value) for operand in node.operands[1:]]
+        stage = Stage(inside, 0.0, *rows) if node.operator == WHEN else Stage(inside, max(*rows, 1))
+        stages.append(stage._replace(warm_up=0.0) if node.operator == SMOOTH else stage)
+        return signal(width + len(stages) - 1)
+
+    return expression.replacing(change)
 
 
 class Stages(NamedTuple):
@@ -93,14 +114,21 @@ class Derivation:
             np.array([depth, len(self.layout.signals)], np.int64),
         )
 
-    def of(self, values: Floats, elapsed: Ints) -> tuple[Floats, Ints]:
-        """Rows x the model's signals, and whether the condition HOLDS on each row."""
+    def of(
+        self, values: Floats, elapsed: Ints, memory: Derived | None = None
+    ) -> tuple[Floats, Ints]:
+        """Rows x the model's signals, and whether the condition HOLDS on each row.
+
+        With a `memory`, the rows follow those that it was last given.
+        """
         states = np.zeros(len(values), np.int64)
         if not self.stages:
             is_whole = len(self.sources) == values.shape[1]
             return values if is_whole else np.take(values, self.sources, axis=1), states
         readings = np.empty((len(values), len(self.sources)))
-        _derive_rows(self.packed, Derived.of(self.packed), values, elapsed, readings, states)
+        _derive_rows(
+            self.packed, memory or Derived.of(self.packed), values, elapsed, readings, states
+        )
         return readings, states
 
     def to_json(self) -> dict[str, Any]:
@@ -133,8 +161,8 @@ def derive_row(stages: Stages, derived: Derived, row: Floats, elapsed: int) -> i
     for at in range(len(progress)):
         value = evaluate_row(stages.programs, at, recent, stack)
         recent[0, len(row) + at] = advance(stages.records[at], progress[at], value, elapsed)
-    for signal in range(len(readings)):
-        readings[signal] = recent[0, stages.sources[signal]]
+    for at in range(len(readings)):
+        readings[at] = recent[0, stages.sources[at]]
     if len(stages.condition) and np.isnan(recent[0, len(row) + stages.condition[0]]):
         return SETTLING if progress[stages.condition[0]].value == 1.0 else FAILS
     return HOLDS
@@ -143,7 +171,7 @@ def derive_row(stages: Stages, derived: Derived, row: Floats, elapsed: int) -> i
 @strict.inlined
 def advance(stage: Record, progress: Record, value: float, elapsed: int) -> float:
     """A stage's value, given its expression's."""
-    is_read = abs(value) < _LARGEST
+    is_read = abs(value) < LARGEST
     if stage.span == 1.0:
         return value if is_read else np.nan
     if not stage.span:
@@ -156,11 +184,11 @@ def advance(stage: Record, progress: Record, value: float, elapsed: int) -> floa
         progress.value = 0.0
         progress.wait = stage.settle if is_read else min(wait + 1.0, stage.settle)
         return np.nan
-    progress.unread = progress.unread + elapsed if elapsed else _LARGEST
+    progress.unread = progress.unread + elapsed if elapsed else LARGEST
     if not is_read:
         return np.nan
     if progress.unread > stage.span:
-        progress.value, progress.wait = value, _TIME_CONSTANTS * (stage.span - 1.0)
+        progress.value, progress.wait = value, stage.warm_up * (stage.span - 1.0)
     else:
         kept = 1.0 - 1.0 / stage.span
         kept = kept if progress.unread == 1.0 else kept**progress.unread
@@ -189,5 +217,5 @@ def _derive_rows(
 ) -> None:
     for row in range(len(values)):
         states[row] = derive_row(stages, derived, values[row], elapsed[row])
-        for signal in range(readings.shape[1]):
-            readings[row, signal] = derived.readings[signal]
+        for at in range(readings.shape[1]):
+            readings[row, at] = derived.readings[at]
