@@ -30,12 +30,12 @@ def smooth(engine: Engine, readings: Readings) -> Floats:
     for part in compiled:
         _, columns, own = np.intersect1d(wanted, part.circuits.entries, return_indices=True)
         for run in readings.runs():
-            for rows, posteriors in _backwards(part, readings, run):
+            for rows, posteriors in backwards(part, readings, run):
                 results[np.ix_(columns, rows[rows >= 0])] = posteriors[rows >= 0][:, own].T
     return results
 
 
-def _backwards(
+def backwards(
     engine: ProductEngine, readings: Readings, run: slice
 ) -> Iterator[tuple[Ints, Floats]]:
     """Filter a run, then go back through it. Only about the square root of its steps is kept.
