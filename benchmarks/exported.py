@@ -55,7 +55,7 @@ def accuracy():
             with warnings.catch_warnings(action="ignore", category=fw.LogWarning):
                 own = model.evaluate(test, label="fault")
             truth = pl.concat(test)["fault"].to_numpy()
-            modes = diagnose_log(model.network(), [run.drop("fault") for run in test])["mode"]
+            modes = diagnose_log(model.network(), [run.drop("fault") for run in test])["faults"]
             given = modes.replace("", "normal").to_numpy()
             macro = f1_score(truth, given, labels=np.unique(truth), average="macro")
             alarms = np.mean(given[truth == "normal"] != "normal")

@@ -27,8 +27,8 @@ RULES = [
 ]
 
 
-def modes(network, log):
-    return diagnose_log(network, log.drop("fault", strict=False))["mode"]
+def named(network, log):
+    return diagnose_log(network, log.drop("fault", strict=False))["faults"]
 
 
 def timed(log):
@@ -92,14 +92,14 @@ def test_the_network_names_each_label(labelled, has_history):
     fitted = labelled.fitted if has_history else replace(labelled.fitted, history=None)
     network = fw.Diagnoser()._holding(fitted).network()
     for seed, fault in enumerate(FAULTS, 50):
-        found = modes(network, run(400, seed, fault, 200))
+        found = named(network, run(400, seed, fault, 200))
         assert share(found[:200], "") > 0.97
         assert share(found[210:], fault) > 0.95
 
 
 def test_a_model_of_release_01_has_a_network():
     network = fw.load(Path(__file__).parent / "format1" / "labelled.fw").network()
-    found = modes(network, timed(run(400, 50, "wear", 200)))
+    found = named(network, timed(run(400, 50, "wear", 200)))
     assert share(found[:200], "") > 0.95
     assert share(found[210:], "wear") > 0.95
 
@@ -107,9 +107,9 @@ def test_a_model_of_release_01_has_a_network():
 @pytest.mark.parametrize("plant", [plain, stopping])
 def test_the_network_names_a_sensor_in_any_mode(plant):
     network = fw.Diagnoser().fit(plant(4000, 1)).network()
-    assert share(modes(network, plant(900, 2)), "") > 0.97
+    assert share(named(network, plant(900, 2)), "") > 0.97
     log = changed(plant(900, 2), "casing", 200, None, lambda values: values + 3)
-    assert share(modes(network, log)[220:], "casing") > 0.9
+    assert share(named(network, log)[220:], "casing") > 0.9
 
 
 def test_rules_name_their_faults_and_nothing_is_read_while_stopped_or_out_of_range():
@@ -118,7 +118,7 @@ def test_rules_name_their_faults_and_nothing_is_read_while_stopped_or_out_of_ran
     network = model.network()
     assert "speed" not in network.later["plant fault"].states
     log = changed(stopping(900, 2), "flow", 450, None, lambda values: values - 3)
-    found = modes(network, log)
+    found = named(network, log)
     assert share(found[:450], "") > 0.97
     assert share(found[470:], "clogged") > 0.95
     for unread in (log[:100].with_columns(flow=pl.lit(9.0)), run(100, 3, load=1).drop("fault")):
@@ -141,7 +141,7 @@ def test_each_run_has_its_own_baseline():
         return plain(400, seed).with_columns(pl.col("casing") + offset)
 
     network = fw.Diagnoser().fit([shifted(n, 2.0 * (n - 5)) for n in range(11)]).network()
-    found = modes(network, changed(shifted(50, 7.0), "casing", 250, None, lambda own: own + 6))
+    found = named(network, changed(shifted(50, 7.0), "casing", 250, None, lambda own: own + 6))
     assert share(found[:250], "") > 0.97
     assert share(found[270:], "casing") > 0.9
 
@@ -193,8 +193,8 @@ def test_an_exported_model_diagnoses_and_watches_raw_logs(tmp_path, monkeypatch,
     assert main(["export", "pump.fw", "-o", f"pump{suffix}"]) == 0
     assert main(["diagnose", f"pump{suffix}", "new.csv", "-o", "o.csv", "--report", "o.html"]) == 0
     found = pl.read_csv("o.csv").fill_null("")
-    assert found["mode"].to_list() == modes(model.network(), log).to_list()
-    assert found["mode"][-1] == "head"
+    assert found["faults"].to_list() == named(model.network(), log).to_list()
+    assert found["faults"][-1] == "head"
     assert "power residual=" in found["because"][-1]
     replies = watched(f"pump{suffix}", log, monkeypatch, capfd)
     np.testing.assert_allclose(replies["probability"], found["probability"], atol=1e-3)

@@ -12,6 +12,8 @@ from faultwise.filtering.reasons import Reasons
 from faultwise.filtering.snapshot import Snapshot
 from faultwise.network import DynamicNetwork, Network
 
+PLANT_FAULT = "plant fault"
+"""A node of this name has a state for each fault, so a diagnosis names the state."""
 # Where the faults add up to less than this, their joint need not be asked for.
 _QUIET = 0.01
 # Where health is this much less likely than if the faults were independent, they are rivals. Two
@@ -116,7 +118,20 @@ class Diagnostician:
                     alternatives=others,
                     because=self._reasons(faults, beliefs.evidence(row).tobytes()),
                 )
+                if faults[0][0] == PLANT_FAULT:
+                    found[row] = self._by_state(found[row], beliefs.health[row], own[0])
         return found
+
+    def _by_state(self, found: Diagnosis, health: Floats, state: int) -> Diagnosis:
+        name, rivals = found.mode, self._is_fault & (self._owners == self._owners[state])
+        rivals[state] = False
+        likeliest = np.argsort(-(health * rivals), kind="stable")[:_MOST_NAMED].tolist()
+        others = (at for at in likeliest if rivals[at] and health[at] >= _WORTH_NAMING)
+        alternatives = "; ".join(f"{self._states[at][1]} ({health[at]:.2f})" for at in others)
+        faults = name + found.faults.removeprefix(PLANT_FAULT)
+        return Diagnosis(
+            name, min(float(health[state]), 1.0), "", faults, alternatives, found.because
+        )
 
     def _faults(self, beliefs: Beliefs, rows: Ints) -> tuple[list[list[int]], Floats]:
         """For each row, the faults believed present together, as their likeliest modes.

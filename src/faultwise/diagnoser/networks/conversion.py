@@ -7,14 +7,16 @@ import numpy as np
 
 from faultwise.arrays import Floats, Records
 from faultwise.diagnoser.fitted import Fitted
+from faultwise.diagnoser.history import NO_HISTORY
 from faultwise.diagnoser.networks.levels import levels_of
 from faultwise.diagnoser.networks.tables import EDGES, SIZES, tables_of
 from faultwise.errors import FaultwiseError, listing
+from faultwise.filtering.diagnosis import PLANT_FAULT
 from faultwise.logs.names import distinct_names
 from faultwise.network import DynamicNetwork, Network, NetworkWarning, Node
 
 # A column feeds the node of its name, so one called "fault" would give the answer away.
-_HIDDEN = ("plant fault", "size of the fault", "cost of the fault")
+_HIDDEN = (PLANT_FAULT, "size of the fault", "cost of the fault")
 _LEVELS = ("slightly {}", "{}", "clearly {}", "very {}", "far too {}", "extremely {}")
 BANDS = (
     *(level.format("low") for level in _LEVELS[::-1]),
@@ -35,6 +37,9 @@ def network_of(fitted: Fitted) -> DynamicNetwork:
         )
     if tolerated := dict.fromkeys(own[0] for own in fitted.background.tolerances):
         message = f"the network will report {listing(tolerated)}, which the model takes as harmless"
+        warnings.warn(message, NetworkWarning, stacklevel=3)
+    if not fitted.history:
+        message = f"the network's tables are rough, as {NO_HISTORY}"
         warnings.warn(message, NetworkWarning, stacklevel=3)
     faults, bands, costs = tables_of(fitted, levels)
     states = tuple(distinct_names([fitted.candidates[at] for at in faults]))
