@@ -1,5 +1,5 @@
 """A diagnosis as one HTML page that opens offline."""
 
-from faultwise.report.page import write_report
+from faultwise.report.writing import write_report
 
 __all__ = ["write_report"]

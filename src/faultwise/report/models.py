@@ -1,107 +1,178 @@
-"""What the page says of the model: its graph, relations, signatures and blind spots."""
+"""What a page says of the model: what explains each signal, how faults show, and blind spots."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from faultwise.diagnoser import Diagnosed, Diagnosis, Equation, NetworkDiagnosis
 from faultwise.diagnoser.fitted import UNKNOWN, Fitted
+from faultwise.diagnoser.hypotheses.likelihood import BROKEN, LOWERED, RAISED
+from faultwise.diagnoser.knowledge.sheet import INPUT
 from faultwise.diagnoser.results.equations import equations_of, offset_signatures_of, signatures_of
+from faultwise.diagnoser.results.overview import lookalikes_of, smallest_offsets
 from faultwise.diagnoser.results.pictures import draw_model
 from faultwise.drawing import if_drawable
 from faultwise.errors import listing
 from faultwise.network import Network, Node
 
-MOST_SHOWN = 80
-"""Of the rows, and of the columns, of a matrix."""
+_MOST_LISTED = 30
+_BREAKS = {RAISED: "+", LOWERED: "-", BROKEN: "either"}
 
 Marks = Mapping[str, Mapping[str, str]]
+"""For each fault, the signals that it moves, and how."""
 
 
-class Matrix(NamedTuple):
-    title: str
-    columns: list[str]
-    rows: Marks
-    is_cut: bool
+class Relation(NamedTuple):
+    signal: str
+    role: str
+    """`rule`, `input`, `state` or `reading`."""
+    unit: str | None
+    reads: Sequence[str]
+    formula: str
+    scale: float
+    drift: float
+    """This and the next are the smallest offsets that are seen."""
+    jump: float
 
-    @classmethod
-    def of(cls, title: str, marks: Marks, order: Sequence[str]) -> "Matrix":
-        rows = dict(list(marks.items())[:MOST_SHOWN])
-        uses = Counter(column for own in rows.values() for column in own)
-        kept = dict(uses.most_common(MOST_SHOWN))
-        columns = [column for column in order if column in kept]
-        return cls(title, columns, rows, max(len(marks), len(uses)) > MOST_SHOWN)
+
+class Signature(NamedTuple):
+    fault: str
+    kind: str
+    marks: list[tuple[str, str]]
+    twins: list[str]
+    """The faults that look the same."""
 
 
 class ModelView(NamedTuple):
-    is_learned: bool
+    learned: bool
     graph: str | None
     """SVG, unless it is too large."""
-    equations: list[Equation]
-    readings: Sequence[Node]
-    matrices: list[Matrix]
+    relations: list[Relation]
+    readings: list[tuple[str, str]]
+    """A network's, each with its states and thresholds."""
+    signatures: list[Signature]
     limits: list[str]
-    summary: Sequence[str]
-    kinds: dict[str, str]
+    training: Sequence[str]
+    """What the fit printed, or a network's description."""
+    labels: Sequence[str]
+    kinds: list[tuple[str, str]]
     """A few words on what a diagnosis stands for, where its name does not say."""
 
 
-def view_model(diagnosis: Diagnosed) -> ModelView:
-    if isinstance(diagnosis, NetworkDiagnosis):
-        return _view_network(diagnosis)
-    assert isinstance(diagnosis, Diagnosis)
-    return _view_learned(diagnosis.fitted)
+def view_model(found: Diagnosed) -> ModelView:
+    if isinstance(found, NetworkDiagnosis):
+        return _view_network(found)
+    assert isinstance(found, Diagnosis)
+    return _view_learned(found.fitted)
 
 
 def _view_learned(fitted: Fitted) -> ModelView:
-    equations, offsets = equations_of(fitted), offset_signatures_of(fitted)
-    signatures = {
-        "Faults that it was taught": signatures_of(fitted),
-        "A sensor or component that reads too high": offsets,
-    }
+    equations, lookalikes = equations_of(fitted), lookalikes_of(fitted)
     sensors = [fitted.inputs.name(position) for position in fitted.inputs.sensors]
-    order = [fitted.inputs.name(position) for position in range(fitted.inputs.plain_count)]
+    taught, offsets = signatures_of(fitted), offset_signatures_of(fitted)
+    blamed = {
+        fault.name: {
+            law.name: _BREAKS[way]
+            for law, way in zip(fitted.laws, fault.signature, strict=True)
+            if way
+        }
+        for fault in fitted.blamed
+    }
+    offsets = {name: marks for name, marks in offsets.items() if name not in blamed}
+    pairs = [*_alike(offsets), *(group for group in lookalikes if group[0] in fitted.subjects)]
     kinds = (
         dict.fromkeys((part.name for part in fitted.components), "Its sensors deviate together")
         | dict.fromkeys(sensors, "This sensor, or the spot that it measures")
+        | dict.fromkeys(blamed, "Blamed by the rules that do not hold")
         | dict.fromkeys(fitted.labels, "")
         | {UNKNOWN: "Abnormal, and like no fault that the model knows"}
     )
+    limits = [
+        *(f"In training: {caveat}" for caveat in fitted.caveats),
+        *(f"The same signature: {_together(group)}" for group in _alike(taught)),
+        *(f"Cannot be told apart: {_together(group)}" for group in lookalikes),
+        *_learned_limits(fitted, equations, sensors),
+    ]
     return ModelView(
-        is_learned=True,
+        learned=True,
         graph=if_drawable(lambda: draw_model(fitted)),
-        equations=equations,
-        readings=(),
-        matrices=[Matrix.of(*both, order) for both in signatures.items() if both[1]],
-        limits=[*fitted.caveats, *_learned_limits(fitted, equations, sensors)],
-        summary=fitted.summary,
-        kinds=kinds,
+        relations=list(_relations(fitted, equations)),
+        readings=[],
+        signatures=[
+            *_signatures(taught, "a labelled fault", _alike(taught)),
+            *_signatures(blamed, "blamed by rules", []),
+            *_signatures(offsets, "reading too high", pairs),
+        ],
+        limits=limits,
+        training=fitted.summary,
+        labels=fitted.labels[1:],
+        kinds=list(kinds.items()),
     )
+
+
+def _relations(fitted: Fitted, equations: list[Equation]) -> Iterator[Relation]:
+    inputs = {entry.column for entry in fitted.background.signals if entry.role == INPUT}
+    for one, channel, *sizes in zip(
+        equations, fitted.channels, *smallest_offsets(fitted), strict=True
+    ):
+        signal = fitted.inputs.signal(channel)
+        role = "input" if signal.name in inputs else "state" if signal.states else "reading"
+        role = "rule" if one.is_rule else role
+        yield Relation(one.signal, role, signal.unit, one.reads, one.formula, one.scale, *sizes)
+
+
+def _alike(marks: Marks) -> list[Sequence[str]]:
+    groups = defaultdict(list)
+    for fault, own in marks.items():
+        groups[frozenset(own.items())].append(fault)
+    return [group for signature, group in groups.items() if signature and group[1:]]
+
+
+def _together(group: Sequence[str]) -> str:
+    return " and ".join(group) if len(group) == 2 else listing(group, _MOST_LISTED)
+
+
+def _signatures(marks: Marks, kind: str, groups: Sequence[Sequence[str]]) -> Iterator[Signature]:
+    twins: dict[str, dict[str, None]] = defaultdict(dict)
+    for group in groups:
+        for fault in group:
+            twins[fault] |= dict.fromkeys(other for other in group[:_MOST_LISTED] if other != fault)
+    for fault, own in marks.items():
+        yield Signature(fault, kind, list(own.items()), list(twins[fault]))
 
 
 def _learned_limits(fitted: Fitted, equations: list[Equation], sensors: list[str]) -> Iterator[str]:
     joined = {name for one in equations if one.reads for name in (one.signal, *one.reads)}
-    if lone := [sensor for sensor in sensors if sensor not in joined]:
-        yield f"Checked by no other signal, so only an unusual reading shows: {listing(lone, 30)}"
-    if len(fitted.labels) == 1:
+    if lone := listing((sensor for sensor in sensors if sensor not in joined), _MOST_LISTED):
+        yield f"Checked by no other signal, so only an unusual reading shows: {lone}"
+    if len(fitted.labels) == 1 and not fitted.blamed:
         yield "It learnt from healthy rows only, so it says where a fault shows, not its cause"
 
 
-def _view_network(diagnosis: NetworkDiagnosis) -> ModelView:
-    network, read = diagnosis.network, [node.name for node in diagnosis.readings]
-    marks = _reached(network, diagnosis.faults, read)
+def _view_network(found: NetworkDiagnosis) -> ModelView:
+    network, read = found.network, [node.name for node in found.readings]
+    marks = _reached(network, found.faults, read)
     sizes = f"{len(network)} nodes, of which {len(marks)} can fail and {len(read)} are in this log"
+    kinds = {UNKNOWN: "The model rules out these readings together"}
     return ModelView(
-        is_learned=False,
+        learned=False,
         graph=if_drawable(network.draw),
-        equations=[],
-        readings=diagnosis.readings,
-        matrices=[Matrix.of("Nodes that can fail", marks, read)],
+        relations=[],
+        readings=[(node.column or node.name, _states(node)) for node in found.readings],
+        signatures=list(_signatures(marks, "", _alike(marks))),
         limits=list(_network_limits(marks)),
-        summary=[f"{network.name}: {sizes}", *filter(None, [network.description])],
-        kinds={UNKNOWN: "The model rules out these readings together"}
-        | {name: network[name].label for name in diagnosis.faults},
+        training=[f"{network.name}: {sizes}", *filter(None, [network.description])],
+        labels=found.faults,
+        kinds=list((kinds | {name: network[name].label for name in found.faults}).items()),
     )
+
+
+def _states(node: Node) -> str:
+    if not node.edges:
+        return ", ".join(node.states)
+    first, *bands = node.bands or node.states
+    steps = (f" < {edge:g} ≤ {band}" for edge, band in zip(node.edges, bands, strict=True))
+    return first + "".join(steps)
 
 
 def _reached(network: Network, faults: Iterable[str], readings: Sequence[str]) -> Marks:
@@ -129,11 +200,7 @@ def _descendants(name: str, children: Mapping[str, list[str]]) -> set[str]:
 
 
 def _network_limits(marks: Marks) -> Iterator[str]:
-    alike = defaultdict(list)
-    for fault, readings in marks.items():
-        alike[tuple(readings.items())].append(fault)
-    if hidden := alike.pop((), None):
-        yield f"No reading in this log depends on {listing(hidden, 30)}"
-    for faults in alike.values():
-        if len(faults) > 1:
-            yield f"Reach the same readings, so only values can part them: {listing(faults, 30)}"
+    if hidden := [fault for fault, readings in marks.items() if not readings]:
+        yield f"No reading in this log depends on {listing(hidden, _MOST_LISTED)}"
+    for group in _alike(marks):
+        yield f"Reach the same readings, so only values can part them: {_together(group)}"

@@ -1,202 +1,160 @@
-"""The numbers behind the charts, thinned so that their size does not grow with the log.
+"""The lines of the charts, thinned so that their size does not grow with the log.
 
-Thinning keeps each stretch's extremes, and never merges rows inside an episode with rows outside.
+A point stands for a stretch of rows. No stretch spans a long gap, or an edge of an episode that has
+a card.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from faultwise.arrays import Floats, Ints
-from faultwise.diagnoser import Diagnosed, Episode
-from faultwise.diagnoser.episodes import Comparison, stretches
-from faultwise.report.findings import companions, period_of, rivals, run_title
+from faultwise.arrays import Bools, Floats, Ints
+from faultwise.diagnoser import Diagnosed, NetworkDiagnosis
+from faultwise.diagnoser.episodes import Comparison, Deviations
+from faultwise.report.axis import Places
+from faultwise.report.reasons import Card
 
-_HEALTH_POINTS = 12_000
-_FINEST, _COARSEST = 900, 16  # points in one signal's chart
-_LEAST_CONTEXT = 30  # rows on either side of an episode
-_MOST_SIGNALS = 3
-_MOST_MARKS = 20_000
-
-Arrays = dict[str, NDArray[Any]]
+COARSEST = 16
+"""Points in a card's chart."""
+_FINEST, _MOST_IN_LOG = 600, 40_000
+_CASE_WEIGHT = 4
 
 
-class Bundle(NamedTuple):
-    """What the page's script reads: plain values, and columns of numbers."""
+class Subject(NamedTuple):
+    """A case or an episode."""
 
-    values: dict[str, Any]
-    arrays: Arrays
-
-
-def overview(diagnosis: Diagnosed, faults: Sequence[str], with_truth: bool) -> Bundle:
-    """Every episode, and the chance of a fault. `faults` are the names to list first."""
-    log, table, clock = diagnosis.log, diagnosis.episode_table, diagnosis.clock
-    starts, stops = table["start"].to_numpy(), table["stop"].to_numpy()
-    axis = clock if diagnosis.has_one_clock else np.arange(1.0, len(log) + 1)
-    marks = {"true": _truth(diagnosis) if with_truth else _spans([]), "also": _also(diagnosis)}
-    others = pl.concat([spans["diagnosis"] for spans in (table, *marks.values())])
-    others = others.unique(maintain_order=True)
-    names = pl.Enum(list(dict.fromkeys([*faults, *others])))
-    period, key = period_of(diagnosis), diagnosis.time_key
-    step = period if diagnosis.has_one_clock else 1.0
-    values = {
-        "names": names.categories.to_list(),
-        "runs": list(map(run_title, log.run_names)),
-        "time": None if key is None else key.name,
-        "dated": diagnosis.is_dated,
-        "zone": getattr(None if key is None else key.dtype, "time_zone", None),
-        "oneClock": diagnosis.has_one_clock,
-        "period": period,
-        "step": step,
-        "extent": [axis[0], axis[-1] + step],
-    }
-    arrays = {
-        "runStarts": log.starts[:-1],
-        "start": starts,
-        "rows": stops - starts,
-        "first": clock[starts],
-        "last": clock[stops - 1],
-        "fault": table["diagnosis"].cast(names).to_physical().to_numpy(),
-        "percent": np.rint(100 * table["probability"].to_numpy()).astype(np.int32),
-    }
-    for kind, spans in marks.items():
-        arrays[f"{kind}From"] = axis[spans["start"].to_numpy()]
-        arrays[f"{kind}To"] = axis[spans["stop"].to_numpy() - 1] + step
-        arrays[f"{kind}Fault"] = spans["diagnosis"].cast(names).to_physical().to_numpy()
-    kept = np.append(starts, stops) if len(starts) <= _HEALTH_POINTS else log.starts
-    return Bundle(values, arrays | _health(diagnosis.fault_chance, axis, step, kept))
+    card: Card
+    rows: Ints
+    window: tuple[int, int]
+    """The start and stop of the rows that its charts show."""
 
 
-def _spans(rows: Iterable[tuple[int, int, str]]) -> pl.DataFrame:
-    schema = pl.Schema({"start": pl.Int64(), "stop": pl.Int64(), "diagnosis": pl.String()})
-    return pl.DataFrame(rows, schema, orient="row")
+class Series(NamedTuple):
+    """The lines count units of 10 ** `exponent`, since whole numbers compress well."""
+
+    name: str
+    unit: str | None
+    states: Sequence[str]
+    thresholds: Sequence[float]
+    scale: float
+    exponent: int
+    start: Floats
+    length: Floats
+    measured: Floats
+    """The mean of the rows that have an expected value or, if none has, of all."""
+    below: Floats
+    """This and the next are how far the extremes of all rows lie from that."""
+    above: Floats
+    difference: Floats | None
+    """Measured less expected."""
+    level: Floats | None
+    """The same as the diagnoser smooths it, which gives a case its size."""
 
 
-def _truth(diagnosis: Diagnosed) -> pl.DataFrame:
-    log = diagnosis.log
-    assert log.labels is not None
-    edges = stretches(log.labels, log.starts)
-    faulty = np.flatnonzero(log.labels[edges[:-1]] > 0)
-    names = pl.Series(log.label_names).gather(log.labels[edges[faulty]])
-    return pl.DataFrame({"start": edges[faulty], "stop": edges[faulty + 1], "diagnosis": names})
+class Chart(NamedTuple):
+    series: int
+    words: str
+    difference: float | None
+    """The mean on the subject's rows."""
 
 
-def _also(diagnosis: Diagnosed) -> pl.DataFrame:
-    """The longest spans in which a fault is believed present beside the one that is diagnosed."""
-    named = diagnosis.rows.select("diagnosis", "faults")
-    edges = stretches(named["faults"].rle_id().to_numpy(), diagnosis.log.starts)
-    several = (
-        named[edges[:-1]]
-        .with_columns(start=edges[:-1], stop=edges[1:])
-        .filter(pl.col("faults") != "", pl.col("faults") != pl.col("diagnosis"))
-        .top_k(_MOST_MARKS, by=pl.col("stop") - pl.col("start"))
-        .sort("start")
-    )
-    return _spans(
-        (start, stop, fault)
-        for first, faults, start, stop in several.iter_rows()
-        for fault in companions(first, faults)
-    )
+def comparison_of(found: Diagnosed, name: str, is_assessed: Bools) -> Comparison:
+    """The model does not speak for rows that it did not assess."""
+    if name not in found.signals:
+        at = found.log.layout.names.index(name)
+        return Comparison(found.log.layout.signals[at], found.log.values[:, at])
+    own = found.comparison(found.signals.index(name))
+    if own.expected is None:
+        return own
+    return own._replace(expected=np.where(is_assessed, own.expected, np.nan))
 
 
-def _health(chances: Floats, axis: Floats, step: float, kept: Ints) -> Arrays:
-    """Steps at the highest chance within each, broken where the log is silent for long."""
-    silent = np.flatnonzero(np.diff(axis) > max(10 * step, (axis[-1] - axis[0]) / 1000))
-    even = np.linspace(0, len(axis), _HEALTH_POINTS, endpoint=False).astype(np.int64)
-    edges = np.unique(np.concatenate([even, silent + 1, kept[kept < len(axis)]]))
-    peaks = np.rint(100 * np.maximum.reduceat(chances, edges))
-    ends = np.append(silent, len(axis) - 1)
-    # A step needs a point at its far end before the line may break.
-    after = np.searchsorted(edges, ends, "right")
-    closing = np.column_stack([peaks[after - 1], np.full(len(ends), np.nan)]).ravel()
-    return {
-        "healthAt": np.insert(axis[edges], after.repeat(2), (axis[ends] + step).repeat(2)),
-        "health": np.insert(peaks, after.repeat(2), closing).astype(np.float32),
-    }
-
-
-def details(diagnosis: Diagnosed, featured: Sequence[int], points: int) -> Bundle:
-    """The words and signals of the featured episodes, and of the longest that `points` allow."""
-    positions = sorted({*featured, *diagnosis.longest(points // (_COARSEST * _MOST_SIGNALS))})
-    episodes = diagnosis.episodes_at(positions)
-    charts = sum(len(episode.signals) for episode in episodes)
-    share = int(np.clip(points // max(charts, 1), _COARSEST, _FINEST))
-    windows = [
-        _window(episode, diagnosis, _FINEST if position in featured else share)
-        for position, episode in zip(positions, episodes, strict=True)
-    ]
+def draw_subjects(
+    found: Diagnosed, places: Places, is_assessed: Bools, subjects: Sequence[Subject], points: int
+) -> tuple[list[Series], list[list[Chart]]]:
+    """Half of the points go to the whole log, and half to the subjects' windows."""
     users = defaultdict(list)
-    for number, episode in enumerate(episodes):
-        for signal in episode.signals:
-            users[signal].append(number)
-    signals, blocks, offsets, total = {}, [np.empty((4, 0), np.float32)], {}, 0
-    for signal, numbers in users.items():
-        comparison = diagnosis.comparison(signal)
-        block, base = _thinned(comparison, [windows[number] for number in numbers])
-        signals[signal] = vars(comparison.signal) | {"scale": comparison.scale, "base": base}
-        blocks.append(block)
+    for number, subject in enumerate(subjects):
+        for name, _ in subject.card.signals:
+            users[name].append(number)
+    levels = {
+        case.deviations.signal: case.deviations for case in found.case_list if case.deviations
+    }
+    weights = {name: _CASE_WEIGHT if name in levels else 1 for name in users}
+    share = int(np.clip(points // max(2 * sum(map(len, users.values())), 1), COARSEST, _FINEST))
+    windows = [
+        np.append(even_edges(*own.window, share), (own.rows[0], own.rows[-1] + 1))
+        for own in subjects
+    ]
+    series, means = [], {}
+    for name, numbers in users.items():
+        count = min(points * weights[name] // (2 * sum(weights.values())) + 1, _MOST_IN_LOG)
+        parts = [even_edges(0, len(found.log), count), places.gaps[: count // 4]]
+        edges = np.unique(np.concatenate([*parts, *(windows[number] for number in numbers)]))
+        own = comparison_of(found, name, is_assessed)
+        thinned = thin(own, places, edges, levels.get(name))
+        series.append(thinned._replace(name=name, thresholds=_thresholds(found, name)))
         for number in numbers:
-            offsets[number, signal], total = total, total + len(windows[number]) - 1
-    firsts = np.cumsum([0, *(len(window) - 1 for window in windows)]).tolist()
-    entries = {
-        position: _words(episode)
-        | {"window": firsts[number : number + 2]}
-        | {"charts": [(signal, offsets[number, signal]) for signal in episode.signals]}
-        for number, (position, episode) in enumerate(zip(positions, episodes, strict=True))
-    }
-    rows = np.concatenate([np.empty(0, np.int64), *(window[:-1] for window in windows)])
-    lines = dict(zip(("measured", "low", "high", "expected"), np.hstack(blocks), strict=True))
-    values = {"details": entries, "signals": signals, "featured": featured}
-    return Bundle(values, lines | {"at": diagnosis.clock[rows]})
+            means[number, name] = _mean_difference(own, subjects[number].rows)
+    positions = {name: at for at, name in enumerate(users)}
+    return series, [
+        [Chart(positions[name], words, means[number, name]) for name, words in own.card.signals]
+        for number, own in enumerate(subjects)
+    ]
 
 
-def _words(episode: Episode) -> dict[str, Any]:
-    return {
-        "mode": episode.mode,
-        "because": episode.because,
-        "rivals": rivals(episode),
-        "companions": companions(episode.diagnosis, episode.faults),
-    }
+def even_edges(start: int, stop: int, most: int) -> Ints:
+    count = min(most, stop - start)
+    return start + np.arange(count + 1) * (stop - start) // count
 
 
-def _window(episode: Episode, diagnosis: Diagnosed, points: int) -> Ints:
-    """The edges of the stretches that stand for an episode and the rows around it in its run."""
-    run = diagnosis.log.starts.searchsorted(episode.start, "right")
-    context = max((episode.stop - episode.start) // 2, min(_LEAST_CONTEXT, points // 2))
-    first = max(episode.start - context, diagnosis.log.starts[run - 1])
-    last = min(episode.stop + context, diagnosis.log.starts[run])
-    count = min(points, last - first)
-    even = first + np.arange(count + 1) * (last - first) // count
-    return np.union1d(even, (episode.start, episode.stop))
+def thin(own: Comparison, places: Places, edges: Ints, level: Deviations | None = None) -> Series:
+    signal, measured, expected, scale = own
+    firsts, is_read = edges[:-1], np.isfinite(measured)
 
+    def mean(values: NDArray[Any], counts: Bools) -> Floats:
+        sums = np.add.reduceat(np.where(counts, values, 0.0), firsts, dtype=float)
+        return sums / np.add.reduceat(counts, firsts)
 
-def _thinned(comparison: Comparison, windows: Sequence[Ints]) -> tuple[NDArray[np.float32], float]:
-    """The mean, lowest and highest reading and the mean expected, in each stretch of each window.
-
-    They are given less a base, so that single precision resolves small changes in a large value.
-    """
-    edges = np.concatenate(windows)
-    inner = np.ones(len(edges), bool)
-    inner[np.cumsum([len(window) for window in windows]) - 1] = False
-
-    def reduced(operation: np.ufunc, values: NDArray[Any]) -> Floats:
-        return operation.reduceat(np.append(values, 0), edges)[inner]
-
-    def mean(values: Floats) -> Floats:
-        known = np.isfinite(values)
-        return reduced(np.add, np.where(known, values, 0.0)) / reduced(np.add, known)
-
-    _, measured, expected, _ = comparison
     with np.errstate(invalid="ignore", over="ignore"):
-        low, high = reduced(np.fmin, measured), reduced(np.fmax, measured)
-        wanted = np.full(len(low), np.nan) if expected is None else mean(expected)
-        known = low[np.isfinite(low)]
-        base = float(np.median(known)) if len(known) else 0.0
-        base = base if len(known) and np.ptp(known) < abs(base) / 100 else 0.0
-        # Where a stretch has one value, its extremes say nothing new and are left to compress away.
-        extremes = np.where(low == high, np.nan, [low, high])
-        return (np.vstack([mean(measured), extremes, wanted]) - base).astype(np.float32), base
+        middle, difference, smooth = mean(measured, is_read), None, None
+        if expected is not None:
+            is_compared = is_read & np.isfinite(expected)
+            difference = mean(measured - expected, is_compared)
+            middle = np.where(np.isnan(difference), middle, mean(measured, is_compared))
+            if level is not None and len(level.rows):
+                sizes = np.interp(np.arange(len(measured)), level.rows, level.sizes)
+                smooth = mean(sizes, is_compared)
+        low, high = np.fmin.reduceat(measured, firsts), np.fmax.reduceat(measured, firsts)
+        exponent = _exponent(middle, scale)
+        lines: Any = (
+            None if line is None else np.rint(line / 10.0**exponent) + 0.0
+            for line in (middle, middle - low, high - middle, difference, smooth)
+        )
+        times = places.starts[firsts], places.durations(firsts, edges[1:])
+        return Series(signal.name, signal.unit, signal.states, (), scale, exponent, *times, *lines)
+
+
+def _exponent(values: Floats, scale: float) -> int:
+    """To resolve a twentieth of the usual error, and a five-hundredth of the usual range."""
+    known = values[np.isfinite(values)]
+    spread = float(np.ptp(np.quantile(known, [0.01, 0.99]))) if len(known) else 0.0
+    sizes = [size for size in (scale / 20, spread / 500) if 1e-200 < size < 1e200]
+    return int(np.floor(np.log10(min(sizes, default=1e-6))))
+
+
+def _mean_difference(own: Comparison, rows: Ints) -> float | None:
+    if own.expected is None:
+        return None
+    differences = own.measured[rows] - own.expected[rows]
+    differences = differences[np.isfinite(differences)]
+    return float(differences.mean()) if len(differences) else None
+
+
+def _thresholds(found: Diagnosed, name: str) -> Sequence[float]:
+    if isinstance(found, NetworkDiagnosis):
+        return found.readings[found.signals.index(name)].edges
+    return ()

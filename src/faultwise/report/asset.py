@@ -1,0 +1,165 @@
+"""The page of one diagnosis: its cases, their episodes, its scores if it has any, and the model."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from faultwise.diagnoser import NOT_ASSESSED, Diagnosed, Evaluation
+from faultwise.diagnoser.cases.finding import Case
+from faultwise.report import page
+from faultwise.report.axis import Places, longest
+from faultwise.report.cases import case_table
+from faultwise.report.episodes import find_episodes
+from faultwise.report.models import view_model
+from faultwise.report.reasons import case_card, episode_card, percents
+from faultwise.report.scores import MOST_IN_MATRIX, confusion_blocks, score_rows, true_spans
+from faultwise.report.series import COARSEST, Subject, draw_subjects, even_edges
+from faultwise.report.sisters import outline_of
+
+_CHANCE_POINTS = 12_000
+_LEAST_CONTEXT = 30  # rows on either side of an episode
+_POINTS_A_CARD = 2 * 3 * COARSEST
+_MOST_EXCUSES = 5
+
+
+class Budget(NamedTuple):
+    points: int
+    """In all the charts."""
+    spans: int
+    """Of each kind: episodes, gaps, labels and time that was not assessed."""
+
+
+# A page takes the first that fits.
+_BUDGETS = (
+    Budget(600_000, 1_000_000),
+    Budget(300_000, 500_000),
+    Budget(100_000, 200_000),
+    Budget(20_000, 20_000),
+)
+
+
+def asset_page(
+    found: Diagnosed, evaluation: Evaluation | None, title: str, in_fleet: bool
+) -> bytes:
+    parts, model = _Parts(found), view_model(found)
+    fixed = {
+        "axis": parts.places.axis,
+        "cases": case_table(found.cases),
+        "model": model._replace(graph=None, limits=[], training=[]),
+        "scores": evaluation and list(score_rows(evaluation)),
+        "excuses": parts.excuses(),
+        "lanes": parts.lanes,
+        "episodeCount": len(parts.episodes),
+    }
+    is_timed = found.has_one_clock and found.time_key is not None
+    content = {
+        "title": title,
+        "found": found,
+        "span": found.describe_span(0, len(found.log)) if is_timed else "",
+        "open_count": found.cases["open"].sum(),
+        "episode_count": len(parts.episodes),
+        "is_blind": not parts.is_assessed.any(),
+        "model": model,
+        "evaluation": evaluation,
+        "blocks": list(confusion_blocks(evaluation)) if evaluation else [],
+        "most_in_matrix": MOST_IN_MATRIX,
+        "outline": outline_of(found, parts.places, parts.is_assessed) if in_fleet else "",
+    }
+    for budget in _BUDGETS:
+        truth = list(true_spans(evaluation, parts.places, budget.spans)) if evaluation else []
+        text = page.render("asset", fixed | parts.within(budget) | {"truth": truth}, **content)
+        if len(text) <= page.MOST_BYTES:
+            break
+    return text
+
+
+class _Parts:
+    """What the page's script reads of the log."""
+
+    def __init__(self, found: Diagnosed) -> None:
+        self.found, self.places = found, Places(found)
+        self.is_assessed = (found.rows["diagnosis"] != NOT_ASSESSED).to_numpy()
+        self.lanes, episodes = find_episodes(found)
+        self.episodes = episodes.with_columns(percent=percents(episodes["probability"].to_numpy()))
+        self._edges = np.array([0, *(stop for _, _, stop in found.assets)])
+        self._cases = [
+            Subject(case_card(found, case), case.rows, self._asset_of(case.rows[0]))
+            for case in found.case_list
+        ]
+
+    def excuses(self) -> list[tuple[str, float]]:
+        """Why time was not assessed, and how much of it."""
+        totals = (
+            self.found.rows.select("because", length=self.places.lengths)
+            .filter(~self.is_assessed)
+            .group_by("because")
+            .sum()
+            .sort("length", "because", descending=True)
+        )
+        rest = totals["length"][_MOST_EXCUSES:].sum()
+        return [*totals.head(_MOST_EXCUSES).rows(), *[("other reasons", float(rest))] * bool(rest)]
+
+    def within(self, budget: Budget) -> dict[str, object]:
+        places, table = self.places, self.episodes
+        table = table[longest((table["stop"] - table["start"]).to_numpy(), budget.spans)]
+        starts, stops = table["start"].to_numpy(), table["stop"].to_numpy()
+        carded = longest(stops - starts, budget.points // _POINTS_A_CARD)
+        subjects = [*self._cases, *self._episode_subjects(table[carded])]
+        series, charts = draw_subjects(
+            self.found, places, self.is_assessed, subjects, budget.points
+        )
+        cards = [
+            own.card._asdict()
+            | {"signals": drawn, "window": (places.starts[first], places.ends[stop - 1])}
+            for own, drawn in zip(subjects, charts, strict=True)
+            for first, stop in [own.window]
+        ]
+        cases = zip(self.found.case_list, cards, strict=False)
+        return {
+            "series": series,
+            "caseCards": [card | self._course(case) for case, card in cases],
+            "episodeCards": list(zip(carded.tolist(), cards[len(self._cases) :], strict=True)),
+            "episodes": places.spans(starts, stops)._asdict()
+            | {"duration": places.durations(starts, stops), "tail": places.lengths[stops - 1]}
+            | {name: table[name].to_numpy() for name in ("lane", "case", "percent")},
+            "gaps": places.gap_spans(budget.spans),
+            "unassessed": places.spans_of(~self.is_assessed, budget.spans),
+            "chance": self._chance(np.append(starts[carded], stops[carded])),
+        }
+
+    def _asset_of(self, row: int) -> tuple[int, int]:
+        at = np.searchsorted(self._edges, row, "right")
+        return self._edges[at - 1], self._edges[at]
+
+    def _episode_subjects(self, table: pl.DataFrame) -> Iterator[Subject]:
+        columns = table.select("lane", "start", "stop", "percent", "typical", "telling")
+        for lane, start, stop, *rest in columns.iter_rows():
+            (first, last), context = self._asset_of(start), max((stop - start) // 2, _LEAST_CONTEXT)
+            window = max(start - context, first), min(stop + context, last)
+            card = episode_card(self.found, self.lanes[lane], *rest)
+            yield Subject(card, np.arange(start, stop), window)
+
+    def _course(self, case: Case) -> dict[str, object]:
+        """Its trend, the places between which that and its size were read, and its limits."""
+        first, last = case.rows[0], case.spells[-1, 1]
+        return {
+            "trend": case.trend,
+            "read": (self.places.starts[first], self.places.starts[last]),
+            "room": case.deviations and case.deviations.room,
+        }
+
+    def _chance(self, kept: np.ndarray) -> dict[str, object]:
+        """The highest percent in each stretch, among the rows that were assessed."""
+        parts = (
+            even_edges(0, len(self.found.log), _CHANCE_POINTS),
+            self.places.gaps[:_CHANCE_POINTS],
+        )
+        edges = np.unique(np.concatenate([*parts, kept]))
+        chances = np.where(self.is_assessed, self.found.fault_chance, np.nan)
+        return {
+            "start": self.places.starts[edges[:-1]],
+            "length": self.places.durations(edges[:-1], edges[1:]),
+            "percent": percents(np.fmax.reduceat(chances, edges[:-1])),
+        }

@@ -1,0 +1,36 @@
+// Numbers as words. Each kind of figure is rounded here, and nowhere else.
+
+import { data } from "./data.js";
+
+const UNITS = [["days", 86400], ["hours", 3600], ["min", 60]];
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const FIGURES = Array.from({ length: 15 }, (_, at) => ({
+  maximumSignificantDigits: at + 1,
+  roundingMode: "halfEven",
+}));
+const formats = [];
+
+export const grouped = (count) => WHOLE.format(count);
+export const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+export function rounded(value, digits = 3) {
+  const size = Math.abs(value);
+  formats[digits] ??= new Intl.NumberFormat("en", FIGURES[digits - 1]);
+  const isExtreme = size >= 1e10 || (size > 0 && size < 1e-5);
+  const text = isExtreme ? (+size.toPrecision(digits)).toExponential() : formats[digits].format(size);
+  return (value < 0 ? "−" : "") + text;
+}
+
+export const signed = (value, digits) => (value > 0 ? "+" : "") + rounded(value, digits);
+export const withUnit = (text, unit) => (unit ? `${text}\u00a0${unit}` : text);
+
+// Never 100%: no model has earned that.
+export const sureness = (percent) => (percent < 0 ? "" : percent > 99 ? ">99%" : `${percent}%`);
+export const share = (part) => (part > 0 && part < 0.005 ? "<1%" : `${Math.round(100 * part)}%`);
+
+// As the terminal rounds it.
+export function lasting(length) {
+  if (!data.axis.dated) return counted(Math.round(length / data.axis.step), "row");
+  const [unit, size] = UNITS.find(([, size]) => length >= 2 * size) ?? ["s", 1];
+  return withUnit(rounded(length / size), unit);
+}

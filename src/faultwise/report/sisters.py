@@ -1,0 +1,2 @@
+def outline_of(*a):
+    return ""
