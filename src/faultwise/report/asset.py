@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from faultwise.arrays import Ints
 from faultwise.diagnoser import NOT_ASSESSED, Diagnosed, Evaluation
 from faultwise.diagnoser.cases.finding import Case
 from faultwise.report import page
@@ -40,13 +41,23 @@ _BUDGETS = (
 )
 
 
+class Membership(NamedTuple):
+    asset: str
+    """As its fleet names it, which is what `update` needs beside a verdict."""
+    fleet_page: str
+
+
 def asset_page(
-    found: Diagnosed, evaluation: Evaluation | None, title: str, in_fleet: bool
+    found: Diagnosed,
+    title: str,
+    evaluation: Evaluation | None = None,
+    membership: Membership | None = None,
 ) -> bytes:
+    cases = found.cases.with_columns(asset=pl.lit(membership.asset)) if membership else found.cases
     parts, model = _Parts(found), view_model(found)
     fixed = {
         "axis": parts.places.axis,
-        "cases": case_table(found.cases),
+        "cases": case_table(cases),
         "model": model._replace(graph=None, limits=[], training=[]),
         "scores": evaluation and list(score_rows(evaluation)),
         "excuses": parts.excuses(),
@@ -65,7 +76,8 @@ def asset_page(
         "evaluation": evaluation,
         "blocks": list(confusion_blocks(evaluation)) if evaluation else [],
         "most_in_matrix": MOST_IN_MATRIX,
-        "outline": outline_of(found, parts.places, parts.is_assessed) if in_fleet else "",
+        "outline": outline_of(found, parts.places, parts.is_assessed) if membership else "",
+        "membership": membership,
     }
     for budget in _BUDGETS:
         truth = list(true_spans(evaluation, parts.places, budget.spans)) if evaluation else []
@@ -150,7 +162,7 @@ class _Parts:
             "room": case.deviations and case.deviations.room,
         }
 
-    def _chance(self, kept: np.ndarray) -> dict[str, object]:
+    def _chance(self, kept: Ints) -> dict[str, object]:
         """The highest percent in each stretch, among the rows that were assessed."""
         parts = (
             even_edges(0, len(self.found.log), _CHANCE_POINTS),

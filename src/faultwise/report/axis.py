@@ -1,5 +1,6 @@
 """Where each row lies on a page's one axis of time."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -81,6 +82,13 @@ class Places:
     def gap_spans(self, most: int) -> Spans:
         rows = np.sort(self.gaps[:most])
         return Spans(self.ends[rows - 1], self.starts[rows] - self.ends[rows - 1])
+
+
+def axis_over(times: Sequence[float], is_dated: bool) -> Axis:
+    """For a page that has times but no rows."""
+    step = 60.0 if is_dated else 1.0
+    start, end = min(times, default=0.0) // step * step, max(times, default=0.0) // step * step
+    return Axis(start, end + step, step, is_dated, "time", None, [Run("", start, 0.0)])
 
 
 def longest(lengths: Floats | Ints, most: int) -> Ints:

@@ -3,29 +3,40 @@
 import csv
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from faultwise.logs import write_table
 
+_TIMES = pl.selectors.matches("^(first|last|limit_.*)$")
+
 
 class CaseTable(NamedTuple):
-    rows: list[dict[str, object]]
-    """With times in seconds, and `trend` for `per_day` or `per_row`."""
+    rows: list[dict[str, Any]]
+    """With dates in seconds, `dated` to say so, and `trend` for `per_day` or `per_row`."""
     cells: list[list[str]]
     """The headings and the rows as `diagnose --cases` writes them, without the verdicts."""
 
 
 def case_table(cases: pl.DataFrame) -> CaseTable:
-    table = cases.drop("verdict", strict=False)
+    if cases.is_empty():
+        return CaseTable([], [])
+    table = cases.drop("verdict")
     with TemporaryDirectory() as folder:
         write_table(table, path := Path(folder, "cases.csv"))
         with path.open(encoding="utf-8", newline="") as file:
             cells = list(csv.reader(file))
-    rate = "per_day" if "per_day" in table.columns else "per_row"
-    plain = in_seconds(table).rename({rate: "trend"}).drop("because")
-    return CaseTable(plain.to_dicts(), cells)
+    dated = pl.lit(table["first"].dtype == pl.Datetime)
+    if table["first"].dtype == pl.String:  # a fleet whose assets keep time in different ways
+        dates = _TIMES.str.head(19).str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
+        table = table.with_columns(pl.col("first").str.contains(":").alias("dated")).with_columns(
+            (dates.dt.epoch("us") / 1e6).fill_null(_TIMES.cast(pl.Float64, strict=False))
+        )
+        dated = pl.col("dated")
+    rates = [name for name in ("per_day", "per_row") if name in table.columns]
+    plain = in_seconds(table).with_columns(dated=dated, trend=pl.coalesce(rates))
+    return CaseTable(plain.drop("because", *rates).to_dicts(), cells)
 
 
 def in_seconds(table: pl.DataFrame) -> pl.DataFrame:

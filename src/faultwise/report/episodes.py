@@ -8,7 +8,6 @@ import polars as pl
 from faultwise.arrays import Ints
 from faultwise.diagnoser import NOT_ASSESSED, Diagnosed
 from faultwise.diagnoser.cases.finding import SILENT, _alarms_by_fault
-from faultwise.diagnoser.fitted import UNKNOWN
 
 
 class Lane(NamedTuple):
@@ -52,7 +51,7 @@ def _rows_of(
         owners[np.searchsorted(rows, found.case_list[case].rows)] = case
     is_first = (np.diff(rows, prepend=-2) > 1) | (np.diff(owners, prepend=-2) != 0)
     is_first |= np.isin(rows, [start for _, start, _ in found.assets])
-    leads = pl.col("diagnosis").is_in([lane.fault, UNKNOWN]) & (not lane.silent)
+    leads = (pl.col("diagnosis") == lane.fault) & (not lane.silent)
     return found.rows.select("diagnosis", "probability", "because")[rows].select(
         pl.when(leads).then("probability").alias("probability"),
         pl.when(leads).then("because").alias("because"),

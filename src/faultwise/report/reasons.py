@@ -8,8 +8,7 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints
 from faultwise.diagnoser import Diagnosed, Diagnosis
-from faultwise.diagnoser.cases.finding import SILENT, WIDESPREAD, Case
-from faultwise.diagnoser.fitted import UNKNOWN
+from faultwise.diagnoser.cases.finding import SILENT, Case
 from faultwise.diagnoser.results.reasons import STILL, SYMPTOMS, UNSTEADY
 from faultwise.report.episodes import Lane
 
@@ -37,18 +36,15 @@ def percents(probabilities: Floats) -> Ints:
 def episode_card(found: Diagnosed, lane: Lane, percent: int, typical: int, telling: int) -> Card:
     if lane.silent:
         return Card(SILENT, [], [], "", [(lane.fault, "no readings")])
-    diagnosis, mode, alternatives = (
-        found.rows[text][typical] for text in ("diagnosis", "mode", "alternatives")
-    )
-    others = [name for name in found.faults_on(typical) if name not in (lane.fault, UNKNOWN)]
+    others = [name for name in found.faults_on(typical) if name != lane.fault]
     signals = dict.fromkeys([lane.fault] * (lane.fault in found.signals), "")
     if percent < 0:  # the row's words are about another fault
         behind = {} if signals else dict(_signals_behind(found, telling))
         return Card("", [], others, "", list((signals | behind).items()))
     signals |= _signals_behind(found, telling)
     return Card(
-        mode if diagnosis == lane.fault else WIDESPREAD,
-        rivals_of(alternatives, lane.fault, percent),
+        found.rows["mode"][typical],
+        rivals_of(found.rows["alternatives"][typical], percent),
         others,
         "" if signals else found.rows["because"][telling],
         list(signals.items()),
@@ -58,7 +54,7 @@ def episode_card(found: Diagnosed, lane: Lane, percent: int, typical: int, telli
 def case_card(found: Diagnosed, case: Case) -> Card:
     rows = case.rows[-_LATEST_ROWS:]
     own = found.rows.select("diagnosis", "probability", "because")[rows]
-    leads = own["diagnosis"].is_in([case.fault, UNKNOWN]).to_numpy()
+    leads = (own["diagnosis"] == case.fault).to_numpy()
     excess = own["probability"].to_numpy() - case.probability
     typical = rows[::-1][np.where(leads & (excess >= 0), excess, np.inf)[::-1].argmin()]
     telling = rows[::-1][(own["because"] == case.because).to_numpy()[::-1].argmax()]
@@ -70,12 +66,11 @@ def case_card(found: Diagnosed, case: Case) -> Card:
     return card._replace(mode=case.mode, signals=list((first | dict(card.signals)).items()))
 
 
-def rivals_of(alternatives: str, fault: str, percent: int) -> list[tuple[str, int]]:
+def rivals_of(alternatives: str, percent: int) -> list[tuple[str, int]]:
     """Where only rounding takes the percents past 100, the largest gives way."""
     rivals = [
         (name, round(100 * float(chance)))
         for name, chance in _RIVAL.findall(alternatives)
-        if name != fault
     ]
     excess = percent + sum(own for _, own in rivals) - 100
     if 0 < excess <= (len(rivals) + 1) / 2:

@@ -129,7 +129,7 @@ def thin(own: Comparison, places: Places, edges: Ints, level: Deviations | None 
                 sizes = np.interp(np.arange(len(measured)), level.rows, level.sizes)
                 smooth = mean(sizes, is_compared)
         low, high = np.fmin.reduceat(measured, firsts), np.fmax.reduceat(measured, firsts)
-        exponent = _exponent(middle, scale)
+        exponent = exponent_of(middle, scale)
         lines: Any = (
             None if line is None else np.rint(line / 10.0**exponent) + 0.0
             for line in (middle, middle - low, high - middle, difference, smooth)
@@ -138,7 +138,7 @@ def thin(own: Comparison, places: Places, edges: Ints, level: Deviations | None 
         return Series(signal.name, signal.unit, signal.states, (), scale, exponent, *times, *lines)
 
 
-def _exponent(values: Floats, scale: float) -> int:
+def exponent_of(values: Floats, scale: float) -> int:
     """To resolve a twentieth of the usual error, and a five-hundredth of the usual range."""
     known = values[np.isfinite(values)]
     spread = float(np.ptp(np.quantile(known, [0.01, 0.99]))) if len(known) else 0.0

@@ -5,13 +5,10 @@ import { button, div, element, note, small, wrapped } from "./dom.js";
 import { sureness } from "./words.js";
 
 const kinds = new Map(data.model.kinds);
-const MODES = new Map([
-  ["silent", "It has no readings while the other signals have"],
-  ["widespread", "Many signals deviate at once, and this one most"],
-]);
+const SILENCE = "It has no readings while the other signals have";
 
 export function cardHeading(fault, card, close) {
-  const meaning = MODES.get(card?.mode) ?? kinds.get(fault);
+  const meaning = card?.mode === "silent" ? SILENCE : kinds.get(fault);
   return [
     div("heading", element("h3", {}, wrapped(fault), " ", small(card?.mode)), button("Close", close)),
     meaning && note(`${meaning}.`),

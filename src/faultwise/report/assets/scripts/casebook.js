@@ -1,9 +1,9 @@
 // An asset's table of cases, and the card of the one that is open.
 
 import { beliefFacts, cardHeading } from "./card.js";
-import { cases, figureColumns, limitWords, percentOf, RANK, sizeText, statusTag, trendText } from "./cases.js";
+import { cases, figureColumns, limitWords, percentOf, RANK, sizeText, trendText } from "./cases.js";
 import { data } from "./data.js";
-import { byId, div, element, facts, fill, note, small, wrapped } from "./dom.js";
+import { byId, div, element, facts, fill, note, small, statusTag, wrapped } from "./dom.js";
 import { episodesOfCase, episodeTable, inPeriod } from "./episodes.js";
 import { isZoomed, period, PERIOD, periodWords } from "./period.js";
 import { drawSignals } from "./signal.js";

@@ -1,30 +1,31 @@
 // The columns of a table of cases. A case is a row of the table that `diagnose --cases` writes.
 
 import { data } from "./data.js";
-import { element, small, wrapped } from "./dom.js";
-import { axis, moment, timeText } from "./time.js";
+import { small, wrapped } from "./dom.js";
+import { axis, moment } from "./time.js";
 import { verdictBox, verdictOf } from "./verdicts.js";
 import { counted, lasting, signed, sureness, withUnit } from "./words.js";
 
 export const cases = data.cases.rows;
 const ranks = new Map(cases.map((own, at) => [own, at + 1]));
 const magnitude = (value) => (value === null ? null : Math.abs(value));
-const dayText = (time) => (axis.dated ? timeText(time).slice(0, axis.step < 60 ? 16 : 10) : moment(Math.round(time)));
+const WEEK = 7 * 86400;
+
+// To the day, or to the minute in a short log.
+const roughly = (time, dated) =>
+  moment(time, dated).slice(0, !dated ? undefined : axis.end - axis.start < WEEK ? 16 : 10);
 
 export const percentOf = (own) => (own.mode === "silent" ? -1 : Math.round(100 * own.probability));
 export const sizeText = (own) => own.size !== null && withUnit(signed(own.size), own.unit);
 export const trendText = (own) =>
-  own.trend !== null && `${withUnit(signed(own.trend, 2), own.unit)} a\u00a0${axis.dated ? "day" : "row"}`;
+  own.trend !== null && `${withUnit(signed(own.trend, 2), own.unit)} a\u00a0${own.dated ? "day" : "row"}`;
 
-export function limitWords({ limit_at: at, limit_earliest: earliest, limit_latest: latest, last }) {
+export function limitWords({ limit_at: at, limit_earliest: earliest, limit_latest: latest, last, dated }) {
   if (at === null) return [];
   if (at <= last) return ["reached"];
-  const ends = [earliest, latest].map((time) => (time === null ? "never" : dayText(Math.max(time, last))));
-  return [dayText(at), small(`80%: ${ends.join(" to ")}`)];
+  const ends = [earliest, latest].map((time) => (time === null ? "never" : roughly(Math.max(time, last), dated)));
+  return [roughly(at, dated), small(`80%: ${ends.join(" to ")}`)];
 }
-
-export const statusTag = (own) =>
-  element("span", { className: own.open ? "tag open" : "tag" }, own.open ? "open" : "closed");
 
 export const RANK = {
   head: "Rank", rising: true, key: (own) => ranks.get(own), cell: (own) => String(ranks.get(own)),
@@ -34,11 +35,11 @@ export const RANK = {
 export const figureColumns = (isUnclear = () => false) => [
   {
     head: "Total time", figure: true, key: (own) => own.duration,
-    cell: (own) => [lasting(own.duration), small(counted(own.episodes, "episode"))],
+    cell: (own) => [lasting(own.duration, own.dated), small(counted(own.episodes, "episode"))],
   },
   {
     head: "Latest", figure: true, key: (own) => own.last,
-    cell: (own) => [moment(own.last), small(`since ${dayText(own.first)}`)],
+    cell: (own) => [moment(own.last, own.dated), small(`since ${roughly(own.first, own.dated)}`)],
   },
   cases.some(sizeText) && {
     head: "Size", figure: true, key: (own) => magnitude(own.size),

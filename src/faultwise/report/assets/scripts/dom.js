@@ -3,7 +3,7 @@
 export const byId = (id) => document.getElementById(id);
 
 export function fill(parent, ...children) {
-  parent.replaceChildren(...children.flat().filter(Boolean));
+  parent.replaceChildren(...children.flat(Infinity).filter(Boolean));
   return parent;
 }
 
@@ -14,6 +14,9 @@ export const div = (className, ...children) => element("div", { className }, ...
 export const small = (...children) => element("small", {}, ...children);
 export const note = (...children) => element("p", { className: "note" }, ...children);
 export const button = (text, onclick) => element("button", { type: "button", onclick }, text);
+export const legendKey = (kind, text) => element("span", { className: `key ${kind}` }, text);
+export const statusTag = ({ open }) =>
+  element("span", { className: open ? "tag open" : "tag" }, open ? "open" : "closed");
 
 export function shape(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);

@@ -1,7 +1,7 @@
 // One signal on a card: its readings beside what was expected, and below that their difference.
 
 import { data } from "./data.js";
-import { div, element, fill, note, small, wrapped } from "./dom.js";
+import { div, element, fill, legendKey, note, small, wrapped } from "./dom.js";
 import { extentOf, Plot, Scale } from "./plot.js";
 import { pointAt, pointsOf, stretchesOf } from "./points.js";
 import { barsOf, columnsOf, during } from "./spans.js";
@@ -9,6 +9,7 @@ import { axis, shiftAt, when } from "./time.js";
 import { rounded, share, signed, withUnit } from "./words.js";
 
 const USUAL = 2; // errors on either side
+const STRIP = 0.05; // of a plot's height, that marks what was not assessed
 const FARTHEST = 0.5; // of the period, that a trend is drawn beyond it
 const relations = new Map(data.model.relations.map((relation) => [relation.signal, relation]));
 
@@ -35,15 +36,15 @@ function absence(series, points, period) {
   if (!series.difference) return "The model gives no expected value for this signal.";
   if (points.every((point) => Number.isFinite(point.expected))) return "";
   const isUnassessed = !during(data.unassessed, period).next().done;
-  const cause = isUnassessed ? "rows were not assessed, or where " : "";
-  return `Nothing is expected where ${cause}the readings that explain it are missing or cannot be used.`;
+  const cause = isUnassessed ? "rows were not assessed, or " : "";
+  return `No expected line where ${cause}what explains it is missing or unusable.`;
 }
 
 function shade(plot, episodes) {
-  const mostly = (spans) => columnsOf(spans, plot.scale)
-    .filter((box) => box.high >= 0.5).map(({ start, end }) => ({ start, end }));
+  const mostly = columnsOf(data.unassessed, plot.scale).filter((box) => box.high >= 0.5);
+  const strip = [plot.low, plot.low + STRIP * (plot.high - plot.low)];
   plot.boxes("during", barsOf(data.episodes, episodes, plot.scale, data.gaps));
-  plot.boxes("unassessed", mostly(data.unassessed));
+  plot.boxes("unassessed", mostly.map(({ start, end }) => ({ start, end })), ...strip);
 }
 
 function readingPlot(series, points, scale, { episodes, course }) {
@@ -105,8 +106,6 @@ function tipOf(series, point) {
   ];
 }
 
-const key = (kind, text) => element("span", { className: `key ${kind}` }, text);
-
 // `course` is that of a case whose size this signal gives.
 function drawSignal(figure, chart, { period, window, zooms, ...subject }) {
   const [series, { course }] = [data.series[chart.series], subject];
@@ -131,11 +130,11 @@ function drawSignal(figure, chart, { period, window, zooms, ...subject }) {
   fill(figure,
     captionOf(chart, series),
     div("panels",
-      div("legend", key("measured", `measured${unit}`), isCompared && key("expected", "expected")),
+      div("legend", legendKey("measured", `measured${unit}`), isCompared && legendKey("expected", "expected")),
       plots[0].node,
       isCompared && [
-        div("legend", key(course ? "raw" : "difference", `measured less expected${unit}`),
-          course && [key("level", "smoothed"), course.trend && key("trend", "trend"), key("size", "latest size")]),
+        div("legend", legendKey(course ? "raw" : "difference", `measured less expected${unit}`),
+          course && [legendKey("level", "smoothed"), course.trend && legendKey("trend", "trend"), legendKey("size", "latest size")]),
         plots[1].node,
       ],
       scale.labels()),
@@ -146,10 +145,10 @@ function drawSignal(figure, chart, { period, window, zooms, ...subject }) {
 export function drawSignals(parent, card, { course, ...subject }) {
   const figures = card.signals.map((_, at) => element("figure", { className: course && !at ? "main" : "" }));
   fill(parent, figures.length > 0 && div("legend",
-    key("during", "in alarm"),
-    data.unassessed.start.length > 0 && key("unassessed", "not assessed"),
-    key("range", "range of readings"),
-    data.model.learned && key("usual", "usual difference")), figures[0]?.className && figures[0],
+    legendKey("during", "in alarm"),
+    data.unassessed.start.length > 0 && legendKey("unassessed", "not assessed"),
+    legendKey("range", "range of readings"),
+    data.model.learned && legendKey("usual", "usual difference")), figures[0]?.className && figures[0],
     div("charts", figures.filter((figure) => !figure.className)));
   for (const [at, figure] of figures.entries()) {
     drawSignal(figure, card.signals[at], { ...subject, window: card.window, course: at ? null : course });

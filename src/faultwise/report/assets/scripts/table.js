@@ -61,20 +61,21 @@ export class Table {
   show(items, limit = this.size) {
     Object.assign(this, { items, limit });
     const listed = (this.sorter ? this.sorted(items) : items).slice(0, limit);
-    const left = items.length - listed.length;
     const grow = () => {
       this.show(items, limit + MOST_ADDED);
       Object.assign(this.body.rows[limit], { tabIndex: -1 }).focus();
     };
     fill(this.body, listed.map((item) => this.row(item)));
-    fill(this.footer, left > 0 && [
-      `The first ${grouped(limit)} of ${grouped(items.length)}. `,
-      button(left > MOST_ADDED ? `Show ${MOST_ADDED} more` : "Show all", grow),
-    ]);
+    fill(this.footer, moreWords(limit, items.length, MOST_ADDED, grow));
     this.table.hidden = !items.length;
     return this.node;
   }
 }
+
+export const moreWords = (shown, total, added, grow) => shown < total && [
+  `The first ${grouped(shown)} of ${grouped(total)}. `,
+  button(total - shown > added ? `Show ${added} more` : "Show all", grow),
+];
 
 // A list's heading, which says what was left out of it, on paper too.
 export function tally(count, total, noun, ...filters) {

@@ -29,15 +29,16 @@ export function runOf([from, to]) {
 
 export const shiftAt = (place) => axis.runs[runAt(place)].shift;
 
-export function timeText(time) {
-  if (!axis.dated) return String(+time.toPrecision(12));
+export function timeText(time, dated = axis.dated) {
+  if (!dated) return String(+time.toPrecision(12));
   const date = new Date(Math.round(time * 1000));
   if (isNaN(date)) return "?";
   return date.toISOString().replace("T", " ").replace(/(:00)?\.000Z$|Z$/, "");
 }
 
 // With the word for what is counted, where that is not a date.
-export const moment = (time) => (axis.dated ? "" : `${axis.column ?? "row"} `) + timeText(time);
+export const moment = (time, dated = axis.dated) =>
+  (dated ? "" : `${axis.column ?? "row"} `) + timeText(time, dated);
 
 // From one row to another, or at one.
 export function when(first, last = first) {

@@ -29,8 +29,8 @@ export const sureness = (percent) => (percent < 0 ? "" : percent > 99 ? ">99%" :
 export const share = (part) => (part > 0 && part < 0.005 ? "<1%" : `${Math.round(100 * part)}%`);
 
 // As the terminal rounds it.
-export function lasting(length) {
-  if (!data.axis.dated) return counted(Math.round(length / data.axis.step), "row");
+export function lasting(length, dated = data.axis.dated) {
+  if (!dated) return counted(Math.round(length / (data.axis.dated ? 1 : data.axis.step)), "row");
   const [unit, size] = UNITS.find(([, size]) => length >= 2 * size) ?? ["s", 1];
   return withUnit(rounded(length / size), unit);
 }
