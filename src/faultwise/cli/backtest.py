@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from faultwise.cli import fleet
-from faultwise.cli.examining import add_model
+from faultwise.cli.examining import add_model, add_report, check_outputs, report
 from faultwise.cli.log_options import add_log_options
 from faultwise.cli.terminal import progress_bar, say
 from faultwise.errors import counted
@@ -21,6 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--horizon", metavar="TIME", help="the earliest warning that counts (default: 60d)")
     add("--notice", metavar="TIME", help="the latest warning that counts (default: 0)")
     add("-o", "--output", metavar="OUT", help="also write a row for each failure")
+    add_report(parser)
     costs = parser.add_argument_group("costs, in any one currency").add_argument
     costs("--failure-cost", type=float, metavar="N", help="of a failure without a warning")
     costs("--repair-cost", type=float, metavar="N", help="of one that is mended in time")
@@ -33,6 +34,7 @@ def run(arguments: Namespace) -> None:
     from faultwise.fleet import backtest
     from faultwise.logs import write_table
 
+    check_outputs(arguments, *filter(None, [arguments.output]))
     if arguments.output:
         given = map(Path, (arguments.model, arguments.failures, *arguments.logs))
         check_output(arguments.output, (file for own in given for file in (own, *own.rglob("*"))))
@@ -45,3 +47,4 @@ def run(arguments: Namespace) -> None:
     if arguments.output:
         write_table(result.failures, arguments.output)
         say(f"Wrote {counted(len(result.failures), 'failure')} to {arguments.output}")
+    report(arguments, result)

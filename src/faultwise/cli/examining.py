@@ -11,6 +11,7 @@ from faultwise.files import check_output
 
 if TYPE_CHECKING:
     from faultwise.diagnoser import Diagnosed, Evaluation
+    from faultwise.diagnoser.cases.backtest import Backtest
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -54,7 +55,7 @@ def examine(arguments: Namespace, probabilities: bool = False) -> "Diagnosed":
     return found
 
 
-def report(arguments: Namespace, found: "Diagnosed | Evaluation") -> None:
+def report(arguments: Namespace, found: "Diagnosed | Evaluation | Backtest") -> None:
     if arguments.report:
         from faultwise.report import write_report
 

@@ -32,7 +32,7 @@ def add_fleet_options(parser: ArgumentParser, *, fitting: bool | None) -> None:
     if fitting:
         switch("--shared", "fit one model to all assets (implied where -o ends in .fw)")
     elif fitting is not None:
-        switch("--reports", "also write an HTML report for each asset")
+        switch("--reports", "also write summary.html, and a page for each asset")
         group.add_argument("--format", help="of each asset's table: csv, tsv, parquet or jsonl")
     add_worker_options(group)
     switch("--redo", "also redo the assets that are finished and unchanged")
@@ -102,6 +102,8 @@ def diagnose(arguments: Namespace) -> int:
             arguments.model, arguments.logs[0], arguments.output, progress=progress, **options
         )
     status = _tell(summary)
+    if options.get("reports"):
+        say(f"Wrote the report to {summary.path.with_suffix('.html')}")
     if arguments.cases:
         say(f"Wrote {counted(len(summary.cases), 'case')} to {arguments.cases}")
     return status

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from faultwise.errors import FaultwiseError, listing
 from faultwise.files import ROWS, PathLike, check_output, replacing, rows_beside
 from faultwise.fleet.assets import LEDGER, Asset, Assets, Fleet, as_text, find_assets
-from faultwise.fleet.jobs import Diagnose, Fit, Job, Update, side_files
+from faultwise.fleet.jobs import FLEET_PAGE, Diagnose, Fit, Job, Update, side_files
 from faultwise.fleet.ledger import EARLIER, Ledger, move_whole
 from faultwise.fleet.local import scratch_folder
 from faultwise.fleet.outcomes import FAILED, Outcome, Summary, files_of, urgency
@@ -155,7 +155,7 @@ def diagnose_fleet(
     """Write each asset's diagnosis into the folder `output`, and rank them in summary.csv.
 
     `models` is the folder that `fit_fleet` wrote, or one model or network for all. `reports` adds
-    an HTML page for each asset, and `cases` names a file for the cases of them all.
+    HTML pages for the fleet and each asset, and `cases` names a file for the cases of them all.
     """
     reading, target = LogOptions.of(options), _path(output)
     if format not in FORMATS:
@@ -176,7 +176,7 @@ def diagnose_fleet(
         _check_apart(sheets, target, [_SUMMARY, *(name for job in jobs for name in job.outputs)])
         for sheet in sheets:
             _check_cases(sheet, target, jobs)
-        summary = _summarised(jobs, target / _SUMMARY, crew, redo, notes, progress)
+        summary = _summarised(jobs, target / _SUMMARY, crew, redo, notes, progress, reports)
         for sheet in sheets:
             from faultwise.logs import write_table
 
@@ -316,16 +316,22 @@ def _paired(fleet: Fleet, source: Path) -> tuple[list[tuple[Asset, Path]], list[
 
 
 def _summarised(
-    jobs: Sequence[Job], path: Path, crew: Crew, redo: bool, notes: list[str], progress: Progress
+    jobs: Sequence[Job],
+    path: Path,
+    crew: Crew,
+    redo: bool,
+    notes: list[str],
+    progress: Progress,
+    has_page: bool = False,
 ) -> Summary:
     from faultwise.logs import write_table
 
-    ledger = Ledger(path.parent)
-    outputs = [path.name, *(name for job in jobs for name in job.outputs)]
+    ledger, pages = Ledger(path.parent), [FLEET_PAGE] * has_page
+    outputs = [path.name, *pages, *(name for job in jobs for name in job.outputs)]
     ledger.check(outputs, (file for job in jobs for file in job.inputs()))
     with ledger.held():
         outcomes = among_sisters(complete(jobs, ledger, crew, redo, progress))
-        leftovers = ledger.leftovers({_SUMMARY, _FIT_SUMMARY, *files_of(outcomes)})
+        leftovers = ledger.leftovers({_SUMMARY, _FIT_SUMMARY, *pages, *files_of(outcomes)})
         # An old model is still of use, but an old diagnosis would pass for today's.
         models = [file for file in leftovers if file.suffix == ".fw"]
         if path.name == _FIT_SUMMARY:
@@ -337,6 +343,14 @@ def _summarised(
             notes += _noted(f"Not of this run, so moved to {ledger.folder / EARLIER}", stale)
         summary = _ranked(outcomes, path, notes)
         write_table(summary.table(), ledger.claim(path.name))
+        for name in pages:
+            from faultwise.report import Member, write_fleet_report
+
+            members = [
+                Member(one.asset, one.status, one.why, one.notes, next(iter(one.files[1:]), None))
+                for one in summary.outcomes
+            ]
+            write_fleet_report(members, summary.cases, notes, ledger.claim(name))
     return summary
 
 

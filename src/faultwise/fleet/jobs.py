@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from faultwise.diagnoser.knowledge.background import Background
     from faultwise.ontology import Description
 
+FLEET_PAGE = "summary.html"
 _USUAL_FALSE_ALARMS = 0.01
 # Python's warnings are global, and a cluster's worker may have several threads.
 _LISTENING = threading.Lock()
@@ -257,9 +258,9 @@ class Diagnose(Job):
         for name in self.outputs[:1]:
             write_table(found.table(), desk.folder / name)
         for name in self.outputs[1:]:
-            from faultwise.report import write_report
+            from faultwise.report import write_member_report
 
-            write_report(found, desk.folder / name, title=asset.name)
+            write_member_report(found, desk.folder / name, asset.name, FLEET_PAGE)
         outcome = triage(asset.name, findings_of(found, asset.name, false_alarms))
         return [outcome._replace(notes=(*remarks, *found.remarks))]
 
