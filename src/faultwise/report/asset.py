@@ -11,10 +11,10 @@ from faultwise.diagnoser import NOT_ASSESSED, Diagnosed, Evaluation
 from faultwise.diagnoser.cases.finding import Case
 from faultwise.report import page
 from faultwise.report.axis import Places, longest
-from faultwise.report.cases import case_table
+from faultwise.report.cases import case_table, percents
 from faultwise.report.episodes import find_episodes
 from faultwise.report.models import view_model
-from faultwise.report.reasons import case_card, episode_card, percents
+from faultwise.report.reasons import case_card, episode_card
 from faultwise.report.scores import MOST_IN_MATRIX, confusion_blocks, score_rows, true_spans
 from faultwise.report.series import COARSEST, Subject, draw_subjects, even_edges
 from faultwise.report.sisters import outline_of

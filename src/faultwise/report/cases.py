@@ -5,16 +5,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from faultwise.arrays import Floats, Ints
 from faultwise.logs import write_table
 
 _TIMES = pl.selectors.matches("^(first|last|limit_.*)$")
+_PERCENTS = np.array([*(round(100 * round(count / 1000, 2)) for count in range(1001)), -1])
 
 
 class CaseTable(NamedTuple):
     rows: list[dict[str, Any]]
-    """With dates in seconds, `dated` to say so, and `trend` for `per_day` or `per_row`."""
+    """With dates in seconds, `dated` to say so, `percent`, and `trend` for a day or a row."""
     cells: list[list[str]]
     """The headings and the rows as `diagnose --cases` writes them, without the verdicts."""
 
@@ -35,8 +38,14 @@ def case_table(cases: pl.DataFrame) -> CaseTable:
         )
         dated = pl.col("dated")
     rates = [name for name in ("per_day", "per_row") if name in table.columns]
-    plain = in_seconds(table).with_columns(dated=dated, trend=pl.coalesce(rates))
+    plain = in_seconds(table).with_columns(dated=dated, trend=pl.coalesce(rates), percent=percents(table["probability"].to_numpy()))
     return CaseTable(plain.drop("because", *rates).to_dicts(), cells)
+
+
+def percents(probabilities: Floats) -> Ints:
+    """As a table of cases and then the terminal round them; -1 where there is none."""
+    thousandths = np.nan_to_num(np.rint(1000 * probabilities.clip(0, 1)), nan=-1)
+    return _PERCENTS[thousandths.astype(np.int64)]
 
 
 def in_seconds(table: pl.DataFrame) -> pl.DataFrame:

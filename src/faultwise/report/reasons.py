@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultwise.arrays import Floats, Ints
 from faultwise.diagnoser import Diagnosed, Diagnosis
 from faultwise.diagnoser.cases.finding import SILENT, Case
 from faultwise.diagnoser.results.reasons import STILL, SYMPTOMS, UNSTEADY
+from faultwise.report.cases import percents
 from faultwise.report.episodes import Lane
 
 _RIVAL = re.compile(r"(.+?) \(([01]\.\d\d)\)(?:; |$)", re.DOTALL)
@@ -26,11 +26,6 @@ class Card(NamedTuple):
     """A reason that is about no signal."""
     signals: list[tuple[str, str]]
     """Those to draw, each with what the model says of it other than high or low."""
-
-
-def percents(probabilities: Floats) -> Ints:
-    """Or -1, where there is none."""
-    return np.nan_to_num(np.rint(100 * probabilities), nan=-1).astype(np.int64)
 
 
 def episode_card(found: Diagnosed, lane: Lane, percent: int, typical: int, telling: int) -> Card:
@@ -58,7 +53,7 @@ def case_card(found: Diagnosed, case: Case) -> Card:
     excess = own["probability"].to_numpy() - case.probability
     typical = rows[::-1][np.where(leads & (excess >= 0), excess, np.inf)[::-1].argmin()]
     telling = rows[::-1][(own["because"] == case.because).to_numpy()[::-1].argmax()]
-    percent = round(100 * case.probability) if leads.any() else -1
+    percent = int(percents(np.array(case.probability))) if leads.any() else -1
     card = episode_card(
         found, Lane(case.fault, case.mode == SILENT), percent, int(typical), int(telling)
     )

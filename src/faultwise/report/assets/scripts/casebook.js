@@ -8,14 +8,14 @@ import { episodesOfCase, episodeTable, inPeriod } from "./episodes.js";
 import { isZoomed, period, PERIOD, periodWords } from "./period.js";
 import { drawSignals } from "./signal.js";
 import { Table, tally } from "./table.js";
-import { moment } from "./time.js";
+import { isEndToEnd, shiftAt, when } from "./time.js";
 import { startVerdicts } from "./verdicts.js";
 import { go, link, moveTo, returnFocus, viewed, watch } from "./view.js";
 import { lasting } from "./words.js";
 
 const caseCards = new Map(cases.map((own, at) =>
   [own, { ...data.caseCards[at], episodes: episodesOfCase[at] }]));
-const hasAssets = new Set(cases.map((own) => own.asset)).size > 1 || data.axis.runs.some((run) => run.shift);
+const hasAssets = new Set(cases.map((own) => own.asset)).size > 1 || isEndToEnd;
 
 function isUnclear(own) {
   const { trend } = caseCards.get(own);
@@ -38,13 +38,12 @@ function closeCase() {
 
 function showCase(panel, own) {
   const [card, charts] = [caseCards.get(own), div("")];
-  const listed = inPeriod(card.episodes);
+  const [listed, shift] = [inPeriod(card.episodes), shiftAt(card.read[0])];
   const shown = [Math.max(period()[0], card.window[0]), Math.min(period()[1], card.window[1])];
   fill(panel,
     cardHeading(own.fault, card, closeCase),
     facts([
-      ["Asset", hasAssets && own.asset],
-      ["When", `${moment(own.first)} to ${moment(own.last)} `, statusTag(own)],
+      ["When", when(own.first + shift, own.last + shift), " ", statusTag(own)],
       ["Total time", lasting(own.duration)],
       ["Latest size", sizeText(own)],
       ["Trend", trendText(own), isUnclear(own) && small("not clear of chance")],

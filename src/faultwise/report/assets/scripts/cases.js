@@ -2,20 +2,20 @@
 
 import { data } from "./data.js";
 import { small, wrapped } from "./dom.js";
-import { axis, moment } from "./time.js";
+import { moment } from "./time.js";
 import { verdictBox, verdictOf } from "./verdicts.js";
 import { counted, lasting, signed, sureness, withUnit } from "./words.js";
 
 export const cases = data.cases.rows;
 const ranks = new Map(cases.map((own, at) => [own, at + 1]));
 const magnitude = (value) => (value === null ? null : Math.abs(value));
-const WEEK = 7 * 86400;
+const DAYS_APART = 2 * 86400;
 
-// To the day, or to the minute in a short log.
-const roughly = (time, dated) =>
-  moment(time, dated).slice(0, !dated ? undefined : axis.end - axis.start < WEEK ? 16 : 10);
+// To the day, if it is one of several times that `reach` over days.
+const roughly = (time, dated, reach) =>
+  moment(time, dated).slice(0, dated && reach > DAYS_APART ? 10 : undefined);
 
-export const percentOf = (own) => (own.mode === "silent" ? -1 : Math.round(100 * own.probability));
+export const percentOf = (own) => (own.mode === "silent" ? -1 : own.percent);
 export const sizeText = (own) => own.size !== null && withUnit(signed(own.size), own.unit);
 export const trendText = (own) =>
   own.trend !== null && `${withUnit(signed(own.trend, 2), own.unit)} a\u00a0${own.dated ? "day" : "row"}`;
@@ -23,8 +23,9 @@ export const trendText = (own) =>
 export function limitWords({ limit_at: at, limit_earliest: earliest, limit_latest: latest, last, dated }) {
   if (at === null) return [];
   if (at <= last) return ["reached"];
-  const ends = [earliest, latest].map((time) => (time === null ? "never" : roughly(Math.max(time, last), dated)));
-  return [roughly(at, dated), small(`80%: ${ends.join(" to ")}`)];
+  const reach = (latest ?? Infinity) - earliest;
+  const text = (time) => (time === null ? "never" : roughly(Math.max(time, last), dated, reach));
+  return [text(at), small(`80%: ${text(earliest)} to ${text(latest)}`)];
 }
 
 export const RANK = {
@@ -39,7 +40,7 @@ export const figureColumns = (isUnclear = () => false) => [
   },
   {
     head: "Latest", figure: true, key: (own) => own.last,
-    cell: (own) => [moment(own.last, own.dated), small(`since ${roughly(own.first, own.dated)}`)],
+    cell: (own) => [moment(own.last, own.dated), small(`since ${roughly(own.first, own.dated, own.last - own.first)}`)],
   },
   cases.some(sizeText) && {
     head: "Size", figure: true, key: (own) => magnitude(own.size),

@@ -58,7 +58,7 @@ function showPeriod() {
   const canType = !isEndToEnd || run !== null;
   for (const [at, place] of [from, Math.max(to - axis.step, from)].entries()) {
     const value = canType ? timeText(place - shiftAt(from)) : "";
-    Object.assign(byId(PERIOD[at]), { value, disabled: !canType });
+    Object.assign(byId(PERIOD[at]), { value, disabled: !canType, placeholder: canType ? "" : "choose a run" });
   }
   byId("run").value = run ?? "";
   byId("trouble").textContent = "";

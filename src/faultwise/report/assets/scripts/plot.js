@@ -7,7 +7,7 @@ import { isEndToEnd, runOf } from "./time.js";
 import { go } from "./view.js";
 
 const HEIGHT = 100;
-const TICK_SPACING = 84;
+const TICK_SPACING = 76;
 const LEAST_DRAG = 6;
 
 export function extentOf(values) {
@@ -27,7 +27,7 @@ export class Scale {
     this.period = period;
     this.width = Math.max(Math.round(width), 100);
     this.pixel = (this.to - this.from) / this.width;
-    this.most = Math.max(this.width / TICK_SPACING, 2.5);
+    this.most = Math.max(this.width / TICK_SPACING, 4);
     this.ticks = timeTicks(period, this.most, future);
   }
 

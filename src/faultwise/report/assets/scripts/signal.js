@@ -10,7 +10,7 @@ import { rounded, share, signed, withUnit } from "./words.js";
 
 const USUAL = 2; // errors on either side
 const STRIP = 0.05; // of a plot's height, that marks what was not assessed
-const FARTHEST = 0.5; // of the period, that a trend is drawn beyond it
+const FARTHEST = 1; // of the period, that a trend is drawn beyond it
 const relations = new Map(data.model.relations.map((relation) => [relation.signal, relation]));
 
 function claim({ difference, words }, { unit, states }) {

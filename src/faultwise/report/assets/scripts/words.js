@@ -4,21 +4,17 @@ import { data } from "./data.js";
 
 const UNITS = [["days", 86400], ["hours", 3600], ["min", 60]];
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const FIGURES = Array.from({ length: 15 }, (_, at) => ({
-  maximumSignificantDigits: at + 1,
-  roundingMode: "halfEven",
-}));
 const formats = [];
 
 export const grouped = (count) => WHOLE.format(count);
 export const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+// As Python rounds: from the number's exact digits, with ties going to the even.
 export function rounded(value, digits = 3) {
-  const size = Math.abs(value);
-  formats[digits] ??= new Intl.NumberFormat("en", FIGURES[digits - 1]);
-  const isExtreme = size >= 1e10 || (size > 0 && size < 1e-5);
-  const text = isExtreme ? (+size.toPrecision(digits)).toExponential() : formats[digits].format(size);
-  return (value < 0 ? "−" : "") + text;
+  const [size, sign] = [Math.abs(value), value < 0 ? "−" : ""];
+  if (size >= 1e10 || (size > 0 && size < 1e-5)) return sign + (+size.toPrecision(digits)).toExponential();
+  formats[digits] ??= new Intl.NumberFormat("en", { maximumSignificantDigits: digits, roundingMode: "halfEven" });
+  return sign + formats[digits].format(size.toPrecision(21));
 }
 
 export const signed = (value, digits) => (value > 0 ? "+" : "") + rounded(value, digits);
