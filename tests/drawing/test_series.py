@@ -31,6 +31,14 @@ def test_a_million_rows_stay_small_and_keep_one_spike_and_one_short_span():
 def test_a_gap_breaks_the_line():
     assert trace([1, 2, 3, 4]).count("M") == 1
     assert trace([1, 2, np.nan, 4]).count("M") == 2
+    sparse = draw_series([Panel("x", {"x": range(6)})], times=[1, 2, 3, 50, 51, 52])
+    assert elements(sparse, "path")[0].get("d").count("M") == 2
+
+
+def test_long_names_that_differ_at_their_ends_stay_different():
+    lines = {f"{'gearbox bearing ' * 4}{end}": [1, 2] for end in "AB"}
+    texts = [text.text for text in elements(draw_series([Panel("x", lines)]), "text")]
+    assert [text[-1] for text in texts if text.startswith("gearbox")] == ["A", "B"]
 
 
 @pytest.mark.parametrize("values", [[], [5], [5, 5], [np.nan] * 3, [1e300, 1e300], [1, np.inf]])

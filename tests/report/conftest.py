@@ -1,14 +1,16 @@
-import shutil
+import os
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
 import faultwise as fw
-from benchmarks.report import plant
+from benchmarks.report import BROWSERS, launch, plant
 from faultwise.diagnoser.results.reasons import SYMPTOMS
 
+_LOCAL = ("file:", "blob:", "data:")
 PUMP = """
 [components]
 pump = { type = "pump", failure = 0.001 }
@@ -24,31 +26,49 @@ noise = 0.01
 
 @pytest.fixture(scope="session")
 def model():
-    return fw.Diagnoser().fit(plant(1500, 1))
+    sheet = pl.DataFrame({"column": ["s3"], "unit": ["°C"], "high": [9.0]})
+    return fw.Diagnoser().fit(plant(1500, 1), signals=sheet)
 
 
 @pytest.fixture(scope="session")
 def scripted(model):
-    """A diagnosis that names s3, for s3's own relation, in exactly the given spans of rows."""
+    """A diagnosis that names s3, for being high, in exactly the given spans of rows.
 
-    def script(log, spans):
-        found = model.examine(log, expected=True)
+    `beside` are faults that are present with it, and `words` replace columns of its rows.
+    """
+
+    def script(log, spans, beside=(), **words):
+        found, fitted = model.examine(log, expected=True), model.fitted
         faulty = np.zeros(len(found.log), bool)
         for start, stop in spans:
             faulty[start:stop] = True
-        found.results.verdicts["because"] = [model.fitted.subjects.index("s3") * SYMPTOMS, -1, -1]
+        names, verdicts = ["s3", *beside], found.results.verdicts
+        verdicts["because"] = [fitted.subjects.index("s3") * SYMPTOMS, -1, -1]
+        verdicts["faults"], verdicts["status"] = -1, 0
+        verdicts["faults"][faulty, : len(names)] = list(map(fitted.candidates.index, names))
         found.results.probabilities[:, 0] = np.where(faulty, 0.1, 1)
-        words = {
+        both = {
             "diagnosis": ["normal", "s3"],
             "probability": [1.0, 0.9],
             "mode": ["", "offset"],
-            "faults": ["", "s3"],
+            "faults": ["", "+".join(names)],
             "alternatives": ["", "s4 (0.08)"],
             "because": ["", "s3 high for s1"],
+            "size": [None, 1.0],
         }
-        return replace(found, rows=pl.DataFrame(words)[faulty.astype(int)])
+        return replace(found, rows=pl.DataFrame(both)[faulty.astype(int)].with_columns(**words))
 
     return script
+
+
+@pytest.fixture(scope="session")
+def drifting(model):
+    """A week in which s3 warms by 0.72 °C a day from the second on, after a brief jump in s6."""
+    row = pl.int_range(10_080)
+    log = plant(10_080, 2).with_columns(
+        pl.col("s3") + ((row - 1440) / 2000).clip(0), pl.col("s6") - 2 * row.is_between(500, 700)
+    )
+    return model.examine(log, expected=True)
 
 
 @pytest.fixture
@@ -62,31 +82,42 @@ def pump(tmp_path):
     return str(tmp_path / "pump.toml"), str(tmp_path / "pump.csv")
 
 
-@pytest.fixture(scope="module")
-def browser():
+@pytest.fixture(scope="session")
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="module", params=list(BROWSERS))
+def browser(request, downloads):
     driver = pytest.importorskip("playwright.sync_api")
-    programs = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
-    if not (program := next(filter(None, programs), None)):
-        pytest.skip("no Chromium")
     with driver.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
+        try:
+            browser = launch(playwright, request.param, downloads_path=downloads)
+        except LookupError as error:
+            if os.environ.get("FAULTWISE_NEEDS_BROWSERS"):
+                raise
+            pytest.skip(str(error))
+        yield browser
+        browser.close()
 
 
 @pytest.fixture
 def opened(browser, tmp_path):
-    """Opens a report with no network. The page may raise no error and ask for nothing."""
+    """Opens a result or a file with no network. The page may raise no error and ask for nothing."""
     mishaps, pages = [], []
 
-    def open_report(found, title="", **device):
-        path = tmp_path / "report.html"
-        if found is not None:
+    def open_report(found, title="", width=1200):
+        path = found if isinstance(found, Path) else tmp_path / "report.html"
+        if path is not found:
             fw.write_report(found, path, title=title)
-        page = browser.new_page(offline=True, timezone_id="Pacific/Auckland", **device)
-        page.on("pageerror", mishaps.append)
-        page.on("console", mishaps.append)
-        page.on("request", lambda sent: sent.url == path.as_uri() or mishaps.append(sent.url))
+        viewport = {"width": width, "height": 800}
+        page = browser.new_page(offline=True, timezone_id="Pacific/Auckland", viewport=viewport)
+        page.set_default_timeout(20_000)
+        page.on("pageerror", lambda error: mishaps.append(error.stack))
+        page.on("console", lambda message: mishaps.append(message.text))
+        page.on("request", lambda sent: sent.url.startswith(_LOCAL) or mishaps.append(sent.url))
         page.goto(path.as_uri())
-        page.wait_for_selector("body[data-ready]", timeout=90_000)
+        page.wait_for_selector("body[data-ready]")
         pages.append(page)
         return page
 

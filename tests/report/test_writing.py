@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from itertools import groupby, pairwise
 from pathlib import Path
-from statistics import median, multimode
+from statistics import fmean, median, multimode
 
 import numpy as np
 import polars as pl
@@ -15,9 +15,12 @@ from benchmarks.report import plant
 from faultwise.cli import main
 from faultwise.diagnoser import examine_network
 from faultwise.filtering import diagnose_log
-from faultwise.report.findings import find_findings
+from faultwise.report.axis import Places
+from faultwise.report.cases import percents
+from faultwise.report.episodes import find_episodes
 from faultwise.report.models import view_model
-from faultwise.report.series import details, overview
+from faultwise.report.reasons import episode_card
+from faultwise.report.series import comparison_of, even_edges, thin
 
 
 def test_episodes_equal_those_of_a_plain_loop(scripted):
@@ -35,44 +38,88 @@ def test_episodes_equal_those_of_a_plain_loop(scripted):
     assert [episode[1:6] for episode in replace(found, rows=rows).episodes] == wanted
 
 
+def test_the_pages_episodes_are_those_that_the_cases_count(model):
+    found = model.examine(plant(20_000, 3, faults=150))
+    lanes, episodes = find_episodes(found)
+    assert len(found.case_list) > 5
+    for number, case in enumerate(found.case_list):
+        own = episodes.filter(case=number)
+        rows = np.concatenate([np.arange(*span) for span in own.select("start", "stop").rows()])
+        assert (len(own), rows.tolist()) == (case.episodes, case.rows.tolist())
+    named = {
+        (lanes[lane].fault, row)
+        for lane, start, stop in episodes.select("lane", "start", "stop").rows()
+        for row in range(start, stop)
+    }
+    alarms = np.flatnonzero(~found.rows["diagnosis"].is_in(["normal", "not assessed"])).tolist()
+    assert named == {(fault, row) for row in alarms for fault in found.faults_on(row)}
+
+
+def test_an_episodes_figures_can_all_be_true(scripted):
+    random = np.random.default_rng(0)
+    chances = random.choice([0.25, 0.255, 0.745, 0.75, 0.9], 3000)
+    rivals = pl.Series([f"normal ({1 - chance + 1e-9:.2f})" for chance in chances])
+    spans = [(start, start + random.integers(1, 9)) for start in range(0, 3000, 10)]
+    found = scripted(plant(3000, 2), spans, probability=pl.Series(chances), alternatives=rivals)
+    lanes, episodes = find_episodes(found)
+    assert episodes["probability"].equals(found.episode_table["probability"])
+    for chance, *rows in episodes.select("probability", "typical", "telling").rows():
+        percent = int(percents(np.array(chance)))
+        [(name, rival)] = episode_card(found, lanes[0], percent, *rows).rivals
+        assert name == "normal"
+        assert percent + rival <= 100
+
+
+def test_percents_are_those_that_the_terminal_prints():
+    chances = np.random.default_rng(0).random(5000)
+    printed = [int(f"{round(chance, 3):.2f}".replace(".", "")) for chance in chances.tolist()]
+    assert percents(chances).tolist() == printed
+
+
 def test_thinning_equals_a_plain_loop_and_keeps_a_spike(scripted):
     log = plant(9000, 2)
     readings = log["s3"].to_numpy().copy()
     readings[4321], readings[5000:5100] = 99, np.nan
-    found = scripted(log.with_columns(s3=readings), [(3000, 7000)])
-    lines = details(found, [0], 10_000).arrays
-    edges = [*np.searchsorted(found.clock, lines["at"]), 9000]
-    assert {3000, 7000} < set(edges)
-    stretches = [pl.Series(readings[a:b], nan_to_null=True) for a, b in pairwise(edges)]
-    means = np.array([stretch.mean() for stretch in stretches], float)
-    np.testing.assert_allclose(lines["measured"], means, atol=1e-5)
-    assert np.nanmax(lines["high"]) == 99
+    found = scripted(log.with_columns(s3=readings), [])
+    is_assessed = np.random.default_rng(0).random(9000) < np.repeat([0.5, 0, 1], 3000)
+    own, edges = comparison_of(found, "s3", is_assessed), even_edges(0, 9000, 700)
+    series = thin(own, Places(found), edges)
+    unit, wanted = 10.0**series.exponent, []
+    for start, stop in pairwise(edges):
+        rows = [row for row in range(start, stop) if np.isfinite(readings[row])]
+        compared = [row for row in rows if is_assessed[row] and np.isfinite(own.expected[row])]
+        differences = [readings[row] - own.expected[row] for row in compared]
+        wanted.append(
+            (
+                fmean(readings[compared or rows] if rows else [np.nan]),
+                fmean(differences or [np.nan]),
+            )
+        )
+    lines = unit * np.column_stack([series.measured, series.difference])
+    np.testing.assert_allclose(lines, wanted, atol=unit)
+    assert unit * np.nanmax(series.measured + series.above) == pytest.approx(99, abs=unit)
 
 
-def test_the_health_line_keeps_one_row_and_breaks_at_a_long_silence(scripted):
-    log = plant(40_000, 2)
-    lines = overview(
-        scripted(pl.concat([log[:9000], log[12_000:]]), [(777, 778)]), [], False
-    ).arrays
-    [peak] = np.flatnonzero(lines["health"] == 90)
-    assert np.diff(lines["healthAt"])[peak] == 60
-    minutes = (lines["healthAt"] - lines["healthAt"][0]) / 60
-    assert minutes[np.isnan(lines["health"])].tolist() == [9000, 40_000]
-
-
-def test_a_fault_at_the_end_of_an_earlier_run_of_one_clock_is_not_present(scripted):
+def test_runs_that_overlap_in_time_lie_end_to_end(scripted):
     log = plant(200, 2)
-    in_turn, side_by_side = [log[:100], log[100:]], [log[:100], log[:100]]
-    assert not find_findings(scripted(in_turn, [(90, 100)]), 9)[0].is_present
-    assert find_findings(scripted(side_by_side, [(90, 100)]), 9)[0].is_present
+    in_turn = Places(scripted([log[:100], log[150:]], []))
+    assert [run.shift for run in in_turn.axis.runs] == [0, 0]
+    assert in_turn.gap_spans(9).length.tolist() == [50 * 60]
+    together = Places(scripted([log[:100], log[20:100]], []))
+    assert np.diff(together.starts).tolist() == [60] * 179
+    assert not len(together.gaps)
 
 
-def test_a_second_fault_at_the_same_time_has_its_own_span(scripted):
-    found = scripted(plant(100, 2).drop("time"), [(10, 20)])
-    rows = found.rows.with_columns(pl.col("faults").replace("s3", "s3+s5"))
-    values, lines = overview(replace(found, rows=rows), [], False)
-    assert [values["names"][fault] for fault in lines["alsoFault"]] == ["s5"]
-    assert (*lines["alsoFrom"], *lines["alsoTo"]) == (11, 21)
+def test_faults_with_one_signature_are_named_as_a_pair():
+    log = plant(2400, 1).select("s0", "s1", "s3")
+    stage = pl.int_range(2400) // 150 % 4
+    log = log.with_columns(
+        pl.col("s3") + 3 * (stage % 2),
+        fault=stage.replace_strict({1: "wear", 3: "rust"}, default="normal"),
+    )
+    view = view_model(fw.Diagnoser().fit(log, label="fault").examine(log))
+    assert "The same signature: rust and wear" in view.limits
+    assert [own.twins for own in view.signatures[:2]] == [["wear"], ["rust"]]
 
 
 def test_the_page_is_the_same_whatever_examine_was_asked_for(model, tmp_path):
@@ -90,12 +137,6 @@ def test_tiny_logs_with_gaps_and_absent_columns_get_a_page(scripted, tmp_path, r
     assert "Absent, taken as missing: s3" in (tmp_path / "page.html").read_text("utf-8")
 
 
-def test_a_blank_time_column_leaves_row_numbers(scripted, tmp_path):
-    found = scripted(plant(50, 2).with_columns(pl.when(False).then("time")), [(10, 20)])
-    fw.write_report(found, tmp_path / "page.html")
-    assert "rows 11 to 20" in (tmp_path / "page.html").read_text("utf-8")
-
-
 def test_a_network_can_examine_a_pipe(pump):
     reading, writing = os.pipe()
     os.write(writing, Path(pump[1]).read_bytes())
@@ -108,7 +149,7 @@ def test_a_network_can_examine_a_pipe(pump):
 def test_examining_a_network_gives_its_table(pump):
     network = fw.read_network(pump[0])
     found = examine_network(network, pump[1], probabilities=True)
-    assert found.table().equals(diagnose_log(network, pump[1], probabilities=True))
+    assert found.table().drop("size").equals(diagnose_log(network, pump[1], probabilities=True))
 
 
 def test_a_network_says_what_the_log_cannot_show(pump):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from faultwise.arrays import Floats, Ints
+from faultwise.arrays import Bools, Floats, Ints
 from faultwise.drawing.svg import (
     COLOURS,
     INK,
@@ -27,6 +27,7 @@ from faultwise.errors import FaultwiseError
 
 _LEFT, _RIGHT, _PLOT_WIDTH, _PLOT_HEIGHT = 72.0, 48.0, 760, 110.0
 _ROW = 18.0
+_GAP = 10  # times the usual step
 _SHADE = "#fbe3d2"
 
 
@@ -195,12 +196,18 @@ def _draw_plot(
         canvas.add("path", d=_trace(axis.pixels, np.asarray(pixel(line))), stroke=colour, **pen)
 
 
+def _follows_gap(x: Floats) -> Bools:
+    """For sorted places, whether far more than the usual time has passed since the last."""
+    steps = np.diff(x, prepend=x[:1])
+    return steps > _GAP * np.median(steps[steps > 0]) if np.any(steps > 0) else steps > 0
+
+
 def _trace(x: Floats, y: Floats) -> str:
     """A path through each pixel column's first, lowest, highest and last value."""
     order = np.argsort(x, kind="stable")
     x, y = x[order], y[order]
     known = np.isfinite(x) & np.isfinite(y)
-    gaps = np.cumsum(~known)[known]
+    gaps = np.cumsum(~known | _follows_gap(x))[known]
     x, y = x[known], y[known]
     if not x.size:
         return ""

@@ -38,7 +38,9 @@ def case_table(cases: pl.DataFrame) -> CaseTable:
         )
         dated = pl.col("dated")
     rates = [name for name in ("per_day", "per_row") if name in table.columns]
-    plain = in_seconds(table).with_columns(dated=dated, trend=pl.coalesce(rates), percent=percents(table["probability"].to_numpy()))
+    plain = in_seconds(table).with_columns(
+        dated=dated, trend=pl.coalesce(rates), percent=percents(table["probability"].to_numpy())
+    )
     return CaseTable(plain.drop("because", *rates).to_dicts(), cells)
 
 

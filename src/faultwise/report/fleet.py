@@ -31,7 +31,9 @@ def write_fleet_report(
     read = {own.asset: read_outline(path.with_name(own.page)) for own in members if own.page}
     kinds = Counter(own.axis.dated for own in read.values() if own)
     outlines = {
-        asset: own for asset, own in read.items() if own and own.axis.dated == kinds.most_common()[0][0]
+        asset: own
+        for asset, own in read.items()
+        if own and own.axis.dated == kinds.most_common()[0][0]
     }
     if outlines:
         axis = shared_axis(list(outlines.values()))

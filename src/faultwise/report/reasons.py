@@ -63,10 +63,7 @@ def case_card(found: Diagnosed, case: Case) -> Card:
 
 def rivals_of(alternatives: str, percent: int) -> list[tuple[str, int]]:
     """Where only rounding takes the percents past 100, the largest gives way."""
-    rivals = [
-        (name, round(100 * float(chance)))
-        for name, chance in _RIVAL.findall(alternatives)
-    ]
+    rivals = [(name, round(100 * float(chance))) for name, chance in _RIVAL.findall(alternatives)]
     excess = percent + sum(own for _, own in rivals) - 100
     if 0 < excess <= (len(rivals) + 1) / 2:
         rivals[0] = rivals[0][0], rivals[0][1] - excess

@@ -47,7 +47,9 @@ def outline_of(found: Diagnosed, places: Places, is_assessed: Bools) -> str:
         return ""
     count = int(np.clip(_IN_ASSET // len(found.signals), _FEWEST, _MOST))
     edges = np.union1d(even_edges(0, len(found.log), count), places.gaps[: count // 4])
-    series = [thin(comparison_of(found, name, is_assessed), places, edges) for name in found.signals]
+    series = [
+        thin(comparison_of(found, name, is_assessed), places, edges) for name in found.signals
+    ]
     blank = np.full(len(edges) - 1, np.nan)
     lines = [
         np.array([own.measured, blank if own.difference is None else own.difference])
@@ -87,7 +89,9 @@ def shared_axis(outlines: Sequence[Outline]) -> Axis:
 
 def side_by_side(outlines: Sequence[Outline], first: Sequence[str]) -> dict[str, object]:
     """A large fleet gets fewer points, and then fewer signals, of which `first` are kept first."""
-    units = {name: unit for own in outlines for name, unit in zip(own.signals, own.units, strict=True)}
+    units = {
+        name: unit for own in outlines for name, unit in zip(own.signals, own.units, strict=True)
+    }
     names = [name for name in dict.fromkeys([*first, *units]) if name in units]
     share = _IN_FLEET // len(outlines)
     kept = names[: max(share // _FEWEST, 1)]
@@ -114,7 +118,9 @@ def _coarser(outline: Outline, names: Sequence[str], firsts: Ints) -> Floats:
         return sums / np.add.reduceat(weights, firsts, axis=2)
 
 
-def _in_units(names: Sequence[str], units: dict[str, str | None], lines: Floats) -> Iterator[Sisters]:
+def _in_units(
+    names: Sequence[str], units: dict[str, str | None], lines: Floats
+) -> Iterator[Sisters]:
     for name, own in zip(names, lines, strict=True):
         differences = own[1][np.isfinite(own[1])]
         exponent = exponent_of(own[0], float(differences.std()) if len(differences) else 0.0)
