@@ -366,7 +366,8 @@ def test_a_fleets_page_ranks_cases_compares_sisters_and_links_to_assets(
     path = saved(page, downloads)
     assert read_verdicts(path) == [(summary.cases["case"][0], "normal", "b #2 é")]
     page.click("#case-list a:text('s3')")
-    page.wait_for_selector("#case:focus")
+    page.wait_for_selector("body[data-ready]:has(#case)")
+    assert page.evaluate("document.activeElement.id") == "case"
     assert (page.inner_text("header b"), text_of(page, "#case h3")[:2]) == ("b #2 é", "s3")
     page.click("text=The fleet")
     page.wait_for_selector("#sisters")

@@ -42,7 +42,7 @@ class Places:
 
     def __init__(self, found: Diagnosed) -> None:
         clock, starts, key = found.clock, found.log.starts[:-1], found.time_key
-        self.lengths = row_lengths(found)
+        self.lengths, self.runs = row_lengths(found), found.run_of(np.arange(len(clock)))
         starts = np.union1d(starts, np.flatnonzero(np.diff(clock) < 0) + 1)
         jumps = clock[starts[1:] - 1] + self.lengths[starts[1:] - 1] - clock[starts[1:]]
         shifts = np.cumsum([0.0, *(jumps * (not found.has_one_clock))])
@@ -54,7 +54,7 @@ class Places:
         gaps = np.flatnonzero(silences > step / 4)
         self.gaps: Ints = gaps[np.argsort(-silences[gaps], kind="stable")] + 1
         """The rows that come after a gap, the longest first."""
-        names = (_run_title(found.log.run_names[run]) for run in found.run_of(starts))
+        names = (_run_title(found.log.run_names[run]) for run in self.runs[starts])
         self.axis = Axis(
             self.starts[0],
             self.ends[-1],

@@ -90,7 +90,8 @@ def _view_learned(fitted: Fitted) -> ModelView:
     limits = [
         *(f"In training: {caveat}" for caveat in fitted.caveats),
         *(f"The same signature: {_together(group)}" for group in _alike(taught)),
-        *(f"Cannot be told apart: {_together(group)}" for group in lookalikes),
+        *[f"Cannot be told apart: {listing(map(_together, lookalikes), _MOST_LISTED, '; ')}"]
+        * bool(lookalikes),
         *_learned_limits(fitted, equations, sensors),
     ]
     return ModelView(

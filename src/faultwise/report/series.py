@@ -126,8 +126,7 @@ def thin(own: Comparison, places: Places, edges: Ints, level: Deviations | None 
             difference = mean(measured - expected, is_compared)
             middle = np.where(np.isnan(difference), middle, mean(measured, is_compared))
             if level is not None and len(level.rows):
-                sizes = np.interp(np.arange(len(measured)), level.rows, level.sizes)
-                smooth = mean(sizes, is_compared)
+                smooth = mean(*_on_every_row(level, places, is_compared))
         low, high = np.fmin.reduceat(measured, firsts), np.fmax.reduceat(measured, firsts)
         exponent = exponent_of(middle, scale)
         lines: Any = (
@@ -136,6 +135,13 @@ def thin(own: Comparison, places: Places, edges: Ints, level: Deviations | None 
         )
         times = places.starts[firsts], places.durations(firsts, edges[1:])
         return Series(signal.name, signal.unit, signal.states, (), scale, exponent, *times, *lines)
+
+
+def _on_every_row(level: Deviations, places: Places, is_compared: Bools) -> tuple[Floats, Bools]:
+    """Also gives the rows for which that holds: not those between the levels of two runs."""
+    rows = np.arange(len(is_compared))
+    is_within = np.interp(rows, level.rows, places.runs[level.rows]) == places.runs
+    return np.interp(rows, level.rows, level.sizes), is_compared & is_within
 
 
 def exponent_of(values: Floats, scale: float) -> int:

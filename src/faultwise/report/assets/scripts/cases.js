@@ -15,6 +15,11 @@ const DAYS_APART = 2 * 86400;
 const roughly = (time, dated, reach) =>
   moment(time, dated).slice(0, dated && reach > DAYS_APART ? 10 : undefined);
 
+function sinceText({ first, last, dated }) {
+  const [[day, hour], [lastDay]] = [first, last].map((time) => moment(time, dated).split(" "));
+  return !dated ? moment(first, dated) : day === lastDay ? hour : day;
+}
+
 export const percentOf = (own) => (own.mode === "silent" ? -1 : own.percent);
 export const sizeText = (own) => own.size !== null && withUnit(signed(own.size), own.unit);
 export const trendText = (own) =>
@@ -40,7 +45,7 @@ export const figureColumns = (isUnclear = () => false) => [
   },
   {
     head: "Latest", figure: true, key: (own) => own.last,
-    cell: (own) => [moment(own.last, own.dated), small(`since ${roughly(own.first, own.dated, own.last - own.first)}`)],
+    cell: (own) => [moment(own.last, own.dated), small(`since ${sinceText(own)}`)],
   },
   cases.some(sizeText) && {
     head: "Size", figure: true, key: (own) => magnitude(own.size),

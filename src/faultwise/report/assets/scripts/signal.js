@@ -24,7 +24,7 @@ function claim({ difference, words }, { unit, states }) {
 
 function captionOf(chart, series) {
   const { reads = [], role } = relations.get(series.name) ?? {};
-  const source = role === "rule" ? "A rule on" : "Expected from";
+  const source = role === "rule" ? "How far this rule is from holding. It reads" : "Expected from";
   return element("figcaption", {},
     element("b", {}, wrapped(series.name)), " ", claim(chart, series),
     reads.length > 0 && small(`${source} `, wrapped(reads.join(", "))));
@@ -43,7 +43,7 @@ function absence(series, points, period) {
 function shade(plot, episodes) {
   const mostly = columnsOf(data.unassessed, plot.scale).filter((box) => box.high >= 0.5);
   const strip = [plot.low, plot.low + STRIP * (plot.high - plot.low)];
-  plot.boxes("during", barsOf(data.episodes, episodes, plot.scale, data.gaps));
+  plot.boxes("during", barsOf(data.episodes, episodes, plot.scale, data.gaps, 1));
   plot.boxes("unassessed", mostly.map(({ start, end }) => ({ start, end })), ...strip);
 }
 

@@ -20,12 +20,12 @@ function* piecesOf(start, end, gaps) {
     if (gaps.start[gap] > start) yield [start, gaps.start[gap]];
     start = endOf(gaps, gap);
   }
-  if (start < end) yield [start, end];
+  if (start <= end) yield [start, end];
 }
 
 // None is too thin to see or crosses a gap. Those that would touch become one, for the longest.
-export function barsOf(spans, positions, scale, gaps = NO_SPANS) {
-  const [bars, least, [from, to]] = [[], THINNEST * scale.pixel, scale.period];
+export function barsOf(spans, positions, scale, gaps = NO_SPANS, thinnest = THINNEST) {
+  const [bars, least, [from, to]] = [[], thinnest * scale.pixel, scale.period];
   for (const at of positions) {
     if (!overlaps(spans, at, scale.period)) continue;
     const visible = [Math.max(spans.start[at], from), Math.min(endOf(spans, at), to)];

@@ -30,7 +30,9 @@ export class Table {
       this.show(this.items, this.limit);
     };
     const className = column.figure ? "figure" : "";
-    return element("th", { scope: "col", className }, column.key ? button(column.head, sort) : column.head);
+    // A heading that is repeated on a later sheet of paper would lose a button.
+    const sorts = [button(column.head, sort), element("span", { className: "printed" }, column.head)];
+    return element("th", { scope: "col", className }, column.key ? sorts : column.head);
   }
 
   // Items with no key come last, either way.
