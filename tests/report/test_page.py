@@ -373,6 +373,31 @@ def test_a_fleets_page_ranks_cases_compares_sisters_and_links_to_assets(
     page.wait_for_selector("#sisters")
 
 
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_a_fleet_whose_assets_keep_time_differently_gives_each_its_own(opened, model, tmp_path):
+    log = plant(900, 2).with_columns(pl.col("s3") + 2 * (pl.int_range(900) >= 600))
+    logs = {
+        "plain": log,
+        "zoned": log.with_columns(pl.col("time").dt.replace_time_zone("UTC")),
+        "counted": log.drop("time"),
+    }
+    fw.diagnose_fleet(model, logs, tmp_path / "out", reports=True, workers=1)
+    page = opened(tmp_path / "out" / "summary.html")
+    rows = {row[1].split()[0]: row[3:5] for row in rows_of(page, "#case-list")}
+    assert rows["plain"] == rows["zoned"]
+    assert re.match(r"4\.9\d? hours .*2025-01-01 14:59", " ".join(rows["plain"]))
+    assert re.match(r"29\d rows .* 900", " ".join(rows["counted"]))
+    assert "do not fit this axis: 1 asset" in text_of(page, "#sisters")
+
+
+def test_a_fleet_that_fails_whole_says_so(farm, tmp_path):
+    shutil.copytree(farm / "logs", tmp_path / "logs", ignore=shutil.ignore_patterns("*.parquet"))
+    fw.diagnose_fleet(
+        farm / "model.fw", tmp_path / "logs", tmp_path / "out", reports=True, workers=1
+    )
+    assert "No asset could be diagnosed" in (tmp_path / "out" / "summary.html").read_text("utf-8")
+
+
 def test_a_fleets_page_never_outlives_its_run(farm, tmp_path):
     shutil.copytree(farm / "logs", tmp_path / "logs", ignore=shutil.ignore_patterns("[bcd]*"))
     for reports in (True, True, False):

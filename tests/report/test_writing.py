@@ -15,6 +15,7 @@ from benchmarks.report import plant
 from faultwise.cli import main
 from faultwise.diagnoser import examine_network
 from faultwise.filtering import diagnose_log
+from faultwise.report import sisters, write_member_report
 from faultwise.report.axis import Places
 from faultwise.report.cases import percents
 from faultwise.report.episodes import find_episodes
@@ -98,6 +99,19 @@ def test_thinning_equals_a_plain_loop_and_keeps_a_spike(scripted):
     lines = unit * np.column_stack([series.measured, series.difference])
     np.testing.assert_allclose(lines, wanted, atol=unit)
     assert unit * np.nanmax(series.measured + series.above) == pytest.approx(99, abs=unit)
+
+
+def test_a_large_fleets_sisters_are_means_of_its_outlines(scripted, tmp_path, monkeypatch):
+    monkeypatch.setattr(sisters, "_IN_FLEET", 2 * 3 * 32)
+    logs = [plant(320, 2), plant(320, 3)]
+    for number, log in enumerate(logs):
+        write_member_report(scripted(log, []), tmp_path / f"{number}.html", "a", "summary.html")
+    outlines = [sisters.read_outline(tmp_path / f"{number}.html") for number in range(2)]
+    together = sisters.side_by_side(outlines, ["s7", "no signal"])
+    first, *others = together["signals"]
+    assert (first.name, len(others), together["omitted"]) == ("s7", 2, 7)
+    means = pl.concat(logs)["s7"].to_numpy().reshape(-1, 10).mean(axis=1)
+    np.testing.assert_allclose(first.measured * 10.0**first.exponent, means, atol=0.002)
 
 
 def test_runs_that_overlap_in_time_lie_end_to_end(scripted):

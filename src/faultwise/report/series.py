@@ -5,11 +5,10 @@ a card.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.diagnoser import Diagnosed, NetworkDiagnosis
@@ -50,8 +49,8 @@ class Series(NamedTuple):
     above: Floats
     difference: Floats | None
     """Measured less expected."""
-    level: Floats | None
-    """The same as the diagnoser smooths it, which gives a case its size."""
+    sizes: list[tuple[str, Floats]]
+    """For each fault whose cases this signal sizes, the diagnoser's estimate of that size."""
 
 
 class Chart(NamedTuple):
@@ -80,9 +79,10 @@ def draw_subjects(
     for number, subject in enumerate(subjects):
         for name, _ in subject.card.signals:
             users[name].append(number)
-    levels = {
-        case.deviations.signal: case.deviations for case in found.case_list if case.deviations
-    }
+    levels: dict[str, dict[str, Deviations]] = defaultdict(dict)
+    for case in found.case_list:
+        if case.deviations and len(case.deviations.rows):
+            levels[case.deviations.signal][case.fault] = case.deviations
     weights = {name: _CASE_WEIGHT if name in levels else 1 for name in users}
     share = int(np.clip(points // max(2 * sum(map(len, users.values())), 1), COARSEST, _FINEST))
     windows = [
@@ -95,7 +95,7 @@ def draw_subjects(
         parts = [even_edges(0, len(found.log), count), places.gaps[: count // 4]]
         edges = np.unique(np.concatenate([*parts, *(windows[number] for number in numbers)]))
         own = comparison_of(found, name, is_assessed)
-        thinned = thin(own, places, edges, levels.get(name))
+        thinned = thin(own, places, edges, levels[name].items())
         series.append(thinned._replace(name=name, thresholds=_thresholds(found, name)))
         for number in numbers:
             means[number, name] = _mean_difference(own, subjects[number].rows)
@@ -111,30 +111,44 @@ def even_edges(start: int, stop: int, most: int) -> Ints:
     return start + np.arange(count + 1) * (stop - start) // count
 
 
-def thin(own: Comparison, places: Places, edges: Ints, level: Deviations | None = None) -> Series:
+def thin(
+    own: Comparison, places: Places, edges: Ints, levels: Iterable[tuple[str, Deviations]] = ()
+) -> Series:
     signal, measured, expected, scale = own
     firsts, is_read = edges[:-1], np.isfinite(measured)
 
-    def mean(values: NDArray[Any], counts: Bools) -> Floats:
+    def mean(values: Floats, counts: Bools) -> Floats:
         sums = np.add.reduceat(np.where(counts, values, 0.0), firsts, dtype=float)
         return sums / np.add.reduceat(counts, firsts)
 
     with np.errstate(invalid="ignore", over="ignore"):
-        middle, difference, smooth = mean(measured, is_read), None, None
+        middle, difference, sizes = mean(measured, is_read), None, []
         if expected is not None:
             is_compared = is_read & np.isfinite(expected)
             difference = mean(measured - expected, is_compared)
             middle = np.where(np.isnan(difference), middle, mean(measured, is_compared))
-            if level is not None and len(level.rows):
-                smooth = mean(*_on_every_row(level, places, is_compared))
-        low, high = np.fmin.reduceat(measured, firsts), np.fmax.reduceat(measured, firsts)
+            for fault, level in levels:
+                sizes.append((fault, mean(*_on_every_row(level, places, is_compared))))
         exponent = exponent_of(middle, scale)
-        lines: Any = (
-            None if line is None else np.rint(line / 10.0**exponent) + 0.0
-            for line in (middle, middle - low, high - middle, difference, smooth)
+        return Series(
+            signal.name,
+            signal.unit,
+            signal.states,
+            thresholds=(),
+            scale=scale,
+            exponent=exponent,
+            start=places.starts[firsts],
+            length=places.durations(firsts, edges[1:]),
+            measured=in_units(middle, exponent),
+            below=in_units(middle - np.fmin.reduceat(measured, firsts), exponent),
+            above=in_units(np.fmax.reduceat(measured, firsts) - middle, exponent),
+            difference=None if difference is None else in_units(difference, exponent),
+            sizes=[(fault, in_units(line, exponent)) for fault, line in sizes],
         )
-        times = places.starts[firsts], places.durations(firsts, edges[1:])
-        return Series(signal.name, signal.unit, signal.states, (), scale, exponent, *times, *lines)
+
+
+def in_units(line: Floats, exponent: int) -> Floats:
+    return np.rint(line / 10.0**exponent) + 0.0  # which leaves no negative zero
 
 
 def _on_every_row(level: Deviations, places: Places, is_compared: Bools) -> tuple[Floats, Bools]:

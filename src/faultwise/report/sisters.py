@@ -13,7 +13,7 @@ import orjson
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.diagnoser import Diagnosed
 from faultwise.report.axis import Axis, Places, Run
-from faultwise.report.series import comparison_of, even_edges, exponent_of, thin
+from faultwise.report.series import comparison_of, even_edges, exponent_of, in_units, thin
 
 _IN_ASSET, _IN_FLEET = 20_000, 1_000_000  # points, of all signals together
 _FEWEST, _MOST = 32, 500  # points of one signal
@@ -103,7 +103,7 @@ def side_by_side(outlines: Sequence[Outline], first: Sequence[str]) -> dict[str,
         "offsets": np.cumsum([0, *map(len, firsts)]),
         "start": np.concatenate([own.start[at] for own, at in pairs]),
         "length": np.concatenate([np.add.reduceat(own.length, at) for own, at in pairs]),
-        "signals": list(_in_units(kept, units, lines)),
+        "signals": list(_sisters(kept, units, lines)),
         "omitted": len(names) - len(kept),
     }
 
@@ -118,10 +118,10 @@ def _coarser(outline: Outline, names: Sequence[str], firsts: Ints) -> Floats:
         return sums / np.add.reduceat(weights, firsts, axis=2)
 
 
-def _in_units(
+def _sisters(
     names: Sequence[str], units: dict[str, str | None], lines: Floats
 ) -> Iterator[Sisters]:
     for name, own in zip(names, lines, strict=True):
         differences = own[1][np.isfinite(own[1])]
         exponent = exponent_of(own[0], float(differences.std()) if len(differences) else 0.0)
-        yield Sisters(name, units[name], exponent, *np.rint(own / 10.0**exponent) + 0.0)
+        yield Sisters(name, units[name], exponent, *in_units(own, exponent))

@@ -10,7 +10,11 @@ const SILENCE = "It has no readings while the other signals have";
 export function cardHeading(fault, card, close) {
   const meaning = card?.mode === "silent" ? SILENCE : kinds.get(fault);
   return [
-    div("heading", element("h3", {}, wrapped(fault), " ", small(card?.mode)), button("Close", close)),
+    div(
+      "heading",
+      element("h3", {}, wrapped(fault), " ", small(card?.mode)),
+      button("Close", close),
+    ),
     meaning && note(`${meaning}.`),
   ];
 }

@@ -13,8 +13,9 @@ import { startVerdicts } from "./verdicts.js";
 import { go, link, moveTo, returnFocus, viewed, watch } from "./view.js";
 import { lasting } from "./words.js";
 
-const caseCards = new Map(cases.map((own, at) =>
-  [own, { ...data.caseCards[at], episodes: episodesOfCase[at] }]));
+const caseCards = new Map(
+  cases.map((own, at) => [own, { ...data.caseCards[at], episodes: episodesOfCase[at] }]),
+);
 const hasAssets = new Set(cases.map((own) => own.asset)).size > 1 || isEndToEnd;
 
 function isUnclear(own) {
@@ -40,7 +41,8 @@ function showCase(panel, own) {
   const [card, charts] = [caseCards.get(own), div("")];
   const [listed, shift] = [inPeriod(card.episodes), shiftAt(card.read[0])];
   const shown = [Math.max(period()[0], card.window[0]), Math.min(period()[1], card.window[1])];
-  fill(panel,
+  fill(
+    panel,
     cardHeading(own.fault, card, closeCase),
     facts([
       ["When", when(own.first + shift, own.last + shift), " ", statusTag(own)],
@@ -52,23 +54,36 @@ function showCase(panel, own) {
     ]),
     charts,
     element("h4", {}, tally(listed.length, own.episodes, "episode", periodWords())),
-    episodeTable(false).show(listed));
+    episodeTable(false).show(listed),
+  );
   if (shown[0] >= shown[1]) return fill(charts, note("This period has no rows of its asset."));
-  const course = own.signal !== null && { ...card, size: own.size, limitAt: own.limit_at };
+  const course = own.signal !== null && {
+    ...card,
+    fault: own.fault,
+    size: own.size,
+    limitAt: own.limit_at,
+  };
   drawSignals(charts, card, { period: shown, episodes: card.episodes, course: course || null });
 }
 
 export function startCases() {
   const panel = byId("case");
-  const table = new Table([
-    RANK,
-    {
-      head: "Fault", key: (own) => own.fault,
-      cell: (own) => [link({ case: own.case }, "case", wrapped(own.fault)), small(statusTag(own), " ", own.mode)],
-    },
-    hasAssets && { head: "Asset", key: (own) => own.asset, cell: (own) => wrapped(own.asset) },
-    ...figureColumns(isUnclear),
-  ], { size: 12, sortedBy: "Rank" });
+  const table = new Table(
+    [
+      RANK,
+      {
+        head: "Fault",
+        key: (own) => own.fault,
+        cell: (own) => [
+          link({ case: own.case }, "case", wrapped(own.fault)),
+          small(statusTag(own), " ", own.mode),
+        ],
+      },
+      hasAssets && { head: "Asset", key: (own) => own.asset, cell: (own) => wrapped(own.asset) },
+      ...figureColumns(isUnclear),
+    ],
+    { size: 12, sortedBy: "Rank" },
+  );
   startVerdicts(data.model.labels);
   fill(byId("case-list"), table.node);
   watch(PERIOD, () => listCases(table));

@@ -23,9 +23,16 @@ function sinceText({ first, last, dated }) {
 export const percentOf = (own) => (own.mode === "silent" ? -1 : own.percent);
 export const sizeText = (own) => own.size !== null && withUnit(signed(own.size), own.unit);
 export const trendText = (own) =>
-  own.trend !== null && `${withUnit(signed(own.trend, 2), own.unit)} a\u00a0${own.dated ? "day" : "row"}`;
+  own.trend !== null &&
+  `${withUnit(signed(own.trend, 2), own.unit)} a\u00a0${own.dated ? "day" : "row"}`;
 
-export function limitWords({ limit_at: at, limit_earliest: earliest, limit_latest: latest, last, dated }) {
+export function limitWords({
+  limit_at: at,
+  limit_earliest: earliest,
+  limit_latest: latest,
+  last,
+  dated,
+}) {
   if (at === null) return [];
   if (at <= last) return ["reached"];
   const reach = (latest ?? Infinity) - earliest;
@@ -34,29 +41,47 @@ export function limitWords({ limit_at: at, limit_earliest: earliest, limit_lates
 }
 
 export const RANK = {
-  head: "Rank", rising: true, key: (own) => ranks.get(own), cell: (own) => String(ranks.get(own)),
+  head: "Rank",
+  rising: true,
+  key: (own) => ranks.get(own),
+  cell: (own) => String(ranks.get(own)),
 };
 
 // `isUnclear` says whether a case's trend may be none at all.
 export const figureColumns = (isUnclear = () => false) => [
   {
-    head: "Total time", figure: true, key: (own) => own.duration,
+    head: "Total time",
+    figure: true,
+    key: (own) => own.duration,
     cell: (own) => [lasting(own.duration, own.dated), small(counted(own.episodes, "episode"))],
   },
   {
-    head: "Latest", figure: true, key: (own) => own.last,
+    head: "Latest",
+    figure: true,
+    key: (own) => own.last,
     cell: (own) => [moment(own.last, own.dated), small(`since ${sinceText(own)}`)],
   },
   cases.some(sizeText) && {
-    head: "Size", figure: true, key: (own) => magnitude(own.size),
-    cell: (own) => [sizeText(own), own.signal && own.signal !== own.fault && small("in ", wrapped(own.signal))],
+    head: "Size",
+    figure: true,
+    key: (own) => magnitude(own.size),
+    cell: (own) => [
+      sizeText(own),
+      own.signal && own.signal !== own.fault && small("in ", wrapped(own.signal)),
+    ],
   },
   cases.some(trendText) && {
-    head: "Trend", figure: true, key: (own) => magnitude(own.trend),
+    head: "Trend",
+    figure: true,
+    key: (own) => magnitude(own.trend),
     cell: (own) => [trendText(own), isUnclear(own) && small("not clear")],
   },
   cases.some((own) => own.limit_at !== null) && {
-    head: "At its limit", figure: true, rising: true, key: (own) => own.limit_at, cell: limitWords,
+    head: "At its limit",
+    figure: true,
+    rising: true,
+    key: (own) => own.limit_at,
+    cell: limitWords,
   },
   { head: "Sure", figure: true, key: percentOf, cell: (own) => sureness(percentOf(own)) },
   { head: "Verdict", key: verdictOf, cell: verdictBox },

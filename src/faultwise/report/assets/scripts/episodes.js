@@ -34,31 +34,38 @@ export function inPeriod(listed) {
 }
 
 export function episodeTable(hasFaults) {
-  return new Table([
-    {
-      head: "When",
-      cell: (episode) => link({ episode }, null, whenOf(episode)),
-      key: (episode) => episodes.start[episode],
-    },
-    hasFaults && {
-      head: "Fault",
-      cell: (episode) => [
-        ...wrapped(laneName(laneOf(episode))), " ",
-        episodes.case[episode] < 0 && small("in no case"),
-      ],
-      key: (episode) => laneName(laneOf(episode)),
-    },
-    {
-      head: "Lasted", figure: true,
-      cell: (episode) => lasting(episodes.duration[episode]),
-      key: (episode) => episodes.duration[episode],
-    },
-    {
-      head: "Sure", figure: true,
-      cell: (episode) => (isSecond(episode) ? small("second fault") : sureness(episodes.percent[episode])),
-      key: (episode) => (episodes.percent[episode] < 0 ? null : episodes.percent[episode]),
-    },
-  ], { size: hasFaults ? 8 : 5, sortedBy: "Lasted" });
+  return new Table(
+    [
+      {
+        head: "When",
+        cell: (episode) => link({ episode }, null, whenOf(episode)),
+        key: (episode) => episodes.start[episode],
+      },
+      hasFaults && {
+        head: "Fault",
+        cell: (episode) => [
+          ...wrapped(laneName(laneOf(episode))),
+          " ",
+          episodes.case[episode] < 0 && small("in no case"),
+        ],
+        key: (episode) => laneName(laneOf(episode)),
+      },
+      {
+        head: "Lasted",
+        figure: true,
+        cell: (episode) => lasting(episodes.duration[episode]),
+        key: (episode) => episodes.duration[episode],
+      },
+      {
+        head: "Sure",
+        figure: true,
+        cell: (episode) =>
+          isSecond(episode) ? small("second fault") : sureness(episodes.percent[episode]),
+        key: (episode) => (episodes.percent[episode] < 0 ? null : episodes.percent[episode]),
+      },
+    ],
+    { size: hasFaults ? 8 : 5, sortedBy: "Lasted" },
+  );
 }
 
 export function startEpisodeList() {
@@ -68,12 +75,18 @@ export function startEpisodeList() {
   const list = () => {
     const listed = inPeriod(episodesOfLane[filter.value] ?? everyEpisode);
     const fault = filter.value && filter.selectedOptions[0].text;
-    fill(byId("episode-count"), tally(listed.length, data.episodeCount, "episode", fault, periodWords()));
+    fill(
+      byId("episode-count"),
+      tally(listed.length, data.episodeCount, "episode", fault, periodWords()),
+    );
     table.show(listed);
   };
   for (const [at, lane] of data.lanes.entries()) filter.add(new Option(laneName(lane), at));
-  fill(byId("episode-list"), table.node,
-    omitted > 0 && note(`The page has no room for the shortest ${counted(omitted, "episode")}.`));
+  fill(
+    byId("episode-list"),
+    table.node,
+    omitted > 0 && note(`The page has no room for the shortest ${counted(omitted, "episode")}.`),
+  );
   filter.onchange = list;
   watch(PERIOD, list);
 }
@@ -82,23 +95,34 @@ function showEpisode(dialog, episode) {
   const [card, charts] = [episodeCards.get(episode), div("")];
   const [start, length] = [episodes.start[episode], episodes.length[episode]];
   const missing = length - episodes.duration[episode];
-  const around = card?.window ?? [start - length - 10 * axis.step, start + 2 * length + 10 * axis.step];
+  const around = card?.window ?? [
+    start - length - 10 * axis.step,
+    start + 2 * length + 10 * axis.step,
+  ];
   const owner = data.cases.rows[episodes.case[episode]];
-  fill(byId("episode-card"),
+  fill(
+    byId("episode-card"),
     cardHeading(laneOf(episode).fault, card, () => leave("episode")),
     facts([
       ["When", whenOf(episode)],
       [
-        "Lasted", lasting(episodes.duration[episode]),
+        "Lasted",
+        lasting(episodes.duration[episode]),
         missing > axis.step / 2 && small(`without ${lasting(missing)} that the log lacks`),
       ],
       ...beliefFacts(episodes.percent[episode], card),
     ]),
-    !card && note("The page has no room for the signals of so short an episode. The diagnosis table gives its reasons."),
+    !card &&
+      note(
+        "The page has no room for the signals of so short an episode. The diagnosis table gives its reasons.",
+      ),
     charts,
-    div("links",
+    div(
+      "links",
       link({ episode: null, ...periodKeys(...around) }, "health", "Set the page to this period"),
-      owner && link({ episode: null, case: owner.case }, "case", "Open its case")));
+      owner && link({ episode: null, case: owner.case }, "case", "Open its case"),
+    ),
+  );
   if (!dialog.open) dialog.showModal();
   if (card) drawSignals(charts, card, { period: card.window, episodes: [episode], zooms: false });
 }
@@ -109,8 +133,10 @@ export function startEpisodeDialog() {
     event.preventDefault();
     leave("episode");
   };
-  dialog.onclick = ({ target }) => target === dialog && dialog.isPressed && leave("episode");
-  dialog.onpointerdown = ({ target }) => (dialog.isPressed = target === dialog);
+  // A drag that selects text may end on the backdrop too.
+  dialog.onclick = ({ target }) => {
+    if (target === dialog && getSelection().isCollapsed) leave("episode");
+  };
   watch(["episode", "width"], () => {
     const episode = parseInt(viewed("episode"));
     if (episode in episodes.lane) showEpisode(dialog, episode);

@@ -12,28 +12,41 @@ import { watch } from "./view.js";
 
 function startFleetCases() {
   const [closed, box] = [byId("closed"), byId("case-search")];
-  const table = new Table([
-    RANK,
-    {
-      head: "Asset", key: (own) => own.asset,
-      cell: (own) => [assetLink(own.asset), small(comparisonLink(own))],
-    },
-    {
-      head: "Fault", key: (own) => own.fault,
-      cell: (own) => [
-        assetLink(own.asset, own.fault, own.case),
-        small(statusTag(own), " ", own.shared && [element("span", { className: "tag" }, "shared"), " "], own.mode),
-      ],
-    },
-    ...figureColumns(),
-  ], { size: 20, sortedBy: "Rank" });
+  const table = new Table(
+    [
+      RANK,
+      {
+        head: "Asset",
+        key: (own) => own.asset,
+        cell: (own) => [assetLink(own.asset), small(comparisonLink(own))],
+      },
+      {
+        head: "Fault",
+        key: (own) => own.fault,
+        cell: (own) => [
+          assetLink(own.asset, own.fault, own.case),
+          small(
+            statusTag(own),
+            " ",
+            own.shared && [element("span", { className: "tag" }, "shared"), " "],
+            own.mode,
+          ),
+        ],
+      },
+      ...figureColumns(),
+    ],
+    { size: 20, sortedBy: "Rank" },
+  );
   const list = () => {
     const [from, to] = isZoomed() ? period() : [-Infinity, Infinity];
     const wanted = cases.filter((own) => own.open || closed.checked);
     const timely = wanted.filter((own) => own.first < to && own.last >= from);
     const listed = matching(box, timely, (own) => `${own.asset} ${own.fault} ${own.mode}`);
     const noun = closed.checked ? "case" : "open case";
-    fill(byId("case-count"), tally(listed.length, wanted.length, noun, searchWords(box), periodWords()));
+    fill(
+      byId("case-count"),
+      tally(listed.length, wanted.length, noun, searchWords(box), periodWords()),
+    );
     table.show(listed);
   };
   startVerdicts([]);

@@ -8,5 +8,7 @@ const pages = new Map(data.assets.map(({ asset, page }) => [asset, page]));
 // With the name of a case, the page opens at that case.
 export function assetLink(asset, text = asset, name = null) {
   const href = `./${pages.get(asset)}${name ? `#${new URLSearchParams({ case: name })}` : ""}`;
-  return pages.get(asset) ? element("a", { href }, wrapped(text)) : element("span", {}, wrapped(text));
+  return pages.get(asset)
+    ? element("a", { href }, wrapped(text))
+    : element("span", {}, wrapped(text));
 }

@@ -8,8 +8,12 @@ import { rounded, withUnit } from "./words.js";
 const MOST_NAMED = 8;
 const WIDEST_ON_PAPER = 900; // pixels, which shrink a graph's words to 7 points
 const WAYS = new Map([
-  ["+", "▲ high"], ["-", "▼ low"], ["~", "~ unsteady"], ["either", "high or low"],
-  ["now", "at once"], ["later", "in later steps"],
+  ["+", "▲ high"],
+  ["-", "▼ low"],
+  ["~", "~ unsteady"],
+  ["either", "high or low"],
+  ["now", "at once"],
+  ["later", "in later steps"],
 ]);
 
 const folded = (summary, ...content) =>
@@ -17,7 +21,10 @@ const folded = (summary, ...content) =>
 
 function listed(names) {
   const [first, rest] = [names.slice(0, MOST_NAMED), names.slice(MOST_NAMED)];
-  return [...wrapped(first.join(", ")), rest.length > 0 && folded(`${rest.length} more`, rest.join(", "))];
+  return [
+    ...wrapped(first.join(", ")),
+    rest.length > 0 && folded(`${rest.length} more`, rest.join(", ")),
+  ];
 }
 
 function explanation({ signal, role, reads, formula }) {
@@ -25,14 +32,16 @@ function explanation({ signal, role, reads, formula }) {
   const words = role === "rule" ? "A rule on " : "Explained by ";
   const text = role === "rule" ? formula : `${signal} = ${formula}`;
   return [
-    words, ...wrapped(reads.join(", ") || "no other signal"),
+    words,
+    ...wrapped(reads.join(", ") || "no other signal"),
     folded("Formula", element("code", {}, text)),
   ];
 }
 
 function sizeColumn(head, field) {
   const applies = ({ role }) => role !== "input" && (role !== "state" || field === "scale");
-  const key = (own) => (applies(own) && own[field] !== null && own[field] < 1e12 ? own[field] : null);
+  const key = (own) =>
+    applies(own) && own[field] !== null && own[field] < 1e12 ? own[field] : null;
   const cell = (own) =>
     applies(own) && (key(own) === null ? "never" : withUnit(rounded(own[field], 2), own.unit));
   return { head, figure: true, key, cell };
@@ -58,19 +67,49 @@ const READINGS = [
   { head: "States", cell: ([, states]) => states },
 ];
 const SIGNATURES = [
-  { head: "Fault", key: (own) => own.fault, cell: (own) => [...wrapped(own.fault), small(own.kind)] },
+  {
+    head: "Fault",
+    key: (own) => own.fault,
+    cell: (own) => [...wrapped(own.fault), small(own.kind)],
+  },
   { head: "Shows in", cell: signatureLines },
-  { head: "Looks like", key: (own) => own.twins[0] ?? null, cell: (own) => own.twins.length > 0 && listed(own.twins) },
+  {
+    head: "Looks like",
+    key: (own) => own.twins[0] ?? null,
+    cell: (own) => own.twins.length > 0 && listed(own.twins),
+  },
 ];
 
+// Those that this log's alarms concern come first.
+function leading(items, field, names) {
+  const places = new Map([...new Set(names)].map((name, at) => [name, at]));
+  const place = (own) => places.get(own[field]) ?? names.length;
+  return items.toSorted((a, b) => place(a) - place(b));
+}
+
 export function startModel() {
-  const { learned, relations, readings, signatures } = data.model;
+  const { learned, readings } = data.model;
+  const relations = leading(
+    data.model.relations,
+    "signal",
+    data.series.map((own) => own.name),
+  );
+  const signatures = leading(
+    data.model.signatures,
+    "fault",
+    data.lanes.map((own) => own.fault),
+  );
   const box = byId("model-search");
   const parts = [
     learned
       ? ["signal", RELATIONS, relations, (own) => [own.signal, ...own.reads].join(" ")]
       : ["signal", READINGS, readings, (own) => own.join(" ")],
-    ["signature", SIGNATURES, signatures, (own) => [own.fault, ...own.marks.map(([name]) => name)].join(" ")],
+    [
+      "signature",
+      SIGNATURES,
+      signatures,
+      (own) => [own.fault, ...own.marks.map(([name]) => name)].join(" "),
+    ],
   ];
   const lists = parts.map(([noun, columns, items, textOf]) => {
     const table = new Table(columns, { size: 8 });

@@ -44,7 +44,8 @@ function typePeriod() {
   const [run, shift] = [runOf(period()), shiftAt(period()[0])];
   const [first, last] = isEndToEnd ? runSpan(run) : [axis.start, axis.end];
   const typed = PERIOD.map((id, isEnd) =>
-    byId(id).value.trim() ? readTime(byId(id).value, isEnd) + shift : [first, last][isEnd]);
+    byId(id).value.trim() ? readTime(byId(id).value, isEnd) + shift : [first, last][isEnd],
+  );
   const [from, to] = [Math.max(typed[0], first), Math.min(typed[1], last)];
   const trouble = isNaN(from + to)
     ? `Write ${axis.dated ? "a date such as" : "a number such as"} ${timeText(first - shift)}`
@@ -58,7 +59,11 @@ function showPeriod() {
   const canType = !isEndToEnd || run !== null;
   for (const [at, place] of [from, Math.max(to - axis.step, from)].entries()) {
     const value = canType ? timeText(place - shiftAt(from)) : "";
-    Object.assign(byId(PERIOD[at]), { value, disabled: !canType, placeholder: canType ? "" : "choose a run" });
+    Object.assign(byId(PERIOD[at]), {
+      value,
+      disabled: !canType,
+      placeholder: canType ? "" : "choose a run",
+    });
   }
   byId("run").value = run ?? "";
   byId("trouble").textContent = "";
@@ -72,13 +77,14 @@ export function startPeriod() {
     const [from, to] = runs.value ? runSpan(+runs.value) : [null, null];
     go({ from, to });
   };
-  byId("zone").textContent = axis.dated ? axis.zone : axis.column ?? "rows";
+  byId("zone").textContent = axis.dated ? axis.zone : (axis.column ?? "rows");
   for (const id of PERIOD) byId(id).onchange = typePeriod;
   for (const move of bar.querySelectorAll("button")) {
     move.onclick = () => movePeriod(+(move.dataset.scale ?? 1), +(move.dataset.shift ?? 0));
   }
   // What else stays in view, and what is scrolled to, must clear the bar.
-  const measure = () => document.documentElement.style.setProperty("--bar", `${bar.offsetHeight}px`);
+  const measure = () =>
+    document.documentElement.style.setProperty("--bar", `${bar.offsetHeight}px`);
   new ResizeObserver(measure).observe(bar);
   watch(PERIOD, showPeriod);
   measure();

@@ -16,7 +16,8 @@ export function extentOf(values) {
     if (Number.isFinite(value)) [low, high] = [Math.min(low, value), Math.max(high, value)];
   }
   if (low > high) return [0, 1];
-  const room = high - low > 1e-12 * Math.abs(high) ? 0.07 * (high - low) : Math.abs(high) / 100 || 1;
+  const room =
+    high - low > 1e-12 * Math.abs(high) ? 0.07 * (high - low) : Math.abs(high) / 100 || 1;
   return [low - room, high + room];
 }
 
@@ -38,23 +39,36 @@ export class Scale {
 
   labels() {
     const namesRuns = isEndToEnd && runOf(this.period) === null;
-    return div(namesRuns ? "times runs" : "times", this.ticks.map(([place, ...lines]) => {
-      const label = element("span", {}, lines.map((line) => line && div("", line)));
-      label.style.left = `${(100 * this.x(place)) / this.width}%`;
-      label.style.maxWidth = `${96 / this.most}%`;
-      return label;
-    }));
+    return div(
+      namesRuns ? "times runs" : "times",
+      this.ticks.map(([place, ...lines]) => {
+        const label = element(
+          "span",
+          {},
+          lines.map((line) => line && div("", line)),
+        );
+        label.style.left = `${(100 * this.x(place)) / this.width}%`;
+        label.style.maxWidth = `${96 / this.most}%`;
+        return label;
+      }),
+    );
   }
 }
 
 export class Plot {
   constructor(scale, [low, high] = [0, 1], description = "") {
     Object.assign(this, { scale, low, high });
-    this.svg = shape("svg", { viewBox: `0 0 ${scale.width} ${HEIGHT}`, preserveAspectRatio: "none" });
+    this.svg = shape("svg", {
+      viewBox: `0 0 ${scale.width} ${HEIGHT}`,
+      preserveAspectRatio: "none",
+    });
     this.node = div("plot", this.svg);
     this.svg.setAttribute("role", "img");
     this.svg.setAttribute("aria-label", description);
-    this.path("grid", scale.ticks.map(([place]) => `M${scale.x(place).toFixed(1)},0V${HEIGHT}`));
+    this.path(
+      "grid",
+      scale.ticks.map(([place]) => `M${scale.x(place).toFixed(1)},0V${HEIGHT}`),
+    );
   }
 
   y(value) {
@@ -78,21 +92,33 @@ export class Plot {
 
   // The points have a place, a low value and a high one.
   band(kind, stretches) {
-    this.path(kind, stretches.map((points) => {
-      const highs = points.map(([place, , high]) => [place, high]).reverse();
-      return `M${[...points, ...highs].map((point) => this.point(point)).join(" ")}Z`;
-    }));
+    this.path(
+      kind,
+      stretches.map((points) => {
+        const highs = points.map(([place, , high]) => [place, high]).reverse();
+        return `M${[...points, ...highs].map((point) => this.point(point)).join(" ")}Z`;
+      }),
+    );
   }
 
   // Each box has a start and an end, and may have a low and a high value of its own.
   boxes(kind, boxes, low = this.low, high = this.high) {
-    this.band(kind, boxes.map((box) =>
-      [box.start, box.end].map((place) => [place, box.low ?? low, box.high ?? high])));
+    this.band(
+      kind,
+      boxes.map((box) =>
+        [box.start, box.end].map((place) => [place, box.low ?? low, box.high ?? high]),
+      ),
+    );
   }
 
   // A level line, with its name.
   rule(kind, value, text) {
-    this.line(kind, [[[this.scale.from, value], [this.scale.to, value]]]);
+    this.line(kind, [
+      [
+        [this.scale.from, value],
+        [this.scale.to, value],
+      ],
+    ]);
     if (text) this.label(`named ${kind} ${this.y(value) < HEIGHT / 2 ? "under" : ""}`, value, text);
   }
 
@@ -103,7 +129,10 @@ export class Plot {
   }
 
   values(most, ticks = numberTicks(this.low, this.high, most)) {
-    this.path("grid", ticks.map(([value]) => `M0,${this.y(value).toFixed(2)}H${this.scale.width}`));
+    this.path(
+      "grid",
+      ticks.map(([value]) => `M0,${this.y(value).toFixed(2)}H${this.scale.width}`),
+    );
     for (const [value, text] of ticks) this.label("value", value, text);
   }
 
@@ -116,7 +145,7 @@ export class Plot {
   // `describe` gives the lines of a tip for a place, and `choose` what a click there does, if any.
   listen({ describe, choose = () => null, zooms = true }) {
     const marquee = div("marquee");
-    let press = null;
+    let [press, dragged] = [null, false];
     const hasMoved = (event) => press && Math.abs(event.clientX - press.clientX) >= LEAST_DRAG;
     const ends = (event) => [press, event].map((at) => this.placeOf(at)).sort((a, b) => a - b);
     const release = () => {
@@ -133,17 +162,18 @@ export class Plot {
       showTip(describe(this.placeOf(event)), event);
       this.node.classList.toggle("chooses", Boolean(choose(this.placeOf(event))));
       if (!(zooms && hasMoved(event))) return;
-      const [left, right] = ends(event).map((place) => (100 * this.scale.x(place)) / this.scale.width);
+      const [left, right] = ends(event).map(
+        (place) => (100 * this.scale.x(place)) / this.scale.width,
+      );
       Object.assign(marquee.style, { left: `${left}%`, width: `${right - left}%` });
       this.node.append(marquee);
     };
     this.node.onpointerup = (event) => {
-      const dragged = hasMoved(event) && ends(event);
-      const chosen = press && !dragged && choose(this.placeOf(event));
+      dragged = hasMoved(event) && ends(event);
       release();
       if (dragged && zooms) go(periodKeys(...dragged));
-      if (chosen) chosen();
     };
+    this.node.onclick = (event) => dragged || choose(this.placeOf(event))?.();
     this.node.onpointercancel = this.node.onpointerleave = release;
   }
 }
@@ -154,8 +184,14 @@ function showTip(lines, event) {
   if (!lines) return;
   // An open dialog covers everything outside it.
   (document.querySelector("dialog[open]") ?? document.body).append(tip);
-  fill(tip, lines.map((line) => line && div("", line)));
-  const left = Math.min(event.clientX + 12, document.documentElement.clientWidth - tip.offsetWidth - 4);
+  fill(
+    tip,
+    lines.map((line) => line && div("", line)),
+  );
+  const left = Math.min(
+    event.clientX + 12,
+    document.documentElement.clientWidth - tip.offsetWidth - 4,
+  );
   const top = Math.max(event.clientY - tip.offsetHeight - 10, 0);
   Object.assign(tip.style, { left: `${left}px`, top: `${top}px` });
 }

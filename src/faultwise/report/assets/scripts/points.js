@@ -12,13 +12,21 @@ function pointOf(series, members) {
   const counted = compared.length ? compared : members;
   const weight = (at) => series.length[at] || axis.step;
   const total = counted.reduce((sum, at) => sum + weight(at), 0);
-  const mean = (line) => (unit * counted.reduce((sum, at) => sum + weight(at) * line?.[at], 0)) / total;
-  const extreme = (pick, side, reach) => unit * members.reduce(
-    (most, at) => pick(most, series.measured[at] + side * (reach?.[at] ?? 0)), -side * Infinity);
+  const mean = (line) =>
+    (unit * counted.reduce((sum, at) => sum + weight(at) * line?.[at], 0)) / total;
+  const extreme = (pick, side, reach) =>
+    unit *
+    members.reduce(
+      (most, at) => pick(most, series.measured[at] + side * (reach?.[at] ?? 0)),
+      -side * Infinity,
+    );
   const [start, end] = [series.start[members[0]], endOf(series, members.at(-1))];
   const [measured, difference] = [mean(series.measured), mean(series.difference)];
   return {
-    start, end, measured, difference,
+    start,
+    end,
+    measured,
+    difference,
     place: (start + Math.max(end - axis.step, start)) / 2,
     expected: measured - difference,
     level: mean(series.level),

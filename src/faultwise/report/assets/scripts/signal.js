@@ -9,6 +9,7 @@ import { axis, shiftAt, when } from "./time.js";
 import { rounded, share, signed, withUnit } from "./words.js";
 
 const USUAL = 2; // errors on either side
+const MARGINS = 80; // pixels beside a plot, roughly
 const STRIP = 0.05; // of a plot's height, that marks what was not assessed
 const FARTHEST = 1; // of the period, that a trend is drawn beyond it
 const relations = new Map(data.model.relations.map((relation) => [relation.signal, relation]));
@@ -19,15 +20,22 @@ function claim({ difference, words }, { unit, states }) {
   const gap = states.length
     ? `${share(size)} ${difference > 0 ? "more" : "less"} of the time than expected`
     : `${withUnit(rounded(size), unit)} ${difference > 0 ? "above" : "below"} expected`;
-  return [words, `${size ? gap : "as expected"} on average, while in alarm`].filter(Boolean).join("; ");
+  return [words, `${size ? gap : "as expected"} on average, while in alarm`]
+    .filter(Boolean)
+    .join("; ");
 }
 
 function captionOf(chart, series) {
   const { reads = [], role } = relations.get(series.name) ?? {};
   const source = role === "rule" ? "How far this rule is from holding. It reads" : "Expected from";
-  return element("figcaption", {},
-    element("b", {}, wrapped(series.name)), " ", claim(chart, series),
-    reads.length > 0 && small(`${source} `, wrapped(reads.join(", "))));
+  return element(
+    "figcaption",
+    {},
+    element("b", {}, wrapped(series.name)),
+    " ",
+    claim(chart, series),
+    reads.length > 0 && small(`${source} `, wrapped(reads.join(", "))),
+  );
 }
 
 // Why a line is not there.
@@ -44,7 +52,11 @@ function shade(plot, episodes) {
   const mostly = columnsOf(data.unassessed, plot.scale).filter((box) => box.high >= 0.5);
   const strip = [plot.low, plot.low + STRIP * (plot.high - plot.low)];
   plot.boxes("during", barsOf(data.episodes, episodes, plot.scale, data.gaps, 1));
-  plot.boxes("unassessed", mostly.map(({ start, end }) => ({ start, end })), ...strip);
+  plot.boxes(
+    "unassessed",
+    mostly.map(({ start, end }) => ({ start, end })),
+    ...strip,
+  );
 }
 
 function readingPlot(series, points, scale, { episodes, course }) {
@@ -55,11 +67,21 @@ function readingPlot(series, points, scale, { episodes, course }) {
   const plot = new Plot(scale, extentOf([...values, ...levels]), `${series.name}, as measured`);
   shade(plot, episodes);
   plot.values(5, series.states.length ? [...series.states.entries()] : undefined);
-  plot.band("range", stretches(({ low, high }) => [low, high]));
-  plot.line("expected", stretches((point) => point.expected));
-  plot.line("measured", stretches((point) => point.measured));
+  plot.band(
+    "range",
+    stretches(({ low, high }) => [low, high]),
+  );
+  plot.line(
+    "expected",
+    stretches((point) => point.expected),
+  );
+  plot.line(
+    "measured",
+    stretches((point) => point.measured),
+  );
   for (const limit of limits) plot.rule("limit", limit, `limit ${rounded(limit, 6)}`);
-  for (const edge of series.thresholds) plot.rule("threshold", edge, `threshold ${rounded(edge, 6)}`);
+  for (const edge of series.thresholds)
+    plot.rule("threshold", edge, `threshold ${rounded(edge, 6)}`);
   return plot;
 }
 
@@ -79,26 +101,47 @@ function differencePlot(series, points, scale, { episodes, course }) {
   const usual = USUAL * series.scale;
   const [fitted, ahead] = course?.trend ? trendLines(course, scale) : [[], []];
   const room = course?.room?.[course.size > 0 ? "above" : "below"];
-  const plot = new Plot(scale, extentOf([
-    -usual, usual, room, course?.size,
-    ...points.flatMap((point) => [point.difference, course && point.level]),
-    ...[...fitted, ...ahead].flat().map(([, value]) => value),
-  ]), `${series.name}, measured less expected`);
+  const plot = new Plot(
+    scale,
+    extentOf([
+      -usual,
+      usual,
+      room,
+      course?.size,
+      ...points.flatMap((point) => [point.difference, course && point.level]),
+      ...[...fitted, ...ahead].flat().map(([, value]) => value),
+    ]),
+    `${series.name}, measured less expected`,
+  );
   shade(plot, episodes);
-  plot.boxes("usual", [scale].map(({ from, to }) => ({ start: from, end: to })), -usual, usual);
+  plot.boxes(
+    "usual",
+    [scale].map(({ from, to }) => ({ start: from, end: to })),
+    -usual,
+    usual,
+  );
   plot.values(course ? 5 : 4);
-  plot.line(course ? "difference raw" : "difference", stretches((point) => point.difference));
+  plot.line(
+    course ? "difference raw" : "difference",
+    stretches((point) => point.difference),
+  );
   if (!course) return plot;
-  plot.line("level", stretches((point) => point.level));
+  plot.line(
+    "level",
+    stretches((point) => point.level),
+  );
   plot.line("trend", fitted);
   plot.line("trend ahead", ahead);
   if (course.size !== null) plot.line("size", [[[course.read[1], course.size]]]);
-  if (Number.isFinite(room)) plot.rule("limit", room, `at the limit, at high load: ${signed(room)}`);
+  if (Number.isFinite(room))
+    plot.rule("limit", room, `at the limit, at high load: ${signed(room)}`);
   return plot;
 }
 
 function tipOf(series, point) {
-  const figure = (value) => withUnit(rounded(+value.toFixed(Math.min(Math.max(-series.exponent, 0), 100)), 9), series.unit);
+  if (!point) return null;
+  const figure = (value) =>
+    withUnit(rounded(+value.toFixed(Math.min(Math.max(-series.exponent, 0), 100)), 9), series.unit);
   return [
     when(point.start, Math.max(point.end - axis.step, point.start)),
     `measured ${series.states[point.measured] ?? figure(point.measured)}`,
@@ -106,51 +149,76 @@ function tipOf(series, point) {
   ];
 }
 
+const legend = (...keys) =>
+  div(
+    "legend",
+    keys.map((key) => key && legendKey(...key)),
+  );
+
+function differenceLegend(unit, course) {
+  if (!course) return legend(["difference", `measured less expected${unit}`]);
+  return legend(
+    ["raw", `measured less expected${unit}`],
+    ["level", "size, as the model estimates it"],
+    course.trend && ["trend", "trend"],
+    ["size", "latest size"],
+  );
+}
+
+// How far a chart that reaches the end of its asset's log goes on, towards the limit.
+function futureOf(course, [from, to], [first, last]) {
+  const beyond = course?.limitAt && to >= last ? course.limitAt + shiftAt(first) - to : 0;
+  return Math.min(Math.max(1.1 * beyond, 0), FARTHEST * (to - from));
+}
+
+// Room for the longest label on the axes of values.
+function marginOf(figure) {
+  const lengths = [...figure.querySelectorAll(".value")].map((label) => label.textContent.length);
+  return `${Math.min(Math.max(...lengths, 5), 14) + 1.5}ch`;
+}
+
 // `course` is that of a case whose size this signal gives.
-function drawSignal(figure, chart, { period, window, zooms, ...subject }) {
-  const [series, { course }] = [data.series[chart.series], subject];
-  const beyond = course?.limitAt && period[1] >= window[1]
-    ? course.limitAt + shiftAt(window[0]) - period[1] : 0;
-  const future = Math.min(Math.max(1.1 * beyond, 0), FARTHEST * (period[1] - period[0]));
-  const scale = new Scale(period, figure.clientWidth - 80, future);
+function drawSignal(figure, chart, subject) {
+  const { period, window, zooms, course } = subject;
+  const stored = data.series[chart.series];
+  const series = { ...stored, level: new Map(stored.sizes).get(course?.fault) };
+  const scale = new Scale(period, figure.clientWidth - MARGINS, futureOf(course, period, window));
   const points = pointsOf(series, scale, window);
   const inView = points.filter(({ start, end }) => start < period[1] && end > period[0]);
   const isCompared = inView.some((point) => Number.isFinite(point.expected));
   const unit = series.unit ? `, ${series.unit}` : "";
-  const plots = [readingPlot, ...(isCompared ? [differencePlot] : [])]
-    .map((plotOf) => plotOf(series, inView.length ? points : [], scale, subject));
-  const describe = (place) => {
-    const point = pointAt(points, place, scale);
-    return point && tipOf(series, point);
+  const describe = (place) => tipOf(series, pointAt(points, place, scale));
+  const drawn = (plotOf) => {
+    const plot = plotOf(series, inView.length ? points : [], scale, subject);
+    plot.listen({ describe, zooms });
+    return plot.node;
   };
-  for (const plot of plots) plot.listen({ describe, zooms });
-  const longest = Math.max(...plots.flatMap((plot) =>
-    [...plot.node.querySelectorAll(".value")].map((label) => label.textContent.length)), 0);
-  figure.style.setProperty("--values", `${Math.min(Math.max(longest, 5), 14) + 1.5}ch`);
-  fill(figure,
-    captionOf(chart, series),
-    div("panels",
-      div("legend", legendKey("measured", `measured${unit}`), isCompared && legendKey("expected", "expected")),
-      plots[0].node,
-      isCompared && [
-        div("legend", legendKey(course ? "raw" : "difference", `measured less expected${unit}`),
-          course && [legendKey("level", "smoothed"), course.trend && legendKey("trend", "trend"), legendKey("size", "latest size")]),
-        plots[1].node,
-      ],
-      scale.labels()),
-    note(absence(series, inView, period)));
+  const panels = [
+    legend(["measured", `measured${unit}`], isCompared && ["expected", "expected"]),
+    drawn(readingPlot),
+    isCompared && [differenceLegend(unit, course), drawn(differencePlot)],
+    scale.labels(),
+  ];
+  const lack = note(absence(series, inView, period));
+  fill(figure, captionOf(chart, series), div("panels", panels), lack);
+  figure.style.setProperty("--values", marginOf(figure));
 }
 
 // The parent must be on the page, for the charts to know their widths.
-export function drawSignals(parent, card, { course, ...subject }) {
-  const figures = card.signals.map((_, at) => element("figure", { className: course && !at ? "main" : "" }));
-  fill(parent, figures.length > 0 && div("legend",
-    legendKey("during", "in alarm"),
-    data.unassessed.start.length > 0 && legendKey("unassessed", "not assessed"),
-    legendKey("range", "range of readings"),
-    data.model.learned && legendKey("usual", "usual difference")), figures[0]?.className && figures[0],
-    div("charts", figures.filter((figure) => !figure.className)));
+export function drawSignals(parent, { signals, window }, subject) {
+  const figures = signals.map(() => element("figure"));
+  const main = subject.course ? figures[0] : null;
+  const others = figures.filter((figure) => figure !== main);
+  const keys = legend(
+    ["during", "in alarm"],
+    data.unassessed.start.length > 0 && ["unassessed", "not assessed"],
+    ["range", "range of readings"],
+    data.model.learned && ["usual", "usual difference"],
+  );
+  main?.classList.add("main");
+  fill(parent, figures.length > 0 && keys, main, div("charts", others));
   for (const [at, figure] of figures.entries()) {
-    drawSignal(figure, card.signals[at], { ...subject, window: card.window, course: at ? null : course });
+    const course = figure === main ? subject.course : null;
+    drawSignal(figure, signals[at], { ...subject, window, course });
   }
 }

@@ -35,7 +35,9 @@ function medianOf(fleet, { period: [from, to] }) {
   const width = (to - from) / MEDIAN_POINTS;
   const start = Array.from({ length: MEDIAN_POINTS }, (_, at) => from + at * width);
   const measured = start.map((place) => {
-    const values = fleet.map((own) => own.measured[during(own, [place, place + width]).next().value]);
+    const values = fleet.map(
+      (own) => own.measured[during(own, [place, place + width]).next().value],
+    );
     const known = Float64Array.from(values.filter(Number.isFinite)).sort();
     return (known[(known.length - 1) >> 1] + known[known.length >> 1]) / 2;
   });
@@ -46,7 +48,8 @@ function medianOf(fleet, { period: [from, to] }) {
 function distanceOf(series, median, period) {
   const known = [...during(series, period)].filter((at) => Number.isFinite(series.measured[at]));
   const gaps = known.slice(-Math.ceil(known.length / 10)).map((at) => {
-    const middle = during(median, [series.start[at] + series.length[at] / 2, Infinity]).next().value;
+    const middle = during(median, [series.start[at] + series.length[at] / 2, Infinity]).next()
+      .value;
     return series.measured[at] - median.measured[middle ?? MEDIAN_POINTS - 1] || 0;
   });
   return known.length ? Math.abs(gaps.reduce((sum, gap) => sum + gap, 0)) / gaps.length : -1;
@@ -55,8 +58,12 @@ function distanceOf(series, median, period) {
 function sisterLanes(scale, signal, line, limit) {
   const fleet = sisters.assets.map((_, at) => seriesOf(signal, line, at));
   const median = medianOf(fleet, scale);
-  const distances = new Map(fleet.map((own) =>
-    [own, own.asset === viewed("asset") ? Number.MAX_VALUE : distanceOf(own, median, scale.period)]));
+  const distances = new Map(
+    fleet.map((own) => [
+      own,
+      own.asset === viewed("asset") ? Number.MAX_VALUE : distanceOf(own, median, scale.period),
+    ]),
+  );
   const shown = fleet.sort((a, b) => distances.get(b) - distances.get(a)).slice(0, limit);
   const [middle, ...lines] = [median, ...shown].map((own) => pointsOf(own, scale));
   const extent = extentOf([middle, ...lines].flat().map((point) => point.measured));
@@ -65,10 +72,12 @@ function sisterLanes(scale, signal, line, limit) {
     const plot = new Plot(scale, extent, `${signal.name} on ${asset}`);
     const describe = (place) => {
       const point = pointAt(lines[at], place, scale);
-      return point && [
-        when(point.start, Math.max(point.end - axis.step, point.start)),
-        withUnit(rounded(point.measured, 4), signal.unit),
-      ];
+      return (
+        point && [
+          when(point.start, Math.max(point.end - axis.step, point.start)),
+          withUnit(rounded(point.measured, 4), signal.unit),
+        ]
+      );
     };
     plot.values(4);
     plot.line("median", stretches(middle));
@@ -88,19 +97,29 @@ export function startSisters() {
     signals.value = signal.name;
     lines.value = isCompared && viewed("line") !== "measured" ? "difference" : "measured";
     lines.disabled = !isCompared;
-    const words = lines.selectedOptions[0].text.toLowerCase() + (signal.unit ? `, ${signal.unit}` : "");
+    const words =
+      lines.selectedOptions[0].text.toLowerCase() + (signal.unit ? `, ${signal.unit}` : "");
     fill(byId("sister-count"), `Sisters on ${signal.name}`);
-    fill(byId("sister-legend"), legendKey(lines.value, words), legendKey("median", "the fleet's median"));
+    fill(
+      byId("sister-legend"),
+      legendKey(lines.value, words),
+      legendKey("median", "the fleet's median"),
+    );
     drawLanes(byId("sister-lanes"), (scale) => sisterLanes(scale, signal, lines.value, limit));
-    fill(byId("sister-more"), moreWords(limit, sisters.assets.length, ADDED_LANES, () => {
-      limit += ADDED_LANES;
-      draw();
-    }));
+    fill(
+      byId("sister-more"),
+      moreWords(limit, sisters.assets.length, ADDED_LANES, () => {
+        limit += ADDED_LANES;
+        draw();
+      }),
+    );
   };
   const absent = data.assets.filter((own) => own.page).length - sisters.assets.length;
-  fill(byId("sister-note"),
+  fill(
+    byId("sister-note"),
     sisters.omitted > 0 && `The page has no room for ${counted(sisters.omitted, "more signal")}. `,
-    absent > 0 && `Left out, for times that do not fit this axis: ${counted(absent, "asset")}.`);
+    absent > 0 && `Left out, for times that do not fit this axis: ${counted(absent, "asset")}.`,
+  );
   for (const name of [...sisterSignals.keys()].sort()) signals.add(new Option(name, name));
   signals.onchange = () => go({ signal: signals.value, asset: null });
   lines.onchange = () => go({ line: lines.value });

@@ -64,7 +64,8 @@ export function columnsOf(spans, scale, weight) {
   const boxes = [];
   for (const [x, height] of heights.entries()) {
     const [start, high] = [scale.from + x * scale.pixel, +height.toFixed(2)];
-    if (x && heights[x - 1].toFixed(2) === height.toFixed(2)) boxes.at(-1).end = start + scale.pixel;
+    if (x && heights[x - 1].toFixed(2) === height.toFixed(2))
+      boxes.at(-1).end = start + scale.pixel;
     else boxes.push({ start, end: start + scale.pixel, low: 0, high });
   }
   return boxes.filter((box) => box.high > 0);

@@ -18,8 +18,12 @@ export class Table {
     this.heads = this.columns.map((column) => this.heading(column));
     this.body = element("tbody");
     this.footer = note();
-    this.table = element("table", { className: "list" },
-      element("thead", {}, element("tr", {}, this.heads)), this.body);
+    this.table = element(
+      "table",
+      { className: "list" },
+      element("thead", {}, element("tr", {}, this.heads)),
+      this.body,
+    );
     this.node = element("div", {}, this.table, this.footer);
   }
 
@@ -31,7 +35,10 @@ export class Table {
     };
     const className = column.figure ? "figure" : "";
     // A heading that is repeated on a later sheet of paper would lose a button.
-    const sorts = [button(column.head, sort), element("span", { className: "printed" }, column.head)];
+    const sorts = [
+      button(column.head, sort),
+      element("span", { className: "printed" }, column.head),
+    ];
     return element("th", { scope: "col", className }, column.key ? sorts : column.head);
   }
 
@@ -44,7 +51,8 @@ export class Table {
     const order = [...items.keys()].sort((a, b) =>
       keys[a] === null || keys[b] === null
         ? (keys[a] === null) - (keys[b] === null)
-        : (isRising ? 1 : -1) * compare(keys[a], keys[b]));
+        : (isRising ? 1 : -1) * compare(keys[a], keys[b]),
+    );
     for (const [at, head] of this.heads.entries()) {
       if (this.columns[at] !== this.sorter) head.removeAttribute("aria-sort");
       else head.setAttribute("aria-sort", isRising ? "ascending" : "descending");
@@ -53,11 +61,15 @@ export class Table {
   }
 
   row(item) {
-    return element("tr", {}, this.columns.map(({ head, cell, figure }) => {
-      const made = element("td", { className: figure ? "figure" : "" }, cell(item));
-      made.dataset.head = head;
-      return made;
-    }));
+    return element(
+      "tr",
+      {},
+      this.columns.map(({ head, cell, figure }) => {
+        const made = element("td", { className: figure ? "figure" : "" }, cell(item));
+        made.dataset.head = head;
+        return made;
+      }),
+    );
   }
 
   show(items, limit = this.size) {
@@ -67,22 +79,28 @@ export class Table {
       this.show(items, limit + MOST_ADDED);
       Object.assign(this.body.rows[limit], { tabIndex: -1 }).focus();
     };
-    fill(this.body, listed.map((item) => this.row(item)));
+    fill(
+      this.body,
+      listed.map((item) => this.row(item)),
+    );
     fill(this.footer, moreWords(limit, items.length, MOST_ADDED, grow));
     this.table.hidden = !items.length;
     return this.node;
   }
 }
 
-export const moreWords = (shown, total, added, grow) => shown < total && [
-  `The first ${grouped(shown)} of ${grouped(total)}. `,
-  button(total - shown > added ? `Show ${added} more` : "Show all", grow),
-];
+export const moreWords = (shown, total, added, grow) =>
+  shown < total && [
+    `The first ${grouped(shown)} of ${grouped(total)}. `,
+    button(total - shown > added ? `Show ${added} more` : "Show all", grow),
+  ];
 
 // A list's heading, which says what was left out of it, on paper too.
 export function tally(count, total, noun, ...filters) {
   const words = filters.filter(Boolean).join(", ");
-  return (count < total ? `${grouped(count)} of ` : "") + counted(total, noun) + (words && `: ${words}`);
+  return (
+    (count < total ? `${grouped(count)} of ` : "") + counted(total, noun) + (words && `: ${words}`)
+  );
 }
 
 // Those whose text has every word in a search box.

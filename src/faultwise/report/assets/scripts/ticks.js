@@ -39,13 +39,18 @@ function dateLines(time, step) {
 // The second line is given only where it changes.
 function dateTicks(low, high, most) {
   const step = TIME_STEPS.find((size) => (high - low) / size <= most) ?? TIME_STEPS.at(-1);
-  const times = step < MONTH
-    ? multiples(low - MONDAY, high - MONDAY, step).map((time) => time + MONDAY)
-    : multiples(low / MONTH - 1, high / MONTH + 1, Math.round(step / MONTH))
-      .map((months) => Date.UTC(1970, months) / 1000)
-      .filter((time) => low <= time && time <= high);
+  const times =
+    step < MONTH
+      ? multiples(low - MONDAY, high - MONDAY, step).map((time) => time + MONDAY)
+      : multiples(low / MONTH - 1, high / MONTH + 1, Math.round(step / MONTH))
+          .map((months) => Date.UTC(1970, months) / 1000)
+          .filter((time) => low <= time && time <= high);
   const lines = times.map((time) => dateLines(time, step));
-  return lines.map(([fine, coarse], at) => [times[at], fine, coarse !== lines[at - 1]?.[1] && coarse]);
+  return lines.map(([fine, coarse], at) => [
+    times[at],
+    fine,
+    coarse !== lines[at - 1]?.[1] && coarse,
+  ]);
 }
 
 function runTicks([from, to], most) {

@@ -33,7 +33,10 @@ export function timeText(time, dated = axis.dated) {
   if (!dated) return String(+time.toPrecision(12));
   const date = new Date(Math.round(time * 1000));
   if (isNaN(date)) return "?";
-  return date.toISOString().replace("T", " ").replace(/(:00)?\.000Z$|Z$/, "");
+  return date
+    .toISOString()
+    .replace("T", " ")
+    .replace(/(:00)?\.000Z$|Z$/, "");
 }
 
 // With the word for what is counted, where that is not a date.

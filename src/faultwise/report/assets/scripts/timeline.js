@@ -17,7 +17,9 @@ function columnPlot(scale, name, kind, boxes, top, words) {
   const plot = new Plot(scale, [0, top], name);
   const describe = (place) => {
     const box = boxes.find(({ start, end }) => start <= place && place < end);
-    return box && [words(box.high), `near ${when(Math.round(place / data.axis.step) * data.axis.step)}`];
+    return (
+      box && [words(box.high), `near ${when(Math.round(place / data.axis.step) * data.axis.step)}`]
+    );
   };
   plot.boxes(kind, boxes);
   plot.listen({ describe });
@@ -27,8 +29,18 @@ function columnPlot(scale, name, kind, boxes, top, words) {
 function chanceLane(scale) {
   const name = `Chance of ${data.model.learned ? "a" : "the likeliest"} fault`;
   const boxes = columnsOf(data.chance, scale, data.chance.percent);
-  const plot = columnPlot(scale, name, "chance", boxes, 100, (percent) => `up to ${sureness(percent)}`);
-  plot.values(2, [[0, "0%"], [100, "100%"]]);
+  const plot = columnPlot(
+    scale,
+    name,
+    "chance",
+    boxes,
+    100,
+    (percent) => `up to ${sureness(percent)}`,
+  );
+  plot.values(2, [
+    [0, "0%"],
+    [100, "100%"],
+  ]);
   return [name, plot, "tall"];
 }
 
@@ -41,7 +53,13 @@ function absenceLane(scale, name, kind, spans) {
 function faultLane(scale, { name, listed, truths }) {
   const plot = new Plot(scale, [0, 1], `Episodes of ${name}`);
   const [first, second] = [false, true].map((kind) =>
-    barsOf(episodes, listed.filter((episode) => isSecond(episode) === kind), scale, data.gaps));
+    barsOf(
+      episodes,
+      listed.filter((episode) => isSecond(episode) === kind),
+      scale,
+      data.gaps,
+    ),
+  );
   const labelled = truths.flatMap((spans) => barsOf(spans, spans.start.keys(), scale));
   const barNear = (place) => barAt([...first, ...second], place, scale);
   plot.boxes("truth", labelled, 0.05, 0.95);
@@ -50,11 +68,13 @@ function faultLane(scale, { name, listed, truths }) {
   plot.listen({
     describe(place) {
       const { at, count } = barNear(place) ?? {};
-      return count && [
-        `${laneName(laneOf(at))} ${sureness(episodes.percent[at])}`,
-        `${whenOf(at)}, for ${lasting(episodes.duration[at])}`,
-        count > 1 && `and ${grouped(count - 1)} more close by`,
-      ];
+      return (
+        count && [
+          `${laneName(laneOf(at))} ${sureness(episodes.percent[at])}`,
+          `${whenOf(at)}, for ${lasting(episodes.duration[at])}`,
+          count > 1 && `and ${grouped(count - 1)} more close by`,
+        ]
+      );
     },
     choose: (place) => barNear(place) && (() => go({ episode: barNear(place).at })),
   });
@@ -63,8 +83,12 @@ function faultLane(scale, { name, listed, truths }) {
 
 // Faults with episodes or labels. The last lane is shared if there are too many.
 function faultsOf() {
-  const faults = new Map(data.lanes.map((lane, at) =>
-    [laneName(lane), { name: laneName(lane), listed: episodesOfLane[at], truths: [] }]));
+  const faults = new Map(
+    data.lanes.map((lane, at) => [
+      laneName(lane),
+      { name: laneName(lane), listed: episodesOfLane[at], truths: [] },
+    ]),
+  );
   for (const [name, spans] of data.truth) {
     faults.set(name, { name, listed: [], ...faults.get(name), truths: [spans] });
   }
@@ -79,10 +103,12 @@ function faultsOf() {
 export function startTimeline() {
   const faults = faultsOf();
   byId("pale").hidden = !episodes.lane.some((_, episode) => isSecond(episode));
-  watch([...PERIOD, "width"], () => drawLanes(byId("timeline"), (scale) => [
-    chanceLane(scale),
-    absenceLane(scale, "Not assessed", "absent", data.unassessed),
-    absenceLane(scale, "No rows in the log", "absent", data.gaps),
-    ...faults.map((fault) => faultLane(scale, fault)),
-  ]));
+  watch([...PERIOD, "width"], () =>
+    drawLanes(byId("timeline"), (scale) => [
+      chanceLane(scale),
+      absenceLane(scale, "Not assessed", "absent", data.unassessed),
+      absenceLane(scale, "No rows in the log", "absent", data.gaps),
+      ...faults.map((fault) => faultLane(scale, fault)),
+    ]),
+  );
 }

@@ -40,9 +40,10 @@ export function verdictBox(own) {
 export const verdictOf = (own) => verdicts.get(own) || null;
 
 // As logs/writing.py does: an apostrophe goes before whatever a spreadsheet would run.
-const asText = (text) => text
-  .replace(/(;\s*"*)([=@]|[-+][^0-9]|[-+][0-9.]+[-+*/^&(])/g, "$1'$2")
-  .replace(/^[-=+@]/, "'$&");
+const asText = (text) =>
+  text
+    .replace(/(;\s*"*)([=@]|[-+][^0-9]|[-+][0-9.]+[-+*/^&(])/g, "$1'$2")
+    .replace(/^[-=+@]/, "'$&");
 const quoted = (cell) => (/[",;\t\r\n]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell);
 
 function saveCases() {
@@ -62,7 +63,10 @@ function saveCases() {
 
 export function startVerdicts(faults) {
   for (const own of data.cases.rows) {
-    verdicts.set(own, withStorage((storage) => storage.getItem(storageKey(own))));
+    verdicts.set(
+      own,
+      withStorage((storage) => storage.getItem(storageKey(own))),
+    );
   }
   isAtRisk = false;
   byId("verdicts").append(...faults.map((fault) => new Option("", fault)));

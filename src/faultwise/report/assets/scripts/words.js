@@ -2,7 +2,11 @@
 
 import { data } from "./data.js";
 
-const UNITS = [["days", 86400], ["hours", 3600], ["min", 60]];
+const UNITS = [
+  ["days", 86400],
+  ["hours", 3600],
+  ["min", 60],
+];
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const formats = [];
 
@@ -12,8 +16,12 @@ export const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 
 // As Python rounds: from the number's exact digits, with ties going to the even.
 export function rounded(value, digits = 3) {
   const [size, sign] = [Math.abs(value), value < 0 ? "−" : ""];
-  if (size >= 1e10 || (size > 0 && size < 1e-5)) return sign + (+size.toPrecision(digits)).toExponential();
-  formats[digits] ??= new Intl.NumberFormat("en", { maximumSignificantDigits: digits, roundingMode: "halfEven" });
+  if (size >= 1e10 || (size > 0 && size < 1e-5))
+    return sign + (+size.toPrecision(digits)).toExponential();
+  formats[digits] ??= new Intl.NumberFormat("en", {
+    maximumSignificantDigits: digits,
+    roundingMode: "halfEven",
+  });
   return sign + formats[digits].format(size.toPrecision(21));
 }
 
