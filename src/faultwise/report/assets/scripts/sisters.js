@@ -84,7 +84,7 @@ function sisterLanes(scale, signal, line, limit) {
     plot.line(line, stretches(lines[at]));
     plot.listen({ describe });
     const lack = line === "measured" ? "no readings" : "nothing to compare";
-    return [[assetLink(asset), !lines[at].length && small(` ${lack}`)], plot, "tall"];
+    return [[assetLink(asset), !lines[at].length && small(` ${lack}`)], plot, "tall framed"];
   });
 }
 
