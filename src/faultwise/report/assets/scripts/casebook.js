@@ -48,7 +48,7 @@ function showCase(panel, own) {
       ["When", when(own.first + shift, own.last + shift), " ", statusTag(own)],
       ["Total time", lasting(own.duration)],
       ["Latest size", sizeText(own)],
-      ["Trend", trendText(own), isUnclear(own) && small("not clear of chance")],
+      ["Trend", trendText(own), isUnclear(own) && small("not clear")],
       ["At its limit", ...limitWords(own)],
       ...beliefFacts(percentOf(own), card),
     ]),

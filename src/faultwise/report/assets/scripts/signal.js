@@ -10,6 +10,7 @@ import { rounded, share, signed, withUnit } from "./words.js";
 
 const USUAL = 2; // errors on either side
 const MARGINS = 80; // pixels beside a plot, roughly
+const UNSEEN = 0.003; // of a line, whose absence does not show
 const STRIP = 0.05; // of a plot's height, that marks what was not assessed
 const FARTHEST = 1; // of the period, that a trend is drawn beyond it
 const relations = new Map(data.model.relations.map((relation) => [relation.signal, relation]));
@@ -42,7 +43,8 @@ function captionOf(chart, series) {
 function absence(series, points, period) {
   if (!points.length) return "No readings in this period.";
   if (!series.difference) return "The model gives no expected value for this signal.";
-  if (points.every((point) => Number.isFinite(point.expected))) return "";
+  const missing = points.filter((point) => !Number.isFinite(point.expected));
+  if (missing.length <= UNSEEN * points.length) return "";
   const isUnassessed = !during(data.unassessed, period).next().done;
   const cause = isUnassessed ? "rows were not assessed, or " : "";
   return `No expected line where ${cause}what explains it is missing or unusable.`;
