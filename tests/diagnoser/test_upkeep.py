@@ -7,6 +7,8 @@ import pytest
 import faultwise as fw
 from faultwise.cli import main
 from faultwise.diagnoser.cases.spells import FORGOTTEN, LAPSE, LEAST_EVIDENCE, group_alarms
+from faultwise.diagnoser.cases.verdicts import read_verdicts
+from faultwise.logs import LogOptions
 from tests.diagnoser.pump import changed, run, share
 
 pytestmark = pytest.mark.filterwarnings("ignore::faultwise.LogWarning")
@@ -185,3 +187,52 @@ def test_the_training_rows_lie_beside_the_model_and_not_in_it(model, labelled, t
     assert "from these logs alone" in repr(fw.load(path).update(log))
     with pytest.raises(fw.FaultwiseError, match="would forget"):
         fw.load(other).update(log)
+
+
+def test_a_fault_that_grows_on_two_signals_is_not_taken_for_the_weather():
+    log = hours(3000, 22, motor=ramp(3000, 2400, 0.3), casing=ramp(3000, 2400, 0.3))
+    inputs = pl.DataFrame({"column": ["speed", "ambient"], "role": "input"})
+    assert "contradicts" in repr(fw.Diagnoser().fit(log, signals=inputs))
+
+
+def test_harmless_bounds_every_signal_of_a_fault_and_hides_no_other():
+    rules = [
+        {"holds": f"{name} ~ ambient + k*speed", "high": "heat"} for name in ("casing", "motor")
+    ]
+    inputs = pl.DataFrame({"column": ["speed", "ambient"], "role": "input"})
+    old, sizes = (
+        fw.Diagnoser().fit(hours(3000, 1), rules=rules, signals=inputs),
+        {"casing": 4, "motor": 3},
+    )
+    log = hours(700, 23, 4000, start=100, **sizes)
+    new = old.update(log, judged(old, log, heat="harmless"))
+    assert named(new, hours(500, 24, **sizes), "normal") > 0.97
+    assert named(new, hours(500, 24, **sizes | {"motor": 30}), "heat") > 0.97
+    assert named(new, hours(500, 24, **sizes, flow=8), "flow") > 0.97
+
+
+def test_normal_on_a_drift_or_on_a_case_that_is_over_does_not_blind_the_signal(model):
+    log = hours(1000, 25, 4000, motor=ramp(1000, 200, 0.18))
+    new = model.update(log, judged(model, log, motor="normal"))
+    assert named(new, hours(500, 26, motor=5.6), "normal") > 0.97
+    assert named(new, hours(500, 26), "motor") > 0.97
+    log = changed(hours(1000, 25, 4000), "motor", 200, 500, lambda values: values + 5)
+    new = model.update(log, judged(model, log, motor="normal"))
+    assert named(new, hours(500, 26, motor=-3), "motor") > 0.97
+
+
+def test_every_row_of_a_table_of_cases_counts_however_it_was_saved(tmp_path):
+    lines = ["case;asset;first;verdict"]
+    lines += [f"Öl {day} from 2026-02-0{day} 02:40;P1;0{day}/02/2026;" for day in (1, 2, 3)]
+    lines += ["Total;P1;07/02/2026;Harmless", "Total;P2;07/02/2026;normal"]
+    (path := tmp_path / "cases.csv").write_text("\n".join(lines), encoding="cp1252")
+    options = LogOptions(encoding="cp1252")
+    assert read_verdicts(path, options, ["P1"]) == [("Total", "harmless", "P1")]
+    with pytest.raises(fw.FaultwiseError, match="several assets"):
+        read_verdicts(path, options, ["P3"])
+
+
+@pytest.mark.parametrize("slip", ["harmles", "OK", "false alarm", "?", "N/A"])
+def test_a_slip_is_not_learnt_as_a_fault(slip):
+    with pytest.raises(fw.FaultwiseError, match="is no verdict"):
+        read_verdicts(pl.DataFrame({"case": ["a"], "verdict": [slip]}))

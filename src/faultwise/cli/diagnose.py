@@ -77,6 +77,8 @@ def _keep_logs(output: str, found: "Diagnosed") -> None:
     if head.startswith("PAR1"):
         with suppress(pl.exceptions.PolarsError):
             head = " ".join(pl.read_parquet_schema(path))
+    if re.search(r"(?i)\bcase\b.*\bverdict\b", head.partition("\n")[0]):
+        raise FaultwiseError(f"{output}: this is a table of cases, and would be lost; name another")
     named = sum(bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", head)) for name in signals)
     if "alternatives" not in head and 2 * named > len(signals):
         raise FaultwiseError(f"{output}: this is a log, and would be lost; name another file")

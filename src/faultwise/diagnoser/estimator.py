@@ -21,6 +21,7 @@ from faultwise.diagnoser.results.equations import Equation, equations_of, signat
 from faultwise.diagnoser.results.overview import draft_sheet, overview_lines
 from faultwise.diagnoser.results.wording import Wording
 from faultwise.diagnoser.storage import file as storage
+from faultwise.diagnoser.timing import Timed
 from faultwise.errors import FaultwiseError, LogWarning
 from faultwise.files import PathLike, rows_beside
 from faultwise.logs import LogOptions, SampleReader, Table, read_log_as
@@ -86,7 +87,7 @@ class Diagnoser:
         for setting in options.keys() & {"false_alarms", "seed"}:
             raise FaultwiseError(f"{setting} belongs to the model; write Diagnoser({setting}=...)")
         chosen = LogOptions.of({"label": label, "normal": self.normal} | options)
-        known = (background or Background()).given(signals, when, settle, rules, arcs)
+        known = (background or Background()).given(signals, when, settle, rules, arcs, chosen)
         description, settings = described(ontology, bind), (self.false_alarms, self.seed)
         engineered = None if network is None else networks.opened(network)
         if like is None:
@@ -118,14 +119,11 @@ class Diagnoser:
 
         fitted = self.fitted
         networks.refuse_if_held(fitted, "update")
-        verdicts = (
-            cases
-            if isinstance(cases, list | tuple)
-            else []
-            if cases is None
-            else read_verdicts(cases)
-        )
-        log = read_log_as(fitted.layout, logs, LogOptions.of(options))
+        log = read_log_as(fitted.layout, logs, chosen := LogOptions.of(options))
+        if cases is None or isinstance(cases, list | tuple):
+            verdicts = list(cases or ())
+        else:
+            verdicts = read_verdicts(cases, chosen, [name for name, _, _ in Timed(log).assets])
         new = Diagnoser(self.normal, false_alarms=self.false_alarms, seed=self.seed)
         return new._holding(update(fitted, log, verdicts, progress))
 

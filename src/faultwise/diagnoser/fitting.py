@@ -87,8 +87,7 @@ def fit(task: Task, progress: Progress) -> Fitted:
 def _suspects(values: Floats, healthy: Bools, doubted: Bools, priors: Priors) -> list[Stretch]:
     signals = priors.layout.signals[: len(priors.layout.signals) - len(priors.laws)]
     numeric = np.flatnonzero([not signal.states for signal in signals])
-    stretches = suspect_stretches(values, healthy, doubted, numeric)
-    return [stretch for stretch in stretches if not priors.is_input[stretch.signal]]
+    return list(suspect_stretches(values, healthy, doubted, numeric, priors.is_input))
 
 
 def _alarms_on(fitted: Fitted, rows: Training, stretch: Stretch, doubted: Bools) -> bool:

@@ -61,8 +61,8 @@ def fit_fleet(
     from faultwise.diagnoser.knowledge.background import KEYWORDS, Background
 
     known = {name: options.pop(name) for name in KEYWORDS if name in options}
-    background = Background().given(**known)
     reading, target = LogOptions.of(options), _path(output)
+    background = Background().given(**known, reading=reading)
     shared = shared or target.suffix.lower() == ".fw"
     description = _description(ontology, bind)
     files = _period_files(reading)

@@ -1,15 +1,16 @@
-"""Small tables with fixed headings, which people fill in by hand."""
+"""Small tables with fixed headings, which people fill in by hand. Every row counts, as text."""
 
 import os
 from collections.abc import Sequence
-from difflib import get_close_matches
+from dataclasses import dataclass
 
 from faultwise.errors import FaultwiseError, listing
 from faultwise.logs.deferred import pl
 from faultwise.logs.frames import Table
 from faultwise.logs.names import match_columns
-from faultwise.logs.options import LogOptions
-from faultwise.logs.tables import read_table
+from faultwise.logs.numbers import find_decimal, parse_numbers, written_unit
+from faultwise.logs.options import DEFAULTS, LogOptions
+from faultwise.logs.tables import open_as_found
 
 
 def place_of(source: object, kind: str) -> str:
@@ -17,38 +18,44 @@ def place_of(source: object, kind: str) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else kind
 
 
-def read_form(
-    source: Table,
-    place: str,
-    required: Sequence[str],
-    optional: Sequence[str] = (),
-    is_strict: bool = False,
-) -> list[tuple[str, ...]]:
-    """The cells under some headings, as text, with "" for a blank.
+@dataclass(frozen=True)
+class Form:
+    place: str
+    frame: pl.DataFrame
+    decimal: str | None
 
-    `is_strict` refuses a heading that looks like a misspelling of an optional one.
-    """
-    headings = read_table(source).columns
-    found = match_columns([*required, *optional], headings)
-    if not all(heading in found for heading in required):
-        raise FaultwiseError(
-            f"{place}: its headings are {listing(headings)}; "
-            f"begin the file with the line {','.join(required)}"
+    @classmethod
+    def of(cls, source: Table, kind: str = "the table", options: LogOptions = DEFAULTS) -> "Form":
+        """The `options` are a log's, so their encoding serves only a form that is not Unicode."""
+        place = place_of(source, kind)
+        try:
+            sheet = open_as_found(source, DEFAULTS, place)
+        except FaultwiseError:
+            sheet = open_as_found(source, LogOptions(encoding=options.encoding), place)
+        frame = sheet.frame if sheet.footer is None else pl.concat([sheet.frame, sheet.footer])
+        return cls(place, frame, options.decimal)
+
+    def rows(
+        self, required: Sequence[str], optional: Sequence[str] = (), numeric: Sequence[str] = ()
+    ) -> list[tuple[str, ...]]:
+        """The cells under some headings, with "" for a blank, and numbers as Python spells them."""
+        frame, headings = self.frame, (*required, *optional)
+        found = match_columns(headings, frame.columns)
+        if not all(heading in found for heading in required):
+            raise FaultwiseError(
+                f"{self.place}: its headings are {listing(frame.columns)}; "
+                f"begin the file with the line {','.join(required)}"
+            )
+        blank = pl.Series([None] * len(frame), dtype=pl.String)
+        cells = {h: frame[found[h]].cast(pl.String) if h in found else blank for h in headings}
+        texts = [h for h in numeric if h in found and frame[found[h]].dtype == pl.String]
+        decimal = self.decimal or find_decimal([cells[h] for h in texts], None, self.place)
+        for heading in texts:
+            numbers = parse_numbers(own := cells[heading], decimal, written_unit(own, decimal))
+            cells[heading] = numbers.fill_nan(None).cast(pl.String).fill_null(own)
+        tidy = (
+            # Undo the apostrophe that keeps a tag such as =G1 from running in a spreadsheet.
+            own.fill_null("").str.strip_chars().str.replace(r"^'([-=+@])", "$1").replace("NaN", "")
+            for own in cells.values()
         )
-    lacking = [heading for heading in optional if is_strict and heading not in found]
-    for other in set(headings) - set(found.values()):
-        for meant in get_close_matches(other.lower(), lacking, 1, 0.75):
-            raise FaultwiseError(f"{place}: it has the heading {other!r}; did you mean {meant!r}?")
-    # Names such as 007 must not become numbers.
-    table = read_table(source, LogOptions(categorical=[found[heading] for heading in required]))
-    cells = (
-        (pl.col(found[heading]).cast(pl.String) if heading in found else pl.lit(None, pl.String))
-        .fill_null("")
-        .str.strip_chars()
-        # Undo the apostrophe that keeps a tag such as =G1 from running in a spreadsheet.
-        .str.replace(r"^'([-=+@])", "$1")
-        .str.replace(r"^NaN$", "")
-        .alias(heading)
-        for heading in (*required, *optional)
-    )
-    return [row for row in table.select(cells).rows() if any(row)]
+        return [row for row in zip(*tidy, strict=True) if any(row)]

@@ -44,6 +44,8 @@ class Sheet:
     is_file: bool = False
     untyped: Sequence[pl.Series] = ()
     """The text columns that may hold numbers or dates."""
+    footer: pl.DataFrame | None = None
+    """The last rows, which were taken for totals or remarks."""
 
     @cached_property
     def columns(self) -> dict[str, pl.Series]:
@@ -220,7 +222,7 @@ def without_footer(sheet: Sheet) -> Sheet:
     if end == len(frame):
         return sheet
     notes = (f"{sheet.name}: skipped a footer of {counted(dropped, 'row')}",) if dropped else ()
-    return replace(sheet, frame=frame.head(end), notes=notes)
+    return replace(sheet, frame=frame.head(end), notes=notes, footer=frame.slice(end))
 
 
 def _is_footer(frame: pl.DataFrame, row: int, filled: list[tuple[int, object]]) -> bool:

@@ -100,6 +100,20 @@ def open_sheet(
     if isinstance(source, Sheet):
         return source
     usual_decimal = known.decimal if known else None
+    sheet = open_as_found(source, options, name, usual_decimal)
+    sheet = widened(
+        sheet, options, known.period if known else None, known.names if known else signals
+    )
+    check_names(sheet.name, "column name", sheet.frame.columns)
+    sheet = without_bad_readings(sheet, options)
+    sheet = replace(sheet, untyped=texts_with_digits(sheet.frame))
+    return replace(sheet, decimal=options.decimal or _decimal(sheet, options, usual_decimal))
+
+
+def open_as_found(
+    source: Table, options: LogOptions, name: str, usual_decimal: str | None = None
+) -> Sheet:
+    """The named columns, before they are taken for a log."""
     if isinstance(source, str | os.PathLike):
         sheet = _open_file(Path(source).expanduser(), options, options.decimal or usual_decimal)
         sheet = replace(sheet, is_file=True)
@@ -112,13 +126,7 @@ def open_sheet(
     check_shape(sheet.name, *sheet.frame.shape)
     if "^" in "".join(names := sheet.frame.columns):
         sheet = replace(sheet, frame=pl.DataFrame(sheet.frame.get_columns(), distinct_names(names)))
-    sheet = widened(
-        sheet, options, known.period if known else None, known.names if known else signals
-    )
-    check_names(sheet.name, "column name", sheet.frame.columns)
-    sheet = without_bad_readings(sheet, options)
-    sheet = replace(sheet, untyped=texts_with_digits(sheet.frame))
-    return replace(sheet, decimal=options.decimal or _decimal(sheet, options, usual_decimal))
+    return sheet
 
 
 def _decimal(sheet: Sheet, options: LogOptions, usual: str | None) -> str | None:

@@ -8,7 +8,7 @@ from faultwise.errors import FaultwiseError, listing, suggestion
 from faultwise.files import PathLike
 from faultwise.logs import match_columns, write_table
 from faultwise.logs.deferred import pl
-from faultwise.logs.forms import read_form
+from faultwise.logs.forms import Form
 from faultwise.ontology.skeleton import Skeleton
 from faultwise.ontology.suggestions import Suggestion
 
@@ -17,7 +17,7 @@ _YES, _NO = ("yes", "y", "true", "1", "1.0", "x"), ("no", "n", "false", "0", "0.
 
 def read_bindings(path: PathLike) -> list[tuple[str, str]]:
     """Pairs of column and component. A row with no component leaves its column unbound."""
-    pairs = read_form(path, str(path), ("column", "component"))
+    pairs = Form.of(path).rows(("column", "component"))
     for column, component in pairs:
         if component and not column:
             raise FaultwiseError(f"{path}: the row of {component!r} names no column; add one")
@@ -46,7 +46,7 @@ def read_skeleton(path: PathLike, columns: Sequence[str], absent: Set[str]) -> S
 
     Edges at `absent` columns are dropped: the export has every bound column, and a log may not.
     """
-    rows = read_form(path, str(path), ("from", "to"), optional=("directed", "dependence"))
+    rows = Form.of(path).rows(("from", "to"), ("directed", "dependence"), ("dependence",))
     rows = [row for row in rows if absent.isdisjoint(row[:2])]
     found = match_columns(list(dict.fromkeys(end for row in rows for end in row[:2])), columns)
     named = set(found.values())

@@ -7,7 +7,7 @@ import polars as pl
 
 from faultwise.arrays import Ints
 from faultwise.diagnoser import NOT_ASSESSED, Diagnosed
-from faultwise.diagnoser.cases.finding import SILENT, _alarms_by_fault
+from faultwise.diagnoser.cases.finding import SILENT, alarms_by_fault
 
 
 class Lane(NamedTuple):
@@ -29,7 +29,7 @@ class Episodes(NamedTuple):
 
 def find_episodes(found: Diagnosed) -> Episodes:
     is_alarm = ~found.rows["diagnosis"].is_in([found.normal, NOT_ASSESSED]).to_numpy()
-    alarms = _alarms_by_fault(found, np.flatnonzero(is_alarm))
+    alarms = alarms_by_fault(found, np.flatnonzero(is_alarm))
     lanes: dict[Lane, list[int]] = {}
     for number, case in enumerate(found.case_list):
         lanes.setdefault(Lane(case.fault, case.mode == SILENT), []).append(number)

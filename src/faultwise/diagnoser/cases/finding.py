@@ -61,7 +61,7 @@ def find_cases(found: Diagnosed) -> list[Case]:
     ticks = np.cumsum(is_assessed), np.cumsum(is_clear)
     probabilities, cases = found.rows["probability"].to_numpy(), list[Case]()
     edges = np.array([start for _, start, _ in found.assets[1:]], np.int64)
-    for fault, alarms in _alarms_by_fault(found, np.flatnonzero(is_alarm)).items():
+    for fault, alarms in alarms_by_fault(found, np.flatnonzero(is_alarm)).items():
         clock = ticks[fault != UNKNOWN]
         parts = np.split(alarms, np.searchsorted(alarms, edges))
         for (asset, _, stop), rows in zip(found.assets, parts, strict=True):
@@ -78,7 +78,7 @@ def find_cases(found: Diagnosed) -> list[Case]:
     return sorted([*cases, *_silences(found, is_assessed)], key=urgency)
 
 
-def _alarms_by_fault(found: Diagnosed, alarms: Ints) -> dict[str, Ints]:
+def alarms_by_fault(found: Diagnosed, alarms: Ints) -> dict[str, Ints]:
     texts = found.rows.select("diagnosis", "faults")[alarms].with_columns(row=pl.Series(alarms))
     parts = defaultdict(list)
     for rows in texts.group_by("diagnosis", "faults").agg("row")["row"]:
@@ -111,7 +111,12 @@ def _sized(found: Diagnosed, case: Case) -> Case:
     if not len(sizes):
         size = found.rows["size"].gather(case.rows).median()
         return case._replace(deviations=deviations, size=size if isinstance(size, float) else None)
-    size, trend = latest_size(sizes), trend_of(found.clock[rows], sizes, deviations.wander)
+    # Between alarms a fault that goes with the load is small, which is not what a planner asks.
+    named = sizes[case.rows[np.searchsorted(case.rows, rows)] == rows]
+    size, trend = (
+        latest_size(named if len(named) else sizes),
+        trend_of(found.clock[rows], sizes, deviations.wander),
+    )
     because = case.because or f"{deviations.signal} {'high' if size > 0 else 'low'}"
     case = case._replace(deviations=deviations, size=size, trend=trend, because=because)
     room = deviations.room and (deviations.room.above if size > 0 else deviations.room.below)

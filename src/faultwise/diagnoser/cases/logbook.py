@@ -19,7 +19,8 @@ from faultwise.logs.timeline import named_like_asset, named_like_run, read_times
 from faultwise.logs.times import Times, holds_dates
 
 _RUN_COLUMNS = "run batch lot experiment trial episode session flight"
-_TIMES = "time timestamp datetime date failuretime failuredate failed failedat when start cycle row"
+_TIMES = "time timestamp datetime date failuretime failuredate failed failedat failedon when start "
+_TIMES += "cycle row"
 _COMPONENTS = (
     "component part subsystem assembly system fault failure failuremode problem cause description"
 )
@@ -42,9 +43,8 @@ def read_logbook(source: Table, known: Collection[str], options: LogOptions) -> 
     frame = without_empty_rows(sheet.frame)
     if frame.is_empty():
         raise FaultwiseError(f"{place}: holds no failure; give a row of asset, time and component")
-    time = first_named(frame.columns, _TIMES) or next(
-        (column.name for column in frame if holds_dates(column)), None
-    )
+    dated = [column.name for column in frame if holds_dates(column)]
+    time = first_named(frame.columns, _TIMES) or (dated[0] if len(dated) == 1 else None)
     if time is None:
         raise FaultwiseError(
             f"{place}: its headings are {listing(frame.columns)}; call that of the failures' "
@@ -56,7 +56,7 @@ def read_logbook(source: Table, known: Collection[str], options: LogOptions) -> 
     component = first_named(frame.columns, _COMPONENTS)
     others = [name for name in frame.columns if name not in (time, component)]
     asset = (others and asset_column(frame.select(others), known)) or next(
-        filter(named_like_asset, others), None
+        filter(named_like_asset, others), first_named(others, "tag tagname equipment")
     )
     component = component or next((name for name in others if "component" in words(name)), None)
     assets, components = (

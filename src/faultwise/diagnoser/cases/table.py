@@ -21,8 +21,11 @@ def row_lengths(found: Diagnosed) -> Floats:
     steps = np.diff(found.clock, append=np.inf)
     sample = steps[:: 1 + len(steps) // 10_000]
     sample = sample[(sample > 0) & (sample < np.inf)]
-    usual = np.median(sample) if len(sample) else found.log.layout.period or 1.0
-    return np.where((steps >= 0) & (steps <= 1.5 * usual), steps, usual)
+    period = found.log.layout.period or 1.0
+    usual, long = np.quantile(sample, (0.5, 0.75)) if len(sample) else (period, period)
+    # Rows at uneven times have long steps that are no gaps.
+    most = 4 * long if long > 1.1 * usual else 1.5 * usual
+    return np.where((steps >= 0) & (steps <= most), steps, usual)
 
 
 def cases_table(found: Diagnosed, cases: Sequence[Case]) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""The faults that rules blame, and what the known arcs add to a sensor's direction."""
+"""The faults that rules blame."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultwise.arrays import Bools, Ints
-from faultwise.diagnoser.hypotheses.likelihood import BROKEN, FREE, HIDDEN, LOWERED, RAISED
+from faultwise.arrays import Bools, Floats, Records
+from faultwise.diagnoser.hypotheses.likelihood import BROKEN, FREE, LOWERED, RAISED, SLOPE
 from faultwise.diagnoser.knowledge.laws import Law
+
+_BEYOND_RULES = 2.0  # since a fault may move several signals, whose effects on a rule cancel
+_ANY_SIZE = 1e9
 
 
 class Blamed(NamedTuple):
@@ -41,15 +44,17 @@ def blamed_by(laws: Sequence[Law]) -> tuple[Blamed, ...]:
     return tuple(Blamed(tuple(members), signature) for signature, members in groups.items())
 
 
-def roles_of(blamed: Sequence[Blamed], reads: Bools, involves: Bools) -> Ints:
-    """Faults x relations, from rules x sensors and relations x sensors.
+def slopes_of(blamed: Sequence[Blamed], reads: Bools, effects: Floats) -> Records:
+    """Faults x relations, from rules x movable sensors, and each sensor's effect on each relation.
 
-    Nobody has said what a fault does to the learnt relations of the signals in its rules.
+    Nobody has said which of a rule's signals a fault moves. So each relation gets the most that any
+    of them would move it, if that signal alone broke the rule by one unit.
     """
-    roles = np.zeros((len(blamed), len(involves)), np.int64)
-    for own, fault in zip(roles, blamed, strict=True):
-        moved = reads[np.flatnonzero(fault.signature)].any(axis=0)
-        own[involves[:, moved].any(axis=1)] = HIDDEN
-        own[moved] = FREE
-        own[len(own) - len(reads) :] = fault.signature
-    return roles
+    slopes, first = np.zeros((len(blamed), len(effects)), SLOPE), len(effects) - len(reads)
+    sizes = reads / np.maximum(np.abs(effects[first:]), 1 / _ANY_SIZE)
+    for own, fault in zip(slopes, blamed, strict=True):
+        moves = np.abs(effects) * sizes[np.flatnonzero(fault.signature)].max(axis=0)
+        own["spread"] = np.minimum(_BEYOND_RULES * moves.max(axis=1), _ANY_SIZE)
+        own["role"] = FREE * (own["spread"] > 0)
+        own["role"][first:], own["spread"][first:] = fault.signature, 0.0
+    return slopes

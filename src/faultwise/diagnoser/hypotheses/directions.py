@@ -10,13 +10,12 @@ from faultwise.diagnoser.evidence.sensors import GAUGE
 from faultwise.diagnoser.healthy.plan import Problem
 from faultwise.diagnoser.healthy.regressions import CELLS, Regressions, as_matrix
 from faultwise.diagnoser.healthy.residuals import Healthy
-from faultwise.diagnoser.hypotheses.blame import Blamed, blamed_by, roles_of
+from faultwise.diagnoser.hypotheses.blame import Blamed, blamed_by, slopes_of
 from faultwise.diagnoser.hypotheses.chains import chains_of
 from faultwise.diagnoser.hypotheses.components import Component
 from faultwise.diagnoser.hypotheses.likelihood import (
     BLAMED,
     CONSTANT,
-    FREE,
     HIDDEN,
     MODES,
     OWN,
@@ -228,14 +227,13 @@ def _suspects(
     names = [problem.inputs.layout.names[signal] for signal in signals]
     reads = np.array([[name in law.slopes for name in names] for law in priors.laws], bool)
     reads = reads.reshape(len(rules), count)
-    table["role"][rules] += np.uint32(FREE) * (
+    table["role"][rules] += np.uint32(HIDDEN) * (
         (reads @ members > 0) & (table["steady"][rules] == 0)
     )
     # A switch has no slope to follow, so whatever lies downstream of it may do anything.
     is_switch = (sensors.kinds[:count] == SIGNED) & ~priors.is_input[signals]
     table["role"][:, :count][priors.upstream[np.ix_(signals, signals)].T & is_switch] = HIDDEN
-    blamed = np.zeros((len(sensors.blamed), count), SLOPE)
-    blamed["role"] = roles_of(sensors.blamed, reads, effects != 0)
+    blamed = slopes_of(sensors.blamed, reads & ~priors.is_input[signals], effects)
     return np.vstack([table.T, blamed])
 
 

@@ -19,15 +19,15 @@ _SATURATION, _SLOW_SATURATION = 16.0, 4.0  # the most that one squared level add
 _SWEEPS = 12
 _TARGET, SIZE = MOST_FAULTS, MOST_FAULTS + 1  # the last columns of the normal equations
 
-# What a relation is to a fault: it reads the sensor; is its own; may move in any way; the same, and
-# its sensor may even stand still; or is a rule that the fault breaks upwards, downwards or either.
+# What a relation is to a fault: it reads the sensor; is its own; may move with the fault's rules;
+# may do anything; or is a rule that the fault breaks upwards, downwards or either way.
 READ, OWN, FREE, HIDDEN, RAISED, LOWERED, BROKEN = range(7)
 # How far each of those covers the relation's sensor: 1 its unrest, 2 its jump, 3 its hold too.
 _COVERS = (1, 3, 2, 3, 1, 1, 1)
 # Kinds of fault. A CONSTANT is a signal that training never saw move. One that is SIGNED must show
 # a sign of its own. A RESIDUAL stands for a rule's statistic, and is never named.
 PLAIN, CONSTANT, SIGNED, BLAMED, RESIDUAL = range(5)
-# A fault that is not reported while the deviation of one relation stays within limits.
+# A fault that is not reported while each of its listed deviations stays within limits.
 TOLERANCE = np.dtype(
     [("fault", "i8"), ("relation", "i8"), ("mode", "i8"), ("low", "f8"), ("high", "f8")]
 )
@@ -41,7 +41,8 @@ SLOPE = np.dtype(
         ("instant", "f8"),
         ("error", "f4"),  # the share by which `steady` may be wrong
         # The variance that a label adds to the level, whatever its size. For a sensor, 1 if the
-        # dynamic relation reads it at any lag.
+        # dynamic relation reads it at any lag. For a blamed fault, the standard deviation that each
+        # unit of its worst breach adds.
         ("spread", "f4"),
     ]
 )
@@ -208,6 +209,7 @@ def _explain_away(case: Case, faults: Faults, work: Work) -> None:
     for at in range(count):
         for which in range(len(left)):
             columns[at, which] = 0.0
+        breach = 0.0
         for position in range(starts[faults[at]], starts[faults[at] + 1]):
             slope = slopes[np.uint32(position)]
             columns[at, slope.relation] = slope.steady
@@ -215,8 +217,13 @@ def _explain_away(case: Case, faults: Faults, work: Work) -> None:
                 weights[slope.relation] /= 1.0 + weights[slope.relation] * slope.spread
             else:
                 covered[slope.relation] = max(covered[slope.relation], _COVERS[slope.role])
-                if slope.role > OWN and (slope.role < RAISED or along(slope, signs) > 0.0):
+                if slope.role >= RAISED and along(slope, signs) > 0.0:
+                    breach = max(breach, abs(signs[slope.relation].level))
+                if slope.role == HIDDEN or (slope.role >= RAISED and along(slope, signs) > 0.0):
                     weights[slope.relation] = 0.0
+        for position in range(starts[faults[at]], starts[faults[at] + 1] * (breach > 0.0)):
+            slope = slopes[np.uint32(position)]
+            weights[slope.relation] /= 1.0 + weights[slope.relation] * (slope.spread * breach) ** 2
     for at in range(count):
         first, last = starts[faults[at]], starts[faults[at] + 1]
         moments[at, _TARGET], moments[at, at] = project(slopes, first, last, left, weights)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import NamedTuple
 
 import numpy as np
@@ -43,8 +44,11 @@ def bound_to(log: Log, background: Background, ignored: Collection[str]) -> tupl
     named = [entry.column for entry in background.signals]
     ends = list(dict.fromkeys(end for arc in background.arcs for end in arc))
     found = match_columns(named, columns) | match_columns(ends, columns)
+    unnamed = set(columns) - set(found.values())
     for entry in background.signals:
-        if entry.column not in found and entry.role != IGNORE:
+        # A column to ignore may well be absent, unless its name is nearly that of another.
+        is_needed = entry.role != IGNORE or get_close_matches(entry.column, unnamed, 1, 0.85)
+        if entry.column not in found and is_needed:
             remedy = suggestion(entry.column, columns)
             raise FaultwiseError(f"{sheet_place}: the log has no column {entry.column!r}; {remedy}")
     if ends and 2 * len(found.keys() & ends) < len(ends):

@@ -10,10 +10,11 @@ from faultwise.diagnoser.knowledge.rules import Rule, Rules, read_rules
 from faultwise.diagnoser.knowledge.sheet import INPUT, MEASURED, Entry, read_sheet
 from faultwise.errors import FaultwiseError, listing
 from faultwise.indicators.parsing import names_in
-from faultwise.logs import Table, read_table
+from faultwise.logs import Table
 from faultwise.logs.durations import Duration, read_duration
-from faultwise.logs.forms import place_of, read_form
+from faultwise.logs.forms import Form, place_of
 from faultwise.logs.names import first_named
+from faultwise.logs.options import DEFAULTS, LogOptions
 from faultwise.structure.knowledge import Arc, Knowledge
 
 if TYPE_CHECKING:
@@ -69,11 +70,12 @@ class Background:
         settle: Duration | None = None,
         rules: Rules | None = None,
         arcs: Arcs | None = None,
+        reading: LogOptions = DEFAULTS,
     ) -> "Background":
         """With each of these, where it is given, in the place of what was known."""
         found = self
         if signals is not None:
-            found = replace(found, signals=read_sheet(signals))._with_components()
+            found = replace(found, signals=read_sheet(signals, reading))._with_components()
         if when is not None:
             if not (isinstance(when, str) and when.strip()):
                 raise FaultwiseError(f'--when: give a condition such as "power > 0", not {when!r}')
@@ -86,7 +88,7 @@ class Background:
         if rules is not None:
             found = replace(found, rules=read_rules(rules))
         if arcs is not None:
-            found = replace(found, arcs=_read_arcs(arcs))
+            found = replace(found, arcs=_read_arcs(arcs, reading))
         places = map(place_of, (signals, arcs), self.places)
         return replace(found, places=(next(places), next(places)))
 
@@ -178,17 +180,18 @@ def _parts(bound: Mapping[str, str], members: Mapping[str, Sequence[str]]) -> tu
     )
 
 
-def _read_arcs(source: Arcs) -> tuple[Arc, ...]:
+def _read_arcs(source: Arcs, options: LogOptions) -> tuple[Arc, ...]:
     place = place_of(source, "the arcs")
     if isinstance(source, list | tuple):
         if not all(isinstance(arc, list | tuple) and len(arc) == 2 for arc in source):
             raise FaultwiseError(f"{place}: give pairs of a cause and its effect")
         return _pairs(source)
-    headings = read_table(source).columns
+    form = Form.of(source, place, options)
+    headings = form.frame.columns
     ends = [first_named(headings, words) or "" for words in (_SOURCES, _TARGETS)]
     if not all(ends):
         raise FaultwiseError(
             f"{place}: its headings are {listing(headings)}; begin the file with the line from,to"
         )
-    rows = read_form(source, place, ends, ("directed",))
+    rows = form.rows(ends, ("directed",))
     return tuple((a, b) for a, b, directed in rows if directed.lower() not in ("no", "false", "0"))

@@ -1,14 +1,17 @@
 """The signals sheet: each column's role, component, unit, period and limits."""
 
 import math
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from faultwise.errors import FaultwiseError, suggestion
-from faultwise.logs import Table
-from faultwise.logs.forms import place_of, read_form
+from faultwise.logs import LogOptions, Table, match_columns
+from faultwise.logs.forms import Form
 from faultwise.logs.names import folded
 
 INPUT, MEASURED, IGNORE = ROLES = ("input", "measured", "ignore")
+_SYNONYMS = {"type": "role", "kind": "role", "part": "component", "period": "wraps"}
+_SYNONYMS |= {"min": "low", "minimum": "low", "max": "high", "maximum": "high", "limit": "high"}
 _MOST_ROWS = 5_000
 
 
@@ -23,9 +26,18 @@ class Entry(NamedTuple):
     high: float | None = None
 
 
-def read_sheet(source: Table) -> tuple[Entry, ...]:
-    place = place_of(source, "the signals sheet")
-    rows = read_form(source, place, Entry._fields[:1], Entry._fields[1:], is_strict=True)
+def read_sheet(source: Table, options: LogOptions) -> tuple[Entry, ...]:
+    form, fields = Form.of(source, "the signals sheet", options), Entry._fields
+    place, rows = form.place, form.rows(fields[:1], fields[1:], fields[4:])
+    found = match_columns(fields, form.frame.columns)
+    lacking = {field: field for field in fields if field not in found}
+    lacking |= {word: field for word, field in _SYNONYMS.items() if field in lacking}
+    for other in set(form.frame.columns) - set(found.values()):
+        for word in get_close_matches(other.lower(), lacking, 1, 0.75):
+            raise FaultwiseError(
+                f"{place}: it has the heading {other!r}; did you mean {lacking[word]!r}? "
+                "If not, add that heading as well"
+            )
     if len(rows) > _MOST_ROWS:
         raise FaultwiseError(f"{place}: has over {_MOST_ROWS:,} rows; is it a log?")
     entries: dict[str, Entry] = {}

@@ -1,7 +1,8 @@
 """A log as a learned model diagnoses it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -125,6 +126,13 @@ class Diagnosis(Diagnosed):
 
     def levels(self, relation: int, as_offset: bool = False) -> Deviations:
         """A relation's level or, `as_offset`, the offset of its sensor by all relations."""
+        return self._levels(relation, as_offset)
+
+    @cached_property
+    def _levels(self) -> Callable[[int, bool], Deviations]:
+        return cache(self._find_levels)
+
+    def _find_levels(self, relation: int, as_offset: bool) -> Deviations:
         sizes = self.results.levels[:, int(as_offset), relation]
         signal = self.fitted.subjects[relation]
         read = np.flatnonzero(~np.isnan(sizes))

@@ -84,16 +84,18 @@ def _beyond_tolerance(
 ) -> Faults:
     """A harmless fault is still believed, and so explains its relations, but is not reported."""
     tolerances, first, believed = model.hypotheses.tolerances, len(case.evidence) + 1, faults
-    for at in range(len(tolerances)):
-        own = tolerances[at]
-        for place in range(MOST_FAULTS):
-            if faults[place] == own.fault:
+    for place in range(MOST_FAULTS - 1, -1, -1):
+        is_listed, is_within = False, True
+        for at in range(len(tolerances)):
+            own = tolerances[at]
+            if own.fault == believed[place]:
                 sign, bounds = case.signs[own.relation], case.sensitivities[0, first + own.relation]
-                is_other = sign.hold * bounds[STUCK] > 1.0 and own.mode != STUCK
-                is_other |= sign.unrest * bounds[ERRATIC] > 1.0 and own.mode in (DRIFT, OFFSET)
                 size = size_of(model, memory, case, work, believed, own.fault, own.relation)
-                if own.low <= size <= own.high and not is_other:
-                    faults = without(faults, place)
+                is_listed, is_within = True, is_within and own.low <= size <= own.high
+                is_within &= sign.hold * bounds[STUCK] <= 1.0 or own.mode in (STUCK, -1)
+                is_within &= sign.unrest * bounds[ERRATIC] <= 1.0 or own.mode not in (DRIFT, OFFSET)
+        if is_listed and is_within:
+            faults = without(faults, place)
     return faults
 
 

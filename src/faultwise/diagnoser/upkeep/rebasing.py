@@ -13,7 +13,7 @@ from faultwise.diagnoser.training import Training
 from faultwise.sampling import without_spikes
 
 _FEWEST_ROWS = 20
-_RIDGE = 0.02  # the worth of the old regression, where the new rows together are worth 1
+_PRIOR_ROWS = 100  # new rows that the old regression is worth
 _CHANGED = 4.0  # times the spread of the old blocks' mean errors
 _FEWEST_BLOCKS, _MOST_BLOCKS = 8, 50
 _MOST_CHANGED = 8
@@ -47,9 +47,7 @@ def rebased(old: Training, new: Training, certain: Ints, possible: Ints, others:
         slopes = np.linalg.solve(prior, covariance[usable, at])
         terms, errors = after[:, usable], after[:, at] - after[:, usable] @ slopes
         centred = terms - terms.mean(axis=0)
-        change = np.linalg.solve(
-            centred.T @ centred / len(terms) + _RIDGE * prior, centred.T @ errors / len(terms)
-        )
+        change = np.linalg.solve(centred.T @ centred + _PRIOR_ROWS * prior, centred.T @ errors)
         errors -= terms @ change
         usual = np.std(known[:, at] - known[:, usable] @ slopes)
         growth = max(errors.std() / usual, 1.0) if usual > 1e-3 else 1.0

@@ -36,6 +36,8 @@ class _Blocks(NamedTuple):
     means: Floats
     moments: Floats
     """Blocks x signals x signals, about zero."""
+    may_fail: Bools
+    """False for an input."""
 
     def errors(self, rest: Bools, signals: Ints) -> tuple[Floats, Floats]:
         """Blocks x signals: the mean errors of a fit to the rest, and their usual size."""
@@ -49,11 +51,11 @@ class _Blocks(NamedTuple):
 
     def scores(self, window: Bools, rest: Bools, signals: Ints) -> Floats:
         errors, usual = self.errors(rest & ~window, signals)
-        return np.abs(np.median(errors[window], axis=0)) / usual
+        return self.may_fail[signals] * np.abs(np.median(errors[window], axis=0)) / usual
 
 
 def suspect_stretches(
-    values: Floats, healthy: Bools, doubted: Bools, numeric: Ints
+    values: Floats, healthy: Bools, doubted: Bools, numeric: Ints, is_input: Bools
 ) -> Iterator[Stretch]:
     """For one asset's rows x signals in order of time. Only `doubted` rows can be left out."""
     rows = np.flatnonzero(healthy)
@@ -73,6 +75,7 @@ def suspect_stretches(
     blocks = _Blocks(
         np.array([part.mean(axis=0) for part in parts]),
         np.array([part.T @ part / len(part) for part in parts]),
+        ~is_input[numeric[usable]],
     )
     edges = np.append(rows, len(values))[np.cumsum([0, *map(len, parts)])]
     is_open = np.logical_or.reduceat(doubted, edges[:-1])

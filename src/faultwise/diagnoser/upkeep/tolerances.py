@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from faultwise.diagnoser.cases.finding import Case
+from faultwise.diagnoser.episodes import Deviations
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.hypotheses.likelihood import MODES, TOLERANCE
 from faultwise.diagnoser.knowledge.background import Tolerance
 from faultwise.diagnoser.results.diagnosis import Diagnosis
 
 _ROOM, _TAIL = 1.25, 0.02  # times the size that the case reached on all but this share of its rows
+_NOISE, _OTHERS_NOISE = 2.0, 6.0  # times the healthy wander, which is always tolerated
 _SUCCESSOR = 0.25  # of the case's rows
 
 
@@ -26,15 +28,28 @@ def tolerances_for(case: Case, before: Diagnosis, after: Diagnosis) -> Iterator[
         if part.name == case.fault:
             names |= {fitted.inputs.name(sensors[at]) for at in part.sensors}
     for name in sorted(names | {case.fault}):
-        deviations = after.deviations(name, case.rows) or case.deviations
-        if deviations is None:
+        for deviations, noise in _shown_by(after, name):
+            if len(rows := deviations.rows):
+                nearest = np.searchsorted(rows, case.rows).clip(max=len(rows) - 1)
+                low, high = np.quantile(deviations.sizes[nearest], (_TAIL, 1 - _TAIL)).tolist()
+                limits = min(_ROOM * low, -noise), max(_ROOM * high, noise)
+                yield Tolerance(name, deviations.signal, case.mode, *limits)
+
+
+def _shown_by(found: Diagnosis, name: str) -> Iterator[tuple[Deviations, float]]:
+    """A sensor's offset, or each level that another fault may move; and its noise."""
+    fitted, hypotheses = found.fitted, found.fitted.model.hypotheses
+    first, count = len(fitted.labels) + 1, len(fitted.channels)
+    for fault in (at for at, own in enumerate(fitted.candidates) if at and own == name):
+        if first <= fault < first + count:
+            offsets = found.levels(fault - first, as_offset=True)
+            yield offsets, _NOISE * offsets.wander
             continue
-        nearest = np.searchsorted(deviations.rows, case.rows).clip(max=len(deviations.rows) - 1)
-        if len(deviations.rows):
-            low, high = np.quantile(deviations.sizes[nearest], (_TAIL, 1 - _TAIL)).tolist()
-            noise = 2 * deviations.wander
-            limits = min(_ROOM * low, -noise), max(_ROOM * high, noise)
-            yield Tolerance(name, deviations.signal, case.mode, *limits)
+        moved = hypotheses.slopes["relation"][slice(*hypotheses.starts[0, fault : fault + 2])]
+        for relation in range(count) if fault < first else moved.tolist():
+            if hypotheses.gauges["weight"][0, relation]:
+                levels = found.levels(relation)
+                yield levels, _OTHERS_NOISE * levels.wander
 
 
 def _shares(found: Diagnosis, case: Case) -> dict[str, float]:
@@ -46,7 +61,11 @@ def _shares(found: Diagnosis, case: Case) -> dict[str, float]:
 
 def tolerating(fitted: Fitted, more: Sequence[Tolerance] = ()) -> Fitted:
     """The model with its background's tolerances in force, and these."""
-    tolerances = (*fitted.background.tolerances, *more)
+    widest: dict[tuple[str, str], Tolerance] = {}
+    for own in (*fitted.background.tolerances, *more):
+        old = widest.get(own[:2], own)
+        widest[own[:2]] = own._replace(low=min(own.low, old.low), high=max(own.high, old.high))
+    tolerances = tuple(widest.values())
     records = [
         (
             fault,

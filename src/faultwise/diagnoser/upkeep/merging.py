@@ -1,0 +1,121 @@
+"""A model's earlier rows and a new log, as one history that follows the verdicts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from faultwise.arrays import Bools
+from faultwise.diagnoser.cases.finding import SILENT, Case
+from faultwise.diagnoser.cases.verdicts import HARMLESS, NORMAL
+from faultwise.diagnoser.evidence.coverage import IDLE, STALE, UNSETTLED
+from faultwise.diagnoser.fitted import Fitted
+from faultwise.diagnoser.history import NO_HISTORY, History
+from faultwise.diagnoser.results.diagnosis import Diagnosis
+from faultwise.diagnoser.training import Training
+from faultwise.diagnoser.upkeep.aligning import explained
+from faultwise.diagnoser.upkeep.rebasing import rebased
+from faultwise.diagnoser.upkeep.spans import asset_of, in_spells, settled_from, touched_by
+from faultwise.diagnoser.upkeep.tolerances import intolerant
+from faultwise.errors import FaultwiseError, listing
+
+
+class Merged(NamedTuple):
+    history: History
+    doubted: Bools
+    """The rows on which nothing has been decided, and that may so be screened."""
+    left_out: int
+
+
+def merged(found: Diagnosis, verdicts: Mapping[int, str]) -> Merged:
+    """`verdicts` are by place among the cases. Each `normal` is a new baseline."""
+    old, fresh = found.fitted, History.of(found.log)
+    earlier, cases = _earlier(old, fresh), found.case_list
+    taught = [verdict for verdict in verdicts.values() if verdict not in (NORMAL, HARMLESS)]
+    names = tuple(dict.fromkeys((*fresh.names, *earlier.names[1:], *taught)))
+    is_judged = ~np.isin(found.results.verdicts["status"], (STALE, IDLE, UNSETTLED))
+    is_usable = fresh.rows.healthy & is_judged
+
+    # What was once called harmless raises no alarm, and yet is not health.
+    hidden = Diagnosis.of(intolerant(old), found.log).case_list if old.background.tolerances else []
+    is_touched = _touched(found, [*cases, *hidden])
+    labels = np.where(fresh.rows.healthy & (is_touched | ~is_judged), -1, fresh.rows.labels)
+    kept, rows = _without_repeats(earlier, replace(fresh.rows, labels=labels), names)
+
+    others = [case for at, case in enumerate(cases) if verdicts.get(at) != NORMAL]
+    for at in sorted(verdicts, key=lambda at: cases[at].rows[0]):
+        own = is_usable & in_spells(cases[at], len(labels))
+        if verdicts[at] == NORMAL:
+            kept, rows = _with_baseline(found, cases[at], others, kept, rows, is_usable)
+            own &= ~_touched(found, others) & (
+                np.arange(len(own)) >= settled_from(found, cases[at])
+            )
+            rows = replace(rows, labels=np.where(own, 0, rows.labels))
+        elif verdicts[at] != HARMLESS:
+            rows = replace(rows, labels=np.where(own, names.index(verdicts[at]), rows.labels))
+
+    is_one_run = len(earlier.rows.run_starts) == 1 == len(found.assets)
+    has_labels = old.history.rows.has_process_faults if old.history else len(old.labels) > 1
+    kept = replace(kept, labels_lead=has_labels or bool(np.any(fresh.rows.labels > 0)))
+    history = History(kept, earlier.names).followed_by(History(rows, names), is_one_run)
+    doubted = np.append(np.zeros(len(kept.labels), bool), ~is_touched & is_one_run)
+    return Merged(history, doubted, int(np.count_nonzero(is_usable & (rows.labels < 0))))
+
+
+def _touched(found: Diagnosis, cases: Sequence[Case]) -> Bools:
+    rows = np.zeros(len(found.log), bool)
+    for case in cases:
+        if case.mode != SILENT:
+            rows |= touched_by(found, case)
+    return rows
+
+
+def _earlier(old: Fitted, fresh: History) -> History:
+    if old.history:
+        return old.history
+    met = {fresh.names[label] for label in np.unique(fresh.rows.labels[fresh.rows.labels > 0])}
+    if lost := [label for label in old.labels[1:] if label not in met]:
+        raise FaultwiseError(
+            f"{NO_HISTORY}, so it would forget {listing(lost)}; restore that file, or give the "
+            "logs that it was fitted to as well"
+        )
+    return replace(fresh, rows=fresh.rows.only(np.zeros(len(fresh.rows.labels), bool)))
+
+
+def _without_repeats(
+    earlier: History, fresh: Training, names: Sequence[str]
+) -> tuple[Training, Training]:
+    """A row that is given again counts among the new, with what earlier verdicts made of it."""
+    old, values, labels = earlier.rows, fresh.values.copy(), fresh.labels.copy()
+    _, known, again = np.intersect1d(old.keys, fresh.keys, return_indices=True)
+    codes = np.array([0, *map(names.index, earlier.names[1:]), -1])[old.labels[known]]
+    is_moved = (np.abs(values[again] - old.values[known]) > 0).any(axis=1)
+    values[again] = old.values[known]
+    labels[again] = np.where(is_moved | (codes != 0), codes, labels[again])
+    return old.only(~np.isin(old.keys, fresh.keys)), replace(fresh, values=values, labels=labels)
+
+
+def _with_baseline(
+    found: Diagnosis,
+    case: Case,
+    others: Sequence[Case],
+    kept: Training,
+    rows: Training,
+    is_usable: Bools,
+) -> tuple[Training, Training]:
+    """The old rows, and the new ones from before the case, moved to its baseline."""
+    fitted, names = found.fitted, found.log.layout.names
+    sources = np.array(fitted.derivation.sources)[fitted.inputs.subjects[fitted.channels]]
+    is_free = np.isin(fitted.channels, fitted.inputs.sensors)
+    is_free &= ~np.isin(fitted.subjects, [own.fault for own in others if own.fault != case.fault])
+    own = np.array([at for at in sources[is_free] if names[at] == case.fault], np.int64)
+    columns = own, sources[is_free & explained(fitted)], sources[is_free]
+    (start, stop), places = asset_of(found, case), np.arange(len(is_usable))
+    is_new = is_usable & (settled_from(found, case) <= places) & (places < stop)
+    is_prior = (start <= places) & (places < case.rows[0])
+    prior = kept.followed_by(rows.only(is_prior), len(kept.run_starts) == 1)
+    moved = rebased(prior, replace(rows, labels=np.where(is_new, 0, -1)), *columns).values
+    values = rows.values.copy()
+    values[is_prior] = moved[len(kept.labels) :]
+    return replace(kept, values=moved[: len(kept.labels)]), replace(rows, values=values)
