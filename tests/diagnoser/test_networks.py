@@ -12,6 +12,7 @@ import pytest
 
 import faultwise as fw
 from faultwise.cli import main
+from faultwise.diagnoser import examine_network
 from faultwise.diagnoser.healthy.residuals import trace_of
 from faultwise.diagnoser.networks.levels import columns_of
 from faultwise.diagnoser.networks.residuals import Residuals
@@ -302,3 +303,13 @@ def test_a_network_that_does_not_fit_the_log_is_refused(engineered, old, new, me
 def test_a_column_of_labels_is_no_evidence(labelled):
     log = healthy_run(100, 50).with_columns(fault=pl.lit("wear"))
     assert share(diagnose_log(labelled.network(), log)["diagnosis"], "normal") == 1
+
+
+def test_a_network_does_not_call_unjudged_rows_healthy_and_has_a_report(tmp_path):
+    model = fw.Diagnoser().fit(run(2000, 1).drop("fault"), when="speed > 0")
+    log = changed(run(400, 2).drop("fault"), "flow", 100, None, lambda values: values + 5)
+    found = examine_network(model.network(), changed(log, "speed", 300, None, lambda _: 0.0))
+    assert set(found.rows["diagnosis"][300:]) == {"not assessed"}
+    assert found.cases.select("fault", "open").rows() == [("flow", True)]
+    assert found.thresholds("speed") == ()
+    fw.write_report(found, tmp_path / "page.html")

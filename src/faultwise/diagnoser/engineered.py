@@ -27,10 +27,10 @@ class NetworkDiagnosis(Diagnosed):
     """Of a dynamic network, the later slice."""
     readings: tuple[Node, ...]
     """The nodes that the log feeds."""
-    faults: tuple[str, ...]
-    """The nodes that can fail."""
     reads: tuple[tuple[int, ...], ...]
     """The signals that feed each of those."""
+    faults: tuple[str, ...]
+    """The nodes that can fail."""
     chances: pl.DataFrame
     """A column for each of `faults`."""
     gives_probabilities: bool
@@ -60,6 +60,11 @@ class NetworkDiagnosis(Diagnosed):
     def _comparison(self, signal: int) -> Comparison:
         return Comparison(self.log.layout.signals[signal], self.log.values[:, signal])
 
+    def thresholds(self, signal: str) -> tuple[float, ...]:
+        pairs, position = zip(self.readings, self.reads, strict=True), self.signals.index(signal)
+        nodes = (node for node, own in pairs if position in own and not node.formula)
+        return tuple(sorted({edge for node in nodes for edge in node.edges}))
+
 
 def examine_network(
     network: DynamicNetwork | Network | CompiledNetwork,
@@ -80,9 +85,8 @@ def examine_network(
         column for sheet in sheets for column in sheet.frame.columns if sheet.frame[column].count()
     )
     fed = model.samples.encoder.sources(dict.fromkeys(columns))
-    nodes = {column: model.plant.nodes[position] for position, column in fed.items()}
-    signals = {column: _signal(column, node) for column, node in nodes.items()}
-    readings = [(node, [column]) for column, node in nodes.items()]
+    readings = [(model.plant.nodes[position], [column]) for position, column in fed.items()]
+    signals = {column: _signal(column, node) for node, [column] in readings}
     if formulas := model.samples.formulas:
         signals |= {signal.name: signal for signal in formulas.layout.signals}
         readings += zip(formulas.nodes, formulas.columns_read(), strict=True)

@@ -12,14 +12,13 @@ import polars as pl
 from faultwise.arrays import Floats, Ints
 from faultwise.diagnoser.timing import Timed
 from faultwise.errors import FaultwiseError, counted, suggestion
+from faultwise.filtering.protocol import NOT_ASSESSED as NOT_ASSESSED
 from faultwise.logs import Signal, match_columns
 
 if TYPE_CHECKING:
     from faultwise.diagnoser.cases.finding import Case
     from faultwise.drawing import Svg
 
-NOT_ASSESSED = "not assessed"
-"""The diagnosis of a row that the model cannot speak for. It is no alarm."""
 TEXTS = ("mode", "faults", "alternatives", "because")
 
 
@@ -97,6 +96,10 @@ class Diagnosed(Timed, ABC):
     @abstractmethod
     def signals_behind(self, rows: Ints) -> list[tuple[int, ...]]:
         """The signals that each of these rows gives as its reasons."""
+
+    def thresholds(self, signal: str) -> tuple[float, ...]:
+        """The readings at which a network's node changes its state."""
+        return ()
 
     def faults_on(self, row: int) -> list[str]:
         """The names in a row's `faults`, or else its diagnosis."""

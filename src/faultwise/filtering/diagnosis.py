@@ -8,6 +8,7 @@ import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.filtering.model import CompiledNetwork, compiled
+from faultwise.filtering.protocol import NOT_ASSESSED
 from faultwise.filtering.reasons import Reasons
 from faultwise.filtering.snapshot import Snapshot
 from faultwise.network import DynamicNetwork, Network
@@ -33,6 +34,9 @@ class Diagnosis(NamedTuple):
 
 
 _IMPOSSIBLE = Diagnosis("unknown", 1.0, because="the model rules out these readings together")
+_UNASSESSED = Diagnosis(
+    NOT_ASSESSED, 1.0, because="a failed condition, an input beyond its range or missing readings"
+)
 
 
 class Beliefs(NamedTuple):
@@ -70,6 +74,10 @@ class Diagnostician:
         self._is_fault = np.array([s in model.faults.get(name, ()) for name, s in self._states])
         self._modes = np.flatnonzero(self._is_fault)
         self._first_modes = np.unique(self._owners[self._modes], return_index=True)[1]
+        nodes = model.plant.nodes
+        self._is_derived = np.repeat(
+            [bool(n.formula) for n in nodes], [len(n.states) for n in nodes]
+        )
         self._reasons = lru_cache(1024)(Reasons(model).find)
 
     def chances(self, snapshot: Snapshot) -> Floats:
@@ -84,6 +92,15 @@ class Diagnostician:
         return self.diagnose_all(Beliefs.of(snapshot))[0]
 
     def diagnose_all(self, beliefs: Beliefs) -> list[Diagnosis]:
+        found = self._diagnose_all(beliefs)
+        # Formulas have no value while a condition fails, and a fault then fades from the belief.
+        for row in range(len(found) * bool(self._is_derived.any())):
+            evidence = beliefs.evidence(row)
+            if evidence[self._is_derived].all() and (evidence.all() or not found[row].faults):
+                found[row] = _UNASSESSED
+        return found
+
+    def _diagnose_all(self, beliefs: Beliefs) -> list[Diagnosis]:
         chances = self.by_node(beliefs.health)
         totals = chances.sum(axis=1)
         found = [

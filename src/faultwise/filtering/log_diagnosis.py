@@ -109,7 +109,10 @@ def _check_readings(model: CompiledNetwork, readings: Readings) -> None:
         return
     is_blank = readings.codes.max(axis=1) == MISSING
     if is_blank.all():
-        raise FaultwiseError("the log has no reading that the model can use; check its cells")
+        remedy = ", its condition and its inputs' ranges" * bool(model.samples.formulas)
+        raise FaultwiseError(
+            f"the log has no reading that the model can use; check its cells{remedy}"
+        )
     nodes = (model.plant.nodes[at] for at in readings.positions[is_blank])
     if blank := [repr(node.column or node.name) for node in nodes if node.column or node.edges]:
         message = f"the log has no reading of {listing(blank)}; taken as never read"

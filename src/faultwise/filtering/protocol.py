@@ -5,6 +5,8 @@ from typing import Any, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
+NOT_ASSESSED = "not assessed"
+"""The diagnosis of a row that the model cannot speak for. It is no alarm."""
 Sample = Mapping[str, Any]
 """One instant's readings by name. A name that is absent, None or NaN was not read."""
 

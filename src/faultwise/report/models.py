@@ -13,6 +13,7 @@ from faultwise.diagnoser.results.overview import lookalikes_of, smallest_offsets
 from faultwise.diagnoser.results.pictures import draw_model
 from faultwise.drawing import if_drawable
 from faultwise.errors import listing
+from faultwise.filtering.diagnosis import PLANT_FAULT
 from faultwise.network import Network, Node
 
 _MOST_LISTED = 30
@@ -201,6 +202,8 @@ def _descendants(name: str, children: Mapping[str, list[str]]) -> set[str]:
 
 
 def _network_limits(marks: Marks) -> Iterator[str]:
+    if PLANT_FAULT in marks:
+        yield "It holds one fault at a time, and does not see a sensor that sticks or grows noisy"
     if hidden := [fault for fault, readings in marks.items() if not readings]:
         yield f"No reading in this log depends on {listing(hidden, _MOST_LISTED)}"
     for group in _alike(marks):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
-from faultwise.diagnoser import Diagnosed, NetworkDiagnosis
+from faultwise.diagnoser import Diagnosed
 from faultwise.diagnoser.episodes import Comparison, Deviations
 from faultwise.report.axis import Places
 from faultwise.report.reasons import Card
@@ -96,7 +96,7 @@ def draw_subjects(
         edges = np.unique(np.concatenate([*parts, *(windows[number] for number in numbers)]))
         own = comparison_of(found, name, is_assessed)
         thinned = thin(own, places, edges, levels[name].items())
-        series.append(thinned._replace(name=name, thresholds=_thresholds(found, name)))
+        series.append(thinned._replace(name=name, thresholds=found.thresholds(name)))
         for number in numbers:
             means[number, name] = _mean_difference(own, subjects[number].rows)
     positions = {name: at for at, name in enumerate(users)}
@@ -172,9 +172,3 @@ def _mean_difference(own: Comparison, rows: Ints) -> float | None:
     differences = own.measured[rows] - own.expected[rows]
     differences = differences[np.isfinite(differences)]
     return float(differences.mean()) if len(differences) else None
-
-
-def _thresholds(found: Diagnosed, name: str) -> Sequence[float]:
-    if isinstance(found, NetworkDiagnosis):
-        return found.readings[found.signals.index(name)].edges
-    return ()

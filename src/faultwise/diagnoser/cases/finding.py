@@ -113,10 +113,10 @@ def _sized(found: Diagnosed, case: Case) -> Case:
         return case._replace(deviations=deviations, size=size if isinstance(size, float) else None)
     # Between alarms a fault that goes with the load is small, which is not what a planner asks.
     named = sizes[case.rows[np.searchsorted(case.rows, rows)] == rows]
-    size, trend = (
-        latest_size(named if len(named) else sizes),
-        trend_of(found.clock[rows], sizes, deviations.wander),
-    )
+    named = named if len(named) else sizes
+    # The last rows of a case that is over are its recovery.
+    size = latest_size(named) if case.is_open else float(np.median(named))
+    trend = trend_of(found.clock[rows], sizes, deviations.wander)
     because = case.because or f"{deviations.signal} {'high' if size > 0 else 'low'}"
     case = case._replace(deviations=deviations, size=size, trend=trend, because=because)
     room = deviations.room and (deviations.room.above if size > 0 else deviations.room.below)
