@@ -121,7 +121,7 @@ def test_rules_name_their_faults_and_nothing_is_read_while_stopped_or_out_of_ran
     log = changed(stopping(900, 2), "flow", 450, None, lambda values: values - 3)
     found = named(network, log)
     assert share(found[:450], "") > 0.97
-    assert share(found[470:], "clogged") > 0.95
+    assert share(found[470:].filter(log["speed"][470:] > 0.1), "clogged") > 0.95
     for unread in (log[:100].with_columns(flow=pl.lit(9.0)), run(100, 3, load=1).drop("fault")):
         assert fw.Monitor(network).run(unread)["plant fault=normal"].min() > 0.9
 

@@ -78,7 +78,8 @@ def stepped(monitor, log):
 
 def test_a_formula_turns_raw_columns_into_a_reading(network, log):
     found = diagnose_log(network, log)
-    assert (found["diagnosis"][:80] == "normal").all()
+    assert set(found["diagnosis"][:80]) == {"normal", "not assessed"}
+    assert set(found["diagnosis"][30:40]) == {"not assessed"}
     assert (found["diagnosis"][95:110] == "pump").all()
     assert "flow=low" in found["because"]
 
