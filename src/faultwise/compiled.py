@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.ccallback import CFunc
 
-from faultwise.kept import keep_on_disk
+from faultwise.kernel_cache import cached_on_disk
+from faultwise.numba_internals import jit_options, uncompiled_cfunc
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -15,23 +15,26 @@ class Compiler:
     """Decorators that share one kind of arithmetic."""
 
     def __init__(self, fastmath: set[str] | bool) -> None:
-        self._options = {"fastmath": fastmath, "error_model": "numpy", "no_cfunc_wrapper": True}
+        self._options = {"fastmath": fastmath, "error_model": "numpy"}
 
     def kernel(self, function: Function) -> Function:
         """Compile on first call, release the interpreter lock, and keep the code on disk."""
-        return keep_on_disk(self._compile(function, nogil=True, _nrt=True), function)
+        options = jit_options(allocates=True, from_python=True)
+        return cached_on_disk(self._compile(function, nogil=True, **options), function)
 
     def lean_kernel(self, function: Function) -> Function:
         """A kernel that makes no array, and so counts no references: quicker to build and call."""
-        return keep_on_disk(self._compile(function, nogil=True, _nrt=False), function)
+        options = jit_options(allocates=False, from_python=True)
+        return cached_on_disk(self._compile(function, nogil=True, **options), function)
 
     def subkernel(self, function: Function) -> Function:
         """A lean kernel that only kernels may call, which spares compiling a way in from Python."""
-        return self._compile(function, no_cpython_wrapper=True, _nrt=False)
+        return self._compile(function, **jit_options(allocates=False, from_python=False))
 
     def inlined(self, function: Function) -> Function:
         """A subkernel for an inner loop, where handing it its arrays would cost the most."""
-        return self._compile(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
+        options = jit_options(allocates=False, from_python=False)
+        return self._compile(function, forceinline=True, **options)
 
     def _compile(self, function: Function, **options: bool) -> Function:
         return cast(Function, numba.njit(**options, **self._options)(function))
@@ -39,9 +42,8 @@ class Compiler:
 
 def callback(function: Callable[..., Any], result: Any, *arguments: Any) -> Any:
     """A lean function with C's calling convention, compiled now. Its `address` calls it."""
-    options = {"error_model": "numpy", "_nrt": False}
-    compiled = keep_on_disk(CFunc(function, (arguments, result), {}, options), function)
-    compiled.compile()
+    compiled = uncompiled_cfunc(function, result, arguments, error_model="numpy")
+    cached_on_disk(compiled, function).compile()
     return compiled
 
 

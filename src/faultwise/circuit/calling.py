@@ -6,6 +6,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from faultwise.numba_internals import array_fields, no_result
+
 
 @intrinsic
 def _run(typing_context: Any, address: Any, code: Any, values: Any) -> Any:
@@ -16,12 +18,12 @@ def _run(typing_context: Any, address: Any, code: Any, values: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointers = [
-            context.make_array(kind)(context, builder, array).data
+            array_fields(context, builder, kind, array).data
             for kind, array in zip(signature.args[1:], arguments[1:], strict=True)
         ]
         function = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
         builder.call(builder.inttoptr(arguments[0], function.as_pointer()), pointers)
-        return context.get_dummy_value()
+        return no_result(context)
 
     return types.void(types.intp, code, values), generate
 

@@ -8,15 +8,13 @@ import ctypes
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import binding as llvm
 from llvmlite import ir
-from numba.core import cgutils
 from numpy.typing import NDArray
 
 from faultwise.arrays import arrays_in
 from faultwise.circuit.llvm import INDEX, FunctionWriter, Value
+from faultwise.numba_internals import write_call
 
 
 def in_one_block(group: Any) -> tuple[NDArray[np.uint8], Any]:
@@ -48,37 +46,17 @@ class BoundKernel:
     """
 
     def __init__(self, kernel: Any, arguments: tuple[Any, ...], block: NDArray[np.uint8]) -> None:
-        kinds = tuple(map(numba.typeof, arguments))
-        kernel.compile(kinds)
-        compiled = kernel.overloads[kinds]
-        self._arguments, self._block, self._context = arguments, block, compiled.target_context
-
+        self._arguments = arguments  # The code holds only their addresses.
         writer = FunctionWriter("bound", ir.VoidType(), [INDEX])
-        convention = self._context.call_conv
-        result = compiled.signature.return_type
-        address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-        function_type = convention.get_function_type(result, kinds)
-        # numba's calling convention wants a declared function, so the address is given a name.
-        function = ir.Function(writer.module, function_type, f"kernel_at_{address:x}")
-        llvm.add_symbol(function.name, address)
-        values = [self._write(writer, *pair) for pair in zip(arguments, kinds, strict=True)]
-        convention.call_function(writer, function, result, kinds, values)
+
+        def address_of(array: NDArray[Any]) -> Value:
+            if array.base is block:
+                return writer.add(writer.function.args[0], INDEX(span_of(array, block).start))
+            return INDEX(array.ctypes.data)
+
+        write_call(writer, kernel, arguments, address_of)
         writer.ret_void()
         self._native = writer.finish()
         self.call: Callable[[ctypes.c_void_p], None] = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(
             self._native.address
         )
-
-    def _write(self, writer: FunctionWriter, part: Any, kind: Any) -> Value:
-        if not isinstance(part, np.ndarray):
-            members = [self._write(writer, *pair) for pair in zip(part, kind, strict=True)]
-            return self._context.make_tuple(writer, kind, members)
-        address = INDEX(part.ctypes.data)
-        if part.base is self._block:
-            address = writer.add(writer.function.args[0], INDEX(span_of(part, self._block).start))
-        array = cgutils.create_struct_proxy(kind)(self._context, writer)
-        array.data = writer.inttoptr(address, array.data.type)
-        array.nitems, array.itemsize = INDEX(part.size), INDEX(part.itemsize)
-        array.shape = array.shape.type(list(part.shape))
-        array.strides = array.strides.type(list(part.strides))
-        return array._getvalue()

@@ -9,6 +9,7 @@ from numba.experimental import structref
 
 from faultwise.arrays import Floats
 from faultwise.compiled import kernel
+from faultwise.numba_internals import entry_point
 
 
 @structref.register
@@ -33,4 +34,4 @@ def boxed(contents: tuple[Any, ...]) -> Box:
 def bound(step: Any, box: Box) -> Callable[[Floats, Floats], bool]:
     """step(box, a, b) for two contiguous vectors of floats, whose types are not checked again."""
     vector = types.float64[::1]
-    return partial(step.compile((typeof(box), vector, vector)), box)
+    return partial(entry_point(step, typeof(box), vector, vector), box)

@@ -11,11 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from faultwise.arrays import Floats, Ints
 from faultwise.compiled import subkernel
+from faultwise.numba_internals import (
+    array_fields,
+    for_range,
+    no_result,
+    stack_variable,
+    unpack_tuple,
+)
 
 _VECTOR = 16
 # Squared costs at which a merge is made unforced: always, and while over half the room is in use.
@@ -190,17 +196,16 @@ def _sum_pairs_natively(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         points, begins, pairs = (
-            context.make_array(signature.args[at])(context, builder, arguments[at])
-            for at in (0, 1, 4)
+            array_fields(context, builder, signature.args[at], arguments[at]) for at in (0, 1, 4)
         )
-        (rows, width), (piece, first) = cgutils.unpack_tuple(builder, points.shape), arguments[2:4]
+        (rows, width), (piece, first) = unpack_tuple(builder, points.shape), arguments[2:4]
         vector, words = (ir.VectorType(kind, _VECTOR) for kind in (ir.FloatType(), ir.IntType(32)))
-        total, earlier, found = (cgutils.alloca_once_value(builder, vector(None)) for _ in range(3))
+        total, earlier, found = (stack_variable(builder, vector(None)) for _ in range(3))
 
         def lanes(row: Any) -> Any:
             return builder.bitcast(builder.gep(row, [first]), vector.as_pointer())
 
-        with cgutils.for_range(builder, rows) as loop:
+        with for_range(builder, rows) as loop:
             row = builder.gep(points.data, [builder.mul(loop.index, width)])
             own = builder.load(builder.gep(row, [piece]))
             own = builder.insert_element(vector(None), own, ir.IntType(32)(0))
@@ -215,7 +220,7 @@ def _sum_pairs_natively(
             builder.store(builder.fadd(builder.load(total), distance), total)
             builder.store(before, earlier)
         builder.store(builder.load(found), lanes(pairs.data), align=4)
-        return context.get_dummy_value()
+        return no_result(context)
 
     return types.void(points, begins, types.intp, types.intp, pairs), generate
 

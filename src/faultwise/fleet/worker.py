@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from faultwise.cores import THREADS
 from faultwise.errors import FaultwiseError
@@ -68,26 +67,20 @@ def _take_turns_to_compile() -> None:
     older kernel's. Taking turns also means that one worker compiles and the others only load.
     """
     from filelock import FileLock
-    from numba.core import event, registry
 
     from faultwise.compiled import kernel
+    from faultwise.numba_internals import around_compiling, cache_folder
 
-    folder = kernel(_nothing).stats.cache_path  # type: ignore[attr-defined]
+    folder = cache_folder(kernel(_nothing))
     if folder is None:
         return
     turn = FileLock(Path(folder, "compiling.lock"), poll_interval=0.005)
 
-    class Turns(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: Any) -> None:
-            with suppress(OSError):
-                turn.acquire()
+    def wait_for_turn() -> None:
+        with suppress(OSError):
+            turn.acquire()
 
-        def on_end(self, _: Any) -> None:
-            turn.release()
-
-    # numba sets itself up on its first load, which is slow and needs no turn.
-    registry.cpu_target.target_context.refresh()
-    event.register("numba:compiler_lock", Turns())
+    around_compiling(wait_for_turn, turn.release)
 
 
 def _nothing() -> None:

@@ -16,6 +16,7 @@ from numba.extending import intrinsic
 
 from faultwise.arrays import Ints
 from faultwise.compiled import callback, lean_kernel
+from faultwise.numba_internals import array_fields, no_result, size_in_bytes
 
 _PARCEL_BYTES = 4096
 _compiled: dict[object, Any] = {}
@@ -45,18 +46,18 @@ def link(function: Callable[..., int], contents: Any, kind: type) -> Ints:
 
 
 def _contents(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
-    words = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    words = array_fields(context, builder, signature.args[0], arguments[0]).data
     return words, builder.gep(words, [ir.IntType(64)(1)])
 
 
 @intrinsic
 def _write(typing_context: Any, handle: Any, contents: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if context.get_abi_sizeof(arguments[1].type) > _PARCEL_BYTES - 8:
+        if size_in_bytes(context, arguments[1]) > _PARCEL_BYTES - 8:
             raise TypeError("the contents do not fit in a parcel")
         _, place = _contents(context, builder, signature, arguments)
         builder.store(arguments[1], builder.bitcast(place, arguments[1].type.as_pointer()))
-        return context.get_dummy_value()
+        return no_result(context)
 
     return types.void(handle, contents), generate
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from faultwise.arrays import Ints
 from faultwise.compiled import lean_kernel, subkernel
+from faultwise.numba_internals import array_fields, for_range_slice, no_result, stack_variable
 from faultwise.structure.bitsets import flag
 
 BLOCK_BYTES = 32
@@ -81,7 +81,7 @@ def _add_bits(builder: Any, total: Any, words: Any, shift: int, mask: int) -> No
 
 
 def _zeros(builder: Any, count: int) -> list[Any]:
-    return [cgutils.alloca_once_value(builder, _every_byte(0)) for _ in range(count)]
+    return [stack_variable(builder, _every_byte(0)) for _ in range(count)]
 
 
 def _end_of_part(builder: Any, start: Any, length: int, stop: Any) -> Any:
@@ -91,18 +91,18 @@ def _end_of_part(builder: Any, start: Any, length: int, stop: Any) -> Any:
 
 def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     block, rows, counts = (
-        context.make_array(kind)(context, builder, value)
+        array_fields(context, builder, kind, value)
         for kind, value in zip(signature.args, arguments, strict=True)
     )
     bits = builder.bitcast(block.data, _WORDS.as_pointer())
     totals = builder.bitcast(counts.data, _COUNTS.as_pointer())
-    with cgutils.for_range_slice(builder, _INDEX(0), rows.nitems, _INDEX(255)) as (outer, _):
+    with for_range_slice(builder, _INDEX(0), rows.nitems, _INDEX(255)) as (outer, _):
         outer_end = _end_of_part(builder, outer, 255, rows.nitems)
         whole_bytes = _zeros(builder, 8)
-        with cgutils.for_range_slice(builder, outer, outer_end, _INDEX(15)) as (middle, _):
+        with for_range_slice(builder, outer, outer_end, _INDEX(15)) as (middle, _):
             middle_end = _end_of_part(builder, middle, 15, outer_end)
             half_bytes = _zeros(builder, 4)
-            with cgutils.for_range_slice(builder, middle, middle_end, _INDEX(1)) as (index, _):
+            with for_range_slice(builder, middle, middle_end, _INDEX(1)) as (index, _):
                 row = builder.zext(builder.load(builder.gep(rows.data, [index])), _INDEX)
                 words = builder.load(builder.gep(bits, [row]), align=1)
                 for bit, total in enumerate(half_bytes):
@@ -113,7 +113,7 @@ def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
             place = builder.gep(totals, [_INDEX(bit)])
             gathered = builder.zext(builder.bitcast(builder.load(total), _BYTES), _COUNTS)
             builder.store(builder.add(builder.load(place, align=4), gathered), place, align=4)
-    return context.get_dummy_value()
+    return no_result(context)
 
 
 @intrinsic

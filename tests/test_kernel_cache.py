@@ -29,7 +29,7 @@ def toy(tmp_path):
     toy = tmp_path / "faultwise/toy"
     toy.mkdir(parents=True)
     (toy.parent / "__init__.py").touch()
-    for name in ("compiled.py", "kept.py"):
+    for name in ("compiled.py", "kernel_cache.py", "numba_internals.py"):
         shutil.copy(Path(faultwise.__file__).with_name(name), toy.parent)
     (toy / "callee.py").write_text("FACTOR = 3")
     (toy / "caller.py").write_text(CALLER)
@@ -42,14 +42,14 @@ def run(toy, prelude=""):
     return subprocess.check_output(command, cwd=toy.parents[1], env=environment, text=True).split()
 
 
-def test_kept_code_loads_without_the_compiler_until_any_of_its_files_changes(toy):
+def test_cached_code_loads_without_the_compiler_until_any_of_its_files_changes(toy):
     assert run(toy)[:2] == ["6", "0"]
     assert run(toy) == ["6", "1", "False"]
     (toy / "callee.py").write_text("FACTOR = 5")
     assert run(toy)[:2] == ["10", "0"]
 
 
-def test_a_full_disk_costs_only_the_keeping(toy):
+def test_a_full_disk_costs_only_the_caching(toy):
     full = "import os\ndef full(*_): raise OSError(28, 'full')\nos.replace = full\n"
     assert run(toy, full)[:2] == ["6", "0"]
     assert not list(toy.rglob("*.nbi"))

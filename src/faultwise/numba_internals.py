@@ -1,0 +1,126 @@
+"""Every use of numba that its manual does not promise. Check them before allowing a newer numba."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba.core import cgutils, event, registry
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
+from numba.core.runtime import rtsys
+
+# Compiling
+
+
+def jit_options(*, allocates: bool, from_python: bool) -> dict[str, bool]:
+    """Options that leave out reference counting, and the wrappers that no caller needs."""
+    return {"_nrt": allocates, "no_cpython_wrapper": not from_python, "no_cfunc_wrapper": True}
+
+
+def uncompiled_cfunc(function: Any, result: Any, arguments: Sequence[Any], **options: Any) -> Any:
+    """`numba.cfunc` without reference counting. It waits for `compile()`, so it can get a cache."""
+    return CFunc(function, (arguments, result), {}, {**options, "_nrt": False})
+
+
+def around_compiling(before: Callable[[], None], after: Callable[[], None]) -> None:
+    """Call these whenever numba takes and releases its compiler lock, as it also does to load."""
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            before()
+
+        def on_end(self, _: Any) -> None:
+            after()
+
+    # numba would set itself up within its first compilation, and so hold the lock for longer.
+    registry.cpu_target.target_context.refresh()
+    event.register("numba:compiler_lock", Listener())
+
+
+# The disk cache
+
+
+def set_cache(compiled: Any, function: Any, version: str) -> None:
+    """As `cache=True`, but code that was saved under another `version` is not loaded."""
+    # With no writable folder at all, numba refuses to cache; the code is then compiled each time.
+    with suppress(RuntimeError):
+        compiled._cache = _Cache(function, version)
+
+
+def cache_folder(kernel: Any) -> str | None:
+    return kernel.stats.cache_path
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Any, version: str) -> None:
+        super().__init__(function)
+        # The version is compared before anything is unpickled, so renamed classes do no harm.
+        self._cache_file._version += version
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba's own method imports the whole compiler, which reading a file does not need."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """A full disk only means compiling again next time."""
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+# Writing intrinsics
+
+for_range, for_range_slice = cgutils.for_range, cgutils.for_range_slice
+stack_variable, unpack_tuple = cgutils.alloca_once_value, cgutils.unpack_tuple
+
+
+def array_fields(context: Any, builder: Any, kind: Any, array: Any = None) -> Any:
+    """The `data`, `nitems`, `itemsize`, `shape` and `strides` of an array, or of a blank one."""
+    return context.make_array(kind)(context, builder, array)
+
+
+def no_result(context: Any) -> Any:
+    return context.get_dummy_value()
+
+
+def size_in_bytes(context: Any, value: Any) -> int:
+    return context.get_abi_sizeof(value.type)
+
+
+# Calling a kernel without its dispatcher
+
+
+def entry_point(kernel: Any, *kinds: Any) -> Callable[..., Any]:
+    """The kernel for arguments of these numba types, which its calls do not check."""
+    return kernel.compile(kinds)
+
+
+def write_call(
+    builder: Any, kernel: Any, arguments: tuple[Any, ...], address_of: Callable[[Any], Any]
+) -> None:
+    """Emit kernel(*arguments), for nested tuples of arrays whose data lie at address_of(array)."""
+    kinds = tuple(map(numba.typeof, arguments))
+    kernel.compile(kinds)
+    compiled = kernel.overloads[kinds]
+    context, result = compiled.target_context, compiled.signature.return_type
+
+    def value(part: Any, kind: Any) -> Any:
+        if isinstance(part, tuple):
+            return context.make_tuple(builder, kind, list(map(value, part, kind)))
+        array = array_fields(context, builder, kind)
+        array.data = builder.inttoptr(address_of(part), array.data.type)
+        array.nitems = array.nitems.type(part.size)
+        array.itemsize = array.itemsize.type(part.itemsize)
+        array.shape = array.shape.type(list(part.shape))
+        array.strides = array.strides.type(list(part.strides))
+        return array._getvalue()
+
+    address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    function_type = context.call_conv.get_function_type(result, kinds)
+    # numba's calling convention wants a declared function, so the address is given a name.
+    function = ir.Function(builder.module, function_type, f"kernel_at_{address:x}")
+    binding.add_symbol(function.name, address)
+    values = list(map(value, arguments, kinds))
+    context.call_conv.call_function(builder, function, result, kinds, values)
