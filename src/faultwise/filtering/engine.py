@@ -16,6 +16,7 @@ from faultwise.arrays import Bools, Floats, Ints
 from faultwise.circuit.layout import Layout
 from faultwise.compiled import lean_kernel, subkernel
 from faultwise.errors import FaultwiseError
+from faultwise.graphs import reachable
 from faultwise.network import DynamicNetwork, Network, fold
 from faultwise.network.slices import has_two_slices
 
@@ -65,12 +66,7 @@ class Plant:
 
     def lineage(self, names: Iterable[str]) -> set[str]:
         """Some nodes and all their ancestors."""
-        pending = list(reached := set(names))
-        while pending:
-            fresh = self.causes(pending.pop()) - reached
-            reached |= fresh
-            pending += fresh
-        return reached
+        return reachable(names, self.causes)
 
     def lay_out(self, names: Iterable[str], start: int = 0) -> dict[str, int]:
         """Where each node's states begin, if they follow each other from `start`."""

@@ -15,6 +15,7 @@ from faultwise.filtering.engine import (
     Plant,
     Readings,
 )
+from faultwise.graphs import connected_components
 
 
 def independent_groups(
@@ -24,15 +25,9 @@ def independent_groups(
 
     An arc from a node whose state is `known` joins nothing.
     """
-    groups = {name: [name] for name in sorted(names, key=plant.positions.__getitem__)}
-    for name in groups:
-        for parent in plant.causes(name).difference(known):
-            small, large = sorted((groups[parent], groups[name]), key=len)
-            if small is not large:
-                large += small
-                groups.update(dict.fromkeys(small, large))
-    distinct = {id(group): group for group in groups.values()}
-    return [sorted(group, key=plant.positions.__getitem__) for group in distinct.values()]
+    ordered = sorted(names, key=plant.positions.__getitem__)
+    arcs = ((parent, name) for name in ordered for parent in plant.causes(name).difference(known))
+    return connected_components(ordered, arcs)
 
 
 def entangled_groups(plant: Plant, read: Iterable[str], known: Collection[str]) -> list[list[str]]:
