@@ -2,10 +2,13 @@ import random
 from itertools import combinations
 from xml.etree.ElementTree import fromstring
 
+import numpy as np
 import pytest
+from scipy.optimize import linprog
 
 from faultwise import FaultwiseError
 from faultwise.drawing import Arrow, Box, draw_graph
+from faultwise.drawing.layers import layered
 from faultwise.drawing.layout import lay_out
 
 MARKUP = '<script>alert("x")</script>&'
@@ -42,6 +45,25 @@ def test_boxes_stay_apart_and_on_the_page_and_every_arc_has_a_route(acyclic):
         assert set(map(frozenset, layout.routes)) == {frozenset(a) for a in arcs if a[0] != a[1]}
         if acyclic:
             assert all(layout.centres[a][1] < layout.centres[b][1] for a, b in arcs)
+
+
+def test_arcs_are_as_short_as_a_linear_program_makes_them():
+    for seed in range(60):
+        rng = random.Random(seed)
+        arcs = sorted({(rng.randrange(box), box) for box in range(1, 20) for _ in range(2)})
+        lengths = np.array([np.eye(20)[lower] - np.eye(20)[upper] for upper, lower in arcs])
+        least = linprog(lengths.sum(axis=0), -lengths, -np.ones(len(arcs))).fun
+        assert len(layered(arcs, 20).steps) == round(least)
+
+
+def test_a_shuffled_ladder_is_drawn_without_crossings():
+    arcs = [(box, box + 2) for box in range(14)] + [(box, box + 3) for box in range(0, 14, 2)]
+    for seed in range(20):
+        rows, steps = layered(random.Random(seed).sample(arcs, len(arcs)), 16)
+        x = {node: at for row in rows for at, node in enumerate(row)}
+        y = {node: at for at, row in enumerate(rows) for node in row}
+        for (a, b), (c, d) in combinations(steps, 2):
+            assert y[a] != y[c] or (x[a] - x[c]) * (x[b] - x[d]) >= 0
 
 
 def test_a_tree_keeps_its_children_in_the_given_order():

@@ -10,7 +10,8 @@ from itertools import pairwise
 from typing import Literal
 from xml.etree.ElementTree import Element
 
-from faultwise.drawing.layout import Layout, Pair, lay_out
+from faultwise.drawing.layers import Pair
+from faultwise.drawing.layout import Layout, lay_out
 from faultwise.drawing.svg import (
     INK,
     MUTED,

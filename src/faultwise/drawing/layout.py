@@ -1,17 +1,12 @@
 """Where the boxes of a directed graph go: in layers, with few crossings."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
+from faultwise.drawing.layers import Layers, Pair, layered
 from faultwise.drawing.svg import Point
-from faultwise.errors import FaultwiseError
-
-Pair = tuple[int, int]
-
-MAX_BENDS = 25_000
+from faultwise.graphs import connected_components
 
 _BOX_GAP, _BEND_GAP, _PIECE_GAP = 20.0, 12.0, 32.0
 _SWEEPS = 24
@@ -27,83 +22,20 @@ class Layout:
     height: float
 
 
-class _Layers(NamedTuple):
-    """One connected piece. Numbers beyond the boxes' are bends, where a line crosses a layer."""
-
-    rows: list[list[int]]
-    steps: list[Pair]
-
-
 def lay_out(sizes: Sequence[Point], arcs: Iterable[Pair], layer_gap: float) -> Layout:
     """Place boxes of the given widths and heights, setting unconnected pieces side by side."""
     pairs = list({frozenset(arc): arc for arc in arcs if arc[0] != arc[1]}.values())
-    joined = {end for pair in pairs for end in pair}
-    pieces = [_tree(piece) or _sugiyama(piece, len(sizes)) for piece in _connected(pairs)]
-    pieces += [_Layers([[box]], []) for box in range(len(sizes)) if box not in joined]
+    components = connected_components(range(len(sizes)), pairs)
+    number = {box: at for at, boxes in enumerate(components) for box in boxes}
+    joined: dict[int, list[Pair]] = {}
+    for pair in pairs:
+        joined.setdefault(number[pair[0]], []).append(pair)
+    pieces = [layered(own, len(sizes)) for own in sorted(joined.values(), key=len, reverse=True)]
+    pieces += [Layers([boxes], []) for boxes in components if len(boxes) == 1]
     return _packed([_placed(piece, sizes, layer_gap) for piece in pieces])
 
 
-def _connected(pairs: Sequence[Pair]) -> list[list[Pair]]:
-    """The pairs of each connected piece, the largest first."""
-    group = {end: {end} for pair in pairs for end in pair}
-    for source, target in pairs:
-        if group[source] is not group[target]:
-            smaller, larger = sorted((group[source], group[target]), key=len)
-            larger |= smaller
-            group |= dict.fromkeys(smaller, larger)
-    pieces = defaultdict(list)
-    for pair in pairs:
-        pieces[id(group[pair[0]])].append(pair)
-    return sorted(pieces.values(), key=len, reverse=True)
-
-
-def _tree(pairs: Sequence[Pair]) -> _Layers | None:
-    """The layers of a tree, with children in their given order; None for any other graph."""
-    children = defaultdict(list)
-    for parent, child in pairs:
-        children[parent].append(child)
-    below = {child for _, child in pairs}
-    roots = list(children.keys() - below)
-    if len(below) < len(pairs) or not roots:
-        return None
-    rows = [roots]
-    while row := [child for parent in rows[-1] for child in children[parent]]:
-        rows.append(row)
-    return _Layers(rows, list(pairs))
-
-
-def _sugiyama(pairs: Sequence[Pair], boxes: int) -> _Layers:
-    """The library's layers and order. Its coordinates take no account of the boxes' sizes.
-
-    It gets one piece at a time, numbered from 0: otherwise its bends take the numbers of boxes.
-    """
-    from fast_sugiyama import from_edges
-
-    joined = sorted({end for pair in pairs for end in pair})
-    dense = {box: at for at, box in enumerate(joined)}
-    edges = [(dense[source], dense[target]) for source, target in pairs]
-    level = {
-        at: y
-        for at, (_, y) in from_edges(
-            edges, vertex_spacing=1, ranking_type="up", dummy_vertices=False
-        )[0][0]
-    }
-    if sum(abs(level[source] - level[target]) - 1 for source, target in edges) > MAX_BENDS:
-        raise FaultwiseError("the graph has too many long arcs to draw; draw a part of it")
-    [(positions, _, _, steps)] = from_edges(edges, dummy_vertices=True)
-    ours = {
-        at: joined[int(at)] if int(at) < len(joined) else boxes + int(at) for at, _ in positions
-    }
-    height = {ours[at]: y for at, (_, y) in positions}
-    rows = defaultdict(list)
-    for at, (_, y) in sorted(positions, key=lambda position: position[1]):
-        rows[y].append(ours[at])
-    ends = [(ours[source], ours[target]) for source, target in steps or ()]
-    downward = sorted((a, b) if height[a] > height[b] else (b, a) for a, b in ends)
-    return _Layers([rows[y] for y in sorted(rows, reverse=True)], downward)
-
-
-def _placed(piece: _Layers, sizes: Sequence[Point], layer_gap: float) -> Layout:
+def _placed(piece: Layers, sizes: Sequence[Point], layer_gap: float) -> Layout:
     size = {at: sizes[at] if at < len(sizes) else (0.0, 0.0) for row in piece.rows for at in row}
     x = _across(piece, {at: width for at, (width, _) in size.items()})
     left = min(x[at] - width / 2 for at, (width, _) in size.items())
@@ -127,7 +59,7 @@ def _placed(piece: _Layers, sizes: Sequence[Point], layer_gap: float) -> Layout:
     return Layout(centres, routes, max(x[at] + size[at][0] / 2 for at in size), top - layer_gap)
 
 
-def _across(piece: _Layers, widths: Mapping[int, float]) -> dict[int, float]:
+def _across(piece: Layers, widths: Mapping[int, float]) -> dict[int, float]:
     """Move each row in turn as near to its neighbours as its order and widths allow."""
     neighbours: dict[int, list[int]] = {at: [] for at in widths}
     for upper, lower in piece.steps:
