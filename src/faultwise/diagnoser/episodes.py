@@ -1,6 +1,7 @@
 """A log with a diagnosis for each row, by any kind of model, and the episodes that they form."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from faultwise.drawing import Svg
 
 TEXTS = ("mode", "faults", "alternatives", "because")
+_SIGNALS_DRAWN, _EPISODES_CONSULTED = 4, 200
 
 
 class Episode(NamedTuple):
@@ -211,9 +213,28 @@ class Diagnosed(Timed, ABC):
 
     def draw(self) -> "Svg":
         """The chance of a fault and the signals that mattered most, with the episodes shaded."""
-        from faultwise.diagnoser.results.pictures import draw_diagnosis
+        from faultwise.drawing import Panel, Span, draw_series
 
-        return draw_diagnosis(self)
+        table = self.episode_table
+        weights = Counter[int]()
+        for episode in self.episodes_at(self.longest(_EPISODES_CONSULTED)):
+            for place, position in enumerate(episode.signals, 1):
+                weights[position] += (episode.stop - episode.start) // place**2
+        panels = [Panel("Chance of a fault", {"": self.fault_chance}, limits=(0, 1))]
+        for position, _ in weights.most_common(_SIGNALS_DRAWN):
+            signal, measured, expected, _ = self.comparison(position)
+            lines = {"measured": measured} | ({} if expected is None else {"expected": expected})
+            panels.append(Panel(signal.name, lines))
+        times = self.clock if self.has_one_clock else np.arange(1, len(self.log) + 1)
+        if self.has_one_clock and self.is_dated:
+            times = (times * 1000).astype("datetime64[ms]")
+        # Labels go to whichever comes first, so blips must not crowd out the long episodes.
+        least = len(self.log) / 100 if len(table) > _SIGNALS_DRAWN else 0
+        spans = [
+            Span(start, stop, name if stop - start >= least else "")
+            for start, stop, name, _ in table.iter_rows()
+        ]
+        return draw_series(panels, times, spans)
 
     def _repr_svg_(self) -> str:
         return self.draw().text

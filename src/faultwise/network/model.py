@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -206,9 +206,12 @@ class Network:
 
     def draw(self) -> "Svg":
         """A picture of the graph, which a notebook shows and `save` writes."""
-        from faultwise.network.picture import draw
+        from faultwise.drawing import Arrow, Box, draw_graph
 
-        return draw(self)
+        boxes = [Box(node.name, node.label or None, tone=_tone(node)) for node in self]
+        arrows = [Arrow(parent, child) for parent, child in self.arcs]
+        arrows += [Arrow(past, node.name, dashed=True) for node in self for past in node.previous]
+        return draw_graph(boxes, arrows, title=self.name)
 
     def _repr_svg_(self) -> str | None:
         from faultwise.drawing import if_drawable
@@ -274,6 +277,10 @@ class DynamicNetwork:
     def __repr__(self) -> str:
         sizes = f"{len(self.later)} nodes a slice, {len(self.persistent)} persistent"
         return f"<DynamicNetwork {self.name!r}: {sizes}>"
+
+
+def _tone(node: Node) -> Literal["fault", "signal", "plain"]:
+    return "fault" if node.faults else "signal" if node.role == "observation" else "plain"
 
 
 def table_shape(
