@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 from typing import SupportsInt
 
 
@@ -11,6 +12,12 @@ class FaultwiseError(ValueError):
 
 class LogWarning(UserWarning):
     """Part of a log or sample could not be used, and was taken as missing."""
+
+
+def require_extra(extra: str, module: str, use: str) -> None:
+    """Refuse a `use` of a module that only one of the package's extras installs."""
+    if find_spec(module) is None:
+        raise FaultwiseError(f"{use} needs an extra; run: pip install 'faultwise[{extra}]'")
 
 
 def listing(names: Iterable[object], most: int = 8, between: str = ", ") -> str:

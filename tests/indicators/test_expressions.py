@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -134,3 +135,9 @@ def test_a_relation_survives_json():
 def test_a_damaged_expression_is_refused(stored):
     with pytest.raises(FaultwiseError, match=r"damaged.*fit the model again"):
         Expression.from_json(stored, 3)
+
+
+def test_without_sympy_the_export_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sympy", None)
+    with pytest.raises(FaultwiseError, match=r"pip install 'faultwise\[sympy\]'"):
+        notation.to_sympy(constant(1.0), NAMES)

@@ -9,13 +9,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import fields
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from faultwise.cli.log_options import add_log_options
 from faultwise.cli.terminal import complain
-from faultwise.errors import FaultwiseError
+from faultwise.errors import FaultwiseError, require_extra
 from faultwise.files import check_output
 
 if TYPE_CHECKING:
@@ -73,7 +72,7 @@ def run(arguments: Namespace) -> None:
     if arguments.state:
         check_output(arguments.state, [arguments.model])
     if arguments.prometheus:
-        _require("prometheus_client", "prometheus")
+        require_extra("prometheus", "prometheus_client", "--prometheus")
     has_view = sys.stdout.isatty() and not arguments.json
     serve = _transport(arguments, has_view)
     with ExitStack() as stack:
@@ -124,7 +123,7 @@ def _harmless(lines: bytes) -> bytes:
 
 
 def _mqtt(arguments: Namespace) -> Serve:
-    _require("paho", "mqtt")
+    require_extra("mqtt", "paho", "--mqtt")
     from faultwise.live.mqtt import Broker, serve_mqtt
     from faultwise.live.topics import Topics
 
@@ -136,7 +135,7 @@ def _mqtt(arguments: Namespace) -> Serve:
 
 
 def _opcua(arguments: Namespace, send: Callable[[bytes], None]) -> Serve:
-    _require("asyncua", "opcua")
+    require_extra("opcua", "asyncua", "--opcua")
     from faultwise.live.opcua import Server, read_nodes, serve_opcua
 
     # It would log a traceback for each failure that we report in a line.
@@ -155,8 +154,3 @@ def _credentials(arguments: Namespace, variable: str) -> tuple[str | None, str, 
     if arguments.password_file:
         password = Path(arguments.password_file).read_text("utf-8-sig", "replace").rstrip("\r\n")
     return password, arguments.ca, arguments.certificate, arguments.key
-
-
-def _require(module: str, extra: str) -> None:
-    if find_spec(module) is None:
-        raise FaultwiseError(f"--{extra} needs an extra; run: pip install 'faultwise[{extra}]'")

@@ -7,12 +7,11 @@ from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, nullcontext, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from faultwise.errors import FaultwiseError
+from faultwise.errors import FaultwiseError, require_extra
 from faultwise.fleet.jobs import Desk, Job, release
 from faultwise.fleet.local import KILLED
 from faultwise.fleet.outcomes import Outcome, files_of
@@ -106,8 +105,7 @@ def _submit(client: Any, parcel: bytes) -> Any:
 
 
 def _connect(scheduler: Any) -> AbstractContextManager[Any]:
-    if find_spec("distributed") is None:
-        raise FaultwiseError("a scheduler needs Dask; run pip install 'faultwise[dask]'")
+    require_extra("dask", "distributed", "a scheduler")
     from distributed import Client
 
     if isinstance(scheduler, Client):

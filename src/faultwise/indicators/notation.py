@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from faultwise.errors import require_extra
 from faultwise.indicators.expression import (
     FUNCTIONS,
     LOGIC,
@@ -130,6 +131,7 @@ def _folded(name: str, values: list[float]) -> Expression | None:
 
 def to_sympy(expression: Expression, names: Sequence[str]) -> Any:
     """A column is `Symbol(name)`, and its past is `lag(Symbol(name), rows)`."""
+    require_extra("sympy", "sympy", "to_sympy()")
     import sympy
 
     def logic(combine: Any) -> Any:
