@@ -6,7 +6,7 @@ from typing import Any
 
 import numba
 from llvmlite import binding, ir
-from numba.core import cgutils, event, registry
+from numba.core import cgutils, event
 from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
 from numba.core.runtime import rtsys
@@ -34,8 +34,6 @@ def around_compiling(before: Callable[[], None], after: Callable[[], None]) -> N
         def on_end(self, _: Any) -> None:
             after()
 
-    # numba would set itself up within its first compilation, and so hold the lock for longer.
-    registry.cpu_target.target_context.refresh()
     event.register("numba:compiler_lock", Listener())
 
 

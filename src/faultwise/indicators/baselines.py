@@ -80,5 +80,8 @@ def _by_faults(values: Floats, training: Training) -> float:
 
 
 def _student(freedom: float) -> float:
-    """Near the 99.5th percentile of Student's t."""
+    """The 99.5th percentile of Student's t, within 5% from 3 degrees of freedom and less below.
+
+    At 1 it is 19, not 64. SciPy's exact one would also delay the command by its import.
+    """
     return 2.58 + 4.9 / freedom + 12 / freedom**2

@@ -14,6 +14,7 @@ from faultwise.diagnoser.results.pictures import draw_model
 from faultwise.drawing import if_drawable
 from faultwise.errors import listing
 from faultwise.filtering.diagnosis import PLANT_FAULT
+from faultwise.graphs import reachable
 from faultwise.network import Network, Node
 
 _MOST_LISTED = 30
@@ -187,18 +188,9 @@ def _reached(network: Network, faults: Iterable[str], readings: Sequence[str]) -
             ever[parent].append(node.name)
     marks = {}
     for fault in faults:
-        now, later = _descendants(fault, at_once), _descendants(fault, ever)
+        now, later = (reachable([fault], children.__getitem__) for children in (at_once, ever))
         marks[fault] = {r: "now" if r in now else "later" for r in readings if r in later}
     return marks
-
-
-def _descendants(name: str, children: Mapping[str, list[str]]) -> set[str]:
-    found, waiting = {name}, [name]
-    while waiting:
-        fresh = set(children.get(waiting.pop(), ())) - found
-        found |= fresh
-        waiting += fresh
-    return found
 
 
 def _network_limits(marks: Marks) -> Iterator[str]:

@@ -13,7 +13,10 @@ _UNSEEN = -1e3  # the score of a label that no row shows
 
 
 def fit_logistic(features: Floats, labels: Ints, count: int) -> Floats:
-    """Ridge multinomial regression, as (features + 1) x labels."""
+    """Ridge multinomial regression, as (features + 1) x labels.
+
+    scikit-learn's `LogisticRegression` finds the same, but more slowly.
+    """
     from scipy.optimize import minimize  # slow to import, and only labels need it
 
     mean, spread = features.mean(axis=0), features.std(axis=0) + 0.05
