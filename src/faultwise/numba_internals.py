@@ -1,6 +1,6 @@
 """Every use of numba that its manual does not promise. Check them before allowing a newer numba."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -19,7 +19,7 @@ def jit_options(*, allocates: bool, from_python: bool) -> dict[str, bool]:
     return {"_nrt": allocates, "no_cpython_wrapper": not from_python, "no_cfunc_wrapper": True}
 
 
-def uncompiled_cfunc(function: Any, result: Any, arguments: Sequence[Any], **options: Any) -> Any:
+def uncompiled_cfunc(function: Any, result: Any, arguments: Any, **options: Any) -> Any:
     """`numba.cfunc` without reference counting. It waits for `compile()`, so it can get a cache."""
     return CFunc(function, (arguments, result), {}, {**options, "_nrt": False})
 

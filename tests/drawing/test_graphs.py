@@ -52,7 +52,7 @@ def test_arcs_are_as_short_as_a_linear_program_makes_them():
         rng = random.Random(seed)
         arcs = sorted({(rng.randrange(box), box) for box in range(1, 20) for _ in range(2)})
         lengths = np.array([np.eye(20)[lower] - np.eye(20)[upper] for upper, lower in arcs])
-        least = linprog(lengths.sum(axis=0), -lengths, -np.ones(len(arcs))).fun
+        least = linprog(lengths.sum(axis=0), -lengths, -np.ones(len(arcs)), bounds=(0, 20)).fun
         assert len(layered(arcs, 20).steps) == round(least)
 
 
