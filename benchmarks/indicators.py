@@ -12,10 +12,10 @@ import polars as pl
 from benchmarks import reactor
 from benchmarks.measure import cpu_seconds, peak_megabytes, show
 from faultwise import IndicatorTree
-from faultwise.indicators import dt4x, scoring
-from faultwise.indicators.breeding import breed
-from faultwise.indicators.expression import BINARY, OPERATORS
-from faultwise.indicators.programs import (
+from faultwise.indicators.expressions.expression import BINARY, OPERATORS
+from faultwise.indicators.genetic import dt4x, scoring
+from faultwise.indicators.genetic.breeding import breed
+from faultwise.indicators.genetic.programs import (
     FIRST_COLUMN,
     FIXED_THRESHOLD,
     Genes,

@@ -7,15 +7,22 @@ from scipy import stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier
 
+from faultwise.diagnoser.calibration.fold_models import evidence_of
 from faultwise.diagnoser.calibration.stacking import pooled
-from faultwise.diagnoser.calibration.trials import evidence_of
 from faultwise.diagnoser.evidence.levels import LEVEL, update_levels
 from faultwise.diagnoser.evidence.sensors import SIGNS
 from faultwise.diagnoser.healthy.regressions import CELLS, LAGS, SPANS, as_matrix
 from faultwise.diagnoser.healthy.residuals import RESIDUAL, trace_of
 from faultwise.diagnoser.healthy.selection import Request, design_of, select
 from faultwise.diagnoser.healthy.window import CHANNEL, fresh_window, take_in
-from faultwise.diagnoser.hypotheses.likelihood import DRIFT, SLOPE, Case, Work, misfit_of, packed
+from faultwise.diagnoser.hypotheses.likelihood import (
+    DRIFT,
+    SLOPE,
+    Observation,
+    Work,
+    misfit_of,
+    packed,
+)
 from faultwise.diagnoser.labels import pool
 from faultwise.diagnoser.labels.classifiers import fit_discriminant, fit_forest
 from faultwise.diagnoser.settings import settings_for
@@ -166,7 +173,7 @@ def test_explaining_away_is_weighted_least_squares(seed):
     )
     signs["level"], signs["weight"] = 5 * rng.normal(size=12), rng.uniform(0.3, 1, 12)
     [starts], slopes = packed(table)
-    case = Case(
+    observed = Observation(
         slopes,
         starts,
         np.ones((1, 14, 4)),
@@ -177,7 +184,7 @@ def test_explaining_away_is_weighted_least_squares(seed):
         True,
     )
     faults = sorted(rng.choice(np.arange(2, 14), seed, replace=False).tolist())
-    misfit(case, (*faults, *[NONE] * (3 - seed)), work := Work.of(12, 14))
+    misfit(observed, (*faults, *[NONE] * (3 - seed)), work := Work.of(12, 14))
     root = np.sqrt(signs["weight"])
     directions, levels = table["steady"][0] * root, signs["level"] * root
     left = levels - np.linalg.lstsq(directions[faults].T, levels)[0] @ directions[faults]

@@ -17,7 +17,7 @@ from faultwise.diagnoser.healthy.residuals import trace_of
 from faultwise.diagnoser.networks.levels import columns_of
 from faultwise.diagnoser.networks.residuals import Residuals
 from faultwise.filtering import diagnose_log, to_c
-from faultwise.indicators.formulas import read_formulas
+from faultwise.indicators.expressions.formulas import read_formulas
 from faultwise.logs import read_log_as
 from tests.diagnoser.pump import FAULTS, changed, healthy_run, run, share, wander
 from tests.filtering.compiled_c import built, needs_cc, replayed

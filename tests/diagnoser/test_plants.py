@@ -181,8 +181,8 @@ def test_a_column_that_mirrors_the_labels_is_left_out_with_a_note(faults):
 def test_a_small_change_in_a_cycle_shows_against_its_phase():
     def cycles(count, seed, extra=0.0):
         rng, phase = np.random.default_rng(seed), np.tile(np.arange(40), count)
-        courses = np.random.default_rng(0).normal(size=(4, 40))
-        table = {f"s{at}": rng.normal(course[phase], 0.05) for at, course in enumerate(courses)}
+        smoothers = np.random.default_rng(0).normal(size=(4, 40))
+        table = {f"s{at}": rng.normal(course[phase], 0.05) for at, course in enumerate(smoothers)}
         table["s2"] += extra
         return pl.DataFrame({"run": np.repeat(np.arange(count), 40), **table})
 

@@ -10,7 +10,7 @@ from faultwise.filtering.fault_sets import (
     MOST_FAULTS,
     NONE,
     RECOVERY,
-    Offer,
+    Proposal,
     healthy_belief,
     update,
 )
@@ -39,10 +39,10 @@ def transition(chains, before, after, elapsed):
 
 
 def offered(log_likelihoods):
-    offer = Offer.of(len(SETS))
-    offer.sets["faults"] = [(*faults, *[NONE] * (MOST_FAULTS - len(faults))) for faults in SETS]
-    offer.sets["log_likelihood"], offer.size[0] = log_likelihoods, len(SETS)
-    return offer
+    proposal = Proposal.of(len(SETS))
+    proposal.sets["faults"] = [(*faults, *[NONE] * (MOST_FAULTS - len(faults))) for faults in SETS]
+    proposal.sets["log_likelihood"], proposal.size[0] = log_likelihoods, len(SETS)
+    return proposal
 
 
 def by_set(belief):

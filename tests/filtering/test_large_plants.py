@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 import faultwise as fw
-from faultwise.filtering.clusters import ClusterEngine
-from faultwise.filtering.merging import merge, merger
+from faultwise.filtering.engines.clusters import ClusterEngine
+from faultwise.filtering.engines.merging import merge, merger
 from faultwise.network import DynamicNetwork, Network, Node, System
 from tests.filtering import plants
 
@@ -43,7 +43,7 @@ def test_regions_are_kept_apart_only_while_the_node_between_them_is_read(monkeyp
     if lapse:
         samples[7]["flow0"] = [1, 0.5, 0] if lapse == "soft" else None
     exact = fw.Monitor(network, "exact")
-    monkeypatch.setattr("faultwise.filtering.methods.AUTO_EXACT_SIZE", 0)
+    monkeypatch.setattr("faultwise.filtering.engines.methods.AUTO_EXACT_SIZE", 0)
     monitor = fw.Monitor(network)
     for step, sample in enumerate(samples):
         state, monitor = monitor.state(), fw.Monitor(monitor.model)

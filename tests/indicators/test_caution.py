@@ -7,7 +7,7 @@ import pytest
 
 from faultwise import FaultwiseError, IndicatorTree
 from faultwise.indicators import Series
-from faultwise.indicators.training import Training
+from faultwise.indicators.trees.training import Training
 from faultwise.plants import polybox
 
 SMALL = {"population": 50, "generations": 2}

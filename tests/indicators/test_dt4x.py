@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
 
-from faultwise.indicators import Series, dt4x, programs, scoring
-from faultwise.indicators.breeding import breed
-from faultwise.indicators.expression import OPERATORS, constant, signal
-from faultwise.indicators.genetic import Evolution, decoded
-from faultwise.indicators.indicator import Indicator, Question
-from faultwise.indicators.programs import FIRST_COLUMN, Genes, Goal, empty_population
-from faultwise.indicators.published import PublishedSplitter
-from faultwise.indicators.training import Training
-from faultwise.indicators.tree import Answers, grow
+from faultwise.indicators import Series
+from faultwise.indicators.expressions.expression import OPERATORS, constant, signal
+from faultwise.indicators.genetic import dt4x, programs, scoring
+from faultwise.indicators.genetic.breeding import breed
+from faultwise.indicators.genetic.programs import FIRST_COLUMN, Genes, Goal, empty_population
+from faultwise.indicators.genetic.published import PublishedSplitter
+from faultwise.indicators.genetic.search import Evolution, decoded
+from faultwise.indicators.trees.indicator import Indicator, Question
+from faultwise.indicators.trees.training import Training
+from faultwise.indicators.trees.tree import Answers, grow
 
 LEAVES = [signal(index) for index in range(3)]
 LABELS = np.repeat([0, 1, 2, 3], [50, 20, 10, 7])

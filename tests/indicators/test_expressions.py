@@ -6,8 +6,16 @@ import pytest
 import sympy
 
 from faultwise import FaultwiseError
-from faultwise.indicators import Expression, Relation, Series, notation, online
-from faultwise.indicators.expression import BINARY, FUNCTIONS, apply, constant, difference, signal
+from faultwise.indicators import Expression, Relation, Series, online
+from faultwise.indicators.expressions import notation
+from faultwise.indicators.expressions.expression import (
+    BINARY,
+    FUNCTIONS,
+    apply,
+    constant,
+    difference,
+    signal,
+)
 
 NAMES = ("a", "b", "c")
 

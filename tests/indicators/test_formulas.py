@@ -6,9 +6,9 @@ import pytest
 
 from faultwise.errors import FaultwiseError
 from faultwise.indicators import Series
-from faultwise.indicators import expression as op
-from faultwise.indicators.c_source import c_stages
-from faultwise.indicators.formulas import FormulaWriter, read_formulas
+from faultwise.indicators.expressions import expression as op
+from faultwise.indicators.expressions.c_source import c_stages
+from faultwise.indicators.expressions.formulas import FormulaWriter, read_formulas
 from faultwise.logs import Layout, Signal
 from tests.filtering.compiled_c import built, needs_cc
 

@@ -3,9 +3,9 @@ import pytest
 
 from faultwise import FaultwiseError
 from faultwise.indicators import Series
-from faultwise.indicators.expression import Expression
+from faultwise.indicators.expressions.expression import Expression
+from faultwise.indicators.expressions.parsing import Parser, names_in
 from faultwise.indicators.online import STACK_SIZE, evaluate_row, pack
-from faultwise.indicators.parsing import Parser, names_in
 from faultwise.logs import Signal
 
 SIGNALS = [

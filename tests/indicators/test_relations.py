@@ -8,8 +8,8 @@ import pytest
 
 from faultwise import FaultwiseError
 from faultwise.indicators import Series, find_relations
-from faultwise.indicators.logic import logic_relations
-from faultwise.indicators.subsets import Columns, SubsetSearch
+from faultwise.indicators.relations.logic import logic_relations
+from faultwise.indicators.relations.subsets import Columns, SubsetSearch
 from faultwise.plants import two_tank
 
 NAMES = ("a", "b", "c", "d", "y")

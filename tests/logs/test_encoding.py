@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from faultwise.logs import encode_states
-from faultwise.logs.states import StateCodes
+from faultwise.logs.cells.states import StateCodes
 
 WORDS = ["open", "shut", "OPEN ", "stuck", None]
 NUMBERS = [0, 1, 2, 7, None]

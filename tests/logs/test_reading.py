@@ -20,7 +20,7 @@ from faultwise.logs import (
     read_log,
     read_log_as,
 )
-from faultwise.logs.times import parse_times, seconds_of
+from faultwise.logs.timing.times import parse_times, seconds_of
 
 START = datetime(2026, 3, 13)
 STEPS = np.arange(300)

@@ -6,7 +6,7 @@ import pytest
 
 from faultwise.errors import FaultwiseError
 from faultwise.logs import SampleReader, read_log, read_log_as, read_table
-from faultwise.logs.units import conversion
+from faultwise.logs.cells.units import conversion
 
 VALUES = np.round(np.random.default_rng(0).normal(950, 30, 60), 1)
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from faultwise import FaultwiseError
-from faultwise.logs.states import UNSEEN
+from faultwise.logs.cells.states import UNSEEN
 from faultwise.network import MISSING, Encoder, Node
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints
 from faultwise.circuit.explanation import Solve
-from faultwise.circuit.layout import Layout
+from faultwise.circuit.layout import StateIndex
 from faultwise.circuit.posteriors import Posteriors
 from faultwise.circuit.repeats import distinct_rows
 from faultwise.circuit.rows import RowResults
@@ -25,7 +25,7 @@ SolveRows = Callable[[tuple[int, ...], Ints], RowResults]
 
 
 def row_by_row(
-    layout: Layout,
+    layout: StateIndex,
     solve: Callable[[Floats], Posteriors | None],
     observed: tuple[int, ...],
     states: Ints,
@@ -46,7 +46,12 @@ def row_by_row(
 
 
 def answer_table(
-    layout: Layout, table: Any, solve_rows: SolveRows, solve: Solve, surprise: bool, strict: bool
+    layout: StateIndex,
+    table: Any,
+    solve_rows: SolveRows,
+    solve: Solve,
+    surprise: bool,
+    strict: bool,
 ) -> Any:
     """`solve` raises the error that tells why a row has no answer."""
     from faultwise.logs import like, like_array

@@ -10,7 +10,7 @@ from faultwise.circuit.dense_queries import (
     DenseCircuit,
 )
 from faultwise.circuit.factors import SIZE_LIMIT, TooLargeError, check_size
-from faultwise.circuit.layout import Layout
+from faultwise.circuit.layout import StateIndex
 from faultwise.circuit.queries import Circuit
 from faultwise.errors import FaultwiseError
 from faultwise.network import DynamicNetwork, Network
@@ -61,7 +61,7 @@ def exact_circuit(network: Network, limit: int | None = None, *, hasty: bool = F
 
     A `hasty` one spends little on shrinking its join tree, which suits a process with one job.
     """
-    layout = Layout(network)
+    layout = StateIndex(network)
     tree = layout.plan(hasty, DEFERRED_SIZES if limit is None else ())
     if tree.is_rough and tree.size <= SIZE_LIMIT:
         return DeferredCircuit(network, tree)
@@ -76,7 +76,7 @@ def exact_circuit(network: Network, limit: int | None = None, *, hasty: bool = F
 def circuit_size(network: Network) -> int:
     """The entries of the network's join tree, which `limit` bounds. Nothing is allocated."""
     _check_static(network)
-    return Layout(network).plan().size
+    return StateIndex(network).plan().size
 
 
 def _check_static(network: object) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints
 from faultwise.circuit.factors import SIZE_LIMIT, Factor, compile_factors
-from faultwise.circuit.layout import Layout
+from faultwise.circuit.layout import StateIndex
 from faultwise.circuit.machine import LANES
 from faultwise.circuit.rows import RowRunner
 from faultwise.network import Network
@@ -20,7 +20,7 @@ class FamilyCounter:
     """Compiled once for a structure, with the tables as inputs."""
 
     def __init__(self, network: Network, limit: int = SIZE_LIMIT) -> None:
-        layout, count = Layout(network), len(network)
+        layout, count = StateIndex(network), len(network)
         factors = [Factor((position,)) for position in range(count)]
         factors += [Factor(family) for family in layout.families]
         program = compile_factors(layout.sizes, factors, (), range(count, 2 * count), limit)

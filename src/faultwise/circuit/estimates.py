@@ -9,7 +9,7 @@ import numpy as np
 from faultwise.arrays import Floats, Ints
 from faultwise.circuit.batch import answer_table, row_by_row
 from faultwise.circuit.guide import log_guide
-from faultwise.circuit.layout import Layout, Readings
+from faultwise.circuit.layout import Readings, StateIndex
 from faultwise.circuit.posteriors import Estimates
 from faultwise.circuit.program import log_of
 from faultwise.circuit.sampling import SOFT, propagate, random_stream, sampler_tables
@@ -33,7 +33,7 @@ class Sampler:
         if seed is not None and seed < 0:
             raise FaultwiseError(f"seed must be 0 or more, not {seed}")
         self.network, self.samples, self.seed = network, samples, seed
-        self._layout = Layout(network)
+        self._layout = StateIndex(network)
         self._tables = sampler_tables(network)
 
     def __repr__(self) -> str:

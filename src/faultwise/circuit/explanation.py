@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from faultwise.arrays import Floats
-from faultwise.circuit.layout import Layout
+from faultwise.circuit.layout import StateIndex
 from faultwise.circuit.posteriors import Posteriors
 from faultwise.circuit.program import Program, evaluate_logs, log_of
 from faultwise.errors import FaultwiseError, listing
@@ -32,7 +32,9 @@ class ImpossibleEvidenceError(FaultwiseError):
     """The network gives the evidence probability 0."""
 
 
-def explanation(layout: Layout, states: Mapping[int, int], log_probability: float) -> Explanation:
+def explanation(
+    layout: StateIndex, states: Mapping[int, int], log_probability: float
+) -> Explanation:
     nodes = layout.network.nodes
     named = [(nodes[at], nodes[at].states[state]) for at, state in sorted(states.items())]
     return Explanation(
@@ -43,7 +45,7 @@ def explanation(layout: Layout, states: Mapping[int, int], log_probability: floa
 
 
 def most_probable_world(
-    layout: Layout, program: Program, log_indicators: Floats
+    layout: StateIndex, program: Program, log_indicators: Floats
 ) -> tuple[dict[int, int], float]:
     """The state of every node in the polynomial's largest term, and the log of that term."""
     logs = evaluate_logs(program, log_indicators, np.maximum)
@@ -58,7 +60,7 @@ def most_probable_world(
 
 
 def most_probable_states(
-    layout: Layout, solve: Solve, log_indicators: Floats, positions: Sequence[int]
+    layout: StateIndex, solve: Solve, log_indicators: Floats, positions: Sequence[int]
 ) -> tuple[dict[int, int], float]:
     """The likeliest joint state of some nodes with the rest summed out, and its log probability.
 
@@ -84,7 +86,9 @@ def most_probable_states(
     )
 
 
-def conflict(layout: Layout, is_possible: Callable[[Floats], bool], log_indicators: Floats) -> str:
+def conflict(
+    layout: StateIndex, is_possible: Callable[[Floats], bool], log_indicators: Floats
+) -> str:
     """Name a part of impossible evidence that is impossible, and is not without any one reading."""
 
     def impossible(positions: Sequence[int]) -> bool:

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from faultwise.arrays import Floats
-from faultwise.circuit.layout import Layout
+from faultwise.circuit.layout import StateIndex
 from faultwise.circuit.program import log_of
 
 _ROUNDS = 4
@@ -14,7 +14,7 @@ _TRUST = 0.85
 _TINY = 1e-300
 
 
-def log_guide(layout: Layout, log_indicators: Floats) -> Floats:
+def log_guide(layout: StateIndex, log_indicators: Floats) -> Floats:
     """About log P(evidence on descendants | state), for each state of each node.
 
     It is -inf only for a state that the evidence rules out, so sampling by it stays unbiased.

@@ -18,7 +18,7 @@ Readings = Mapping[str, Any]
 """By node or column: a state, a raw number, weights for the states, or None."""
 
 
-class Layout:
+class StateIndex:
     """A node is known by its position in the network, and owns a span of the flat array."""
 
     def __init__(self, network: Network) -> None:
@@ -32,7 +32,7 @@ class Layout:
         ]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Layout, (self.network,)
+        return StateIndex, (self.network,)
 
     @cached_property
     def encoder(self) -> Encoder:

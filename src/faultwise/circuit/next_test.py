@@ -8,7 +8,7 @@ import numpy as np
 
 from faultwise.arrays import Floats
 from faultwise.circuit.explanation import Solve
-from faultwise.circuit.layout import Layout
+from faultwise.circuit.layout import StateIndex
 from faultwise.errors import FaultwiseError
 
 # A gain below this is rounding, and must not make a free test look infinitely good.
@@ -29,7 +29,7 @@ class NextTest(NamedTuple):
 
 
 def priced_tests(
-    layout: Layout,
+    layout: StateIndex,
     log_indicators: Floats,
     targets: Sequence[int],
     tests: Iterable[str] | Mapping[str, float] | None,
@@ -50,7 +50,7 @@ def priced_tests(
 
 
 def rank_tests(
-    layout: Layout,
+    layout: StateIndex,
     solve: Solve,
     log_indicators: Floats,
     targets: Sequence[int],

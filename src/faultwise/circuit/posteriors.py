@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from faultwise.circuit.layout import Layout
+from faultwise.circuit.layout import StateIndex
 from faultwise.errors import FaultwiseError, suggestion
 
 _NODES_IN_REPR = 60
@@ -27,7 +27,7 @@ class Posteriors(Mapping[str, dict[str, float]]):
 
     __slots__ = ("_layout", "log_probability", "probabilities")
 
-    def __init__(self, layout: Layout, probabilities: Sequence[float], log_probability: float):
+    def __init__(self, layout: StateIndex, probabilities: Sequence[float], log_probability: float):
         self._layout = layout
         self.probabilities = probabilities
         """Every state of every node, in the network's order."""

@@ -20,7 +20,7 @@ from faultwise.circuit.explanation import (
 )
 from faultwise.circuit.factors import SIZE_LIMIT, check_size
 from faultwise.circuit.jointree import JoinTree
-from faultwise.circuit.layout import Layout, Readings
+from faultwise.circuit.layout import Readings, StateIndex
 from faultwise.circuit.machine import RUNS_TO_REPAY, interpreter, straight_line, worth_generating
 from faultwise.circuit.next_test import NextTest, priced_tests, rank_tests
 from faultwise.circuit.posteriors import Posteriors
@@ -37,7 +37,7 @@ _COLUMN_SETS_KEPT = 8
 class Circuit:
     """Exact inference: one pass up for P(evidence), one pass down for every posterior.
 
-    `tree` is the network's `Layout.plan`, if known.
+    `tree` is the network's `StateIndex.plan`, if known.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class Circuit:
     ) -> None:
         self.network = network
         self._limit = limit
-        self._layout = layout = Layout(network)
+        self._layout = layout = StateIndex(network)
         self._tree = tree or layout.plan()
         check_size(self._tree, limit)
         self._runs_until_generated = RUNS_TO_REPAY

@@ -38,9 +38,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from faultwise.indicators.evaluation import Score
-    from faultwise.indicators.inputs import Labelled, Rows, labels_as_text
-    from faultwise.indicators.learner import Settings, learn_tree
+    from faultwise.indicators.trees.evaluation import Score
+    from faultwise.indicators.trees.inputs import Labelled, TreeInput, labels_as_text
+    from faultwise.indicators.trees.learner import Settings, learn_tree
     from faultwise.logs import read_log, read_log_as
 
     if not (arguments.label or arguments.events):
@@ -61,11 +61,11 @@ def run(arguments: Namespace) -> None:
         )
     say(log.describe())
     with progress_bar() as progress:
-        reading = learn_tree(Labelled.of_log(log, Rows.of_log(log)), settings, progress)
+        reading = learn_tree(Labelled.of_log(log, TreeInput.of_log(log)), settings, progress)
     say("\n" + reading.summary())
     if tested is not None:
         reading.require(tested.absent)
-        rows = Rows.of_log(tested)
+        rows = TreeInput.of_log(tested)
         verdicts = reading.verdicts(rows.series)
         said = rows.as_given(verdicts.labels[verdicts.places])
         score = Score.of(labels_as_text(tested), said, reading)

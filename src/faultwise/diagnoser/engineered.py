@@ -12,9 +12,9 @@ from faultwise.arrays import Floats, Ints
 from faultwise.diagnoser.episodes import TEXTS, Comparison, Diagnosed
 from faultwise.filtering import diagnose_log
 from faultwise.filtering.model import CompiledNetwork, compiled
-from faultwise.filtering.tables import tidy_sheets
+from faultwise.filtering.readings.tables import tidy_sheets
 from faultwise.logs import Layout, LogOptions, Signal, Table, read_log_as
-from faultwise.logs.frames import as_list
+from faultwise.logs.formats.frames import as_list
 from faultwise.network import DynamicNetwork, Network, Node
 from faultwise.progress import Progress, silent
 

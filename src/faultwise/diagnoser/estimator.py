@@ -26,7 +26,7 @@ from faultwise.errors import FaultwiseError, LogWarning
 from faultwise.files import PathLike, rows_beside
 from faultwise.logs import LogOptions, SampleReader, Table, read_log_as
 from faultwise.logs import like as like_table
-from faultwise.logs.durations import Duration
+from faultwise.logs.timing.durations import Duration
 from faultwise.progress import Progress, silent
 
 if TYPE_CHECKING:

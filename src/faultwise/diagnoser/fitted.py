@@ -16,7 +16,7 @@ from faultwise.diagnoser.hypotheses.components import Component
 from faultwise.diagnoser.knowledge.background import Background
 from faultwise.diagnoser.knowledge.laws import Law
 from faultwise.diagnoser.model import Model
-from faultwise.indicators.derivation import Derivation
+from faultwise.indicators.expressions.derivation import Derivation
 from faultwise.logs import Layout
 
 if TYPE_CHECKING:

@@ -30,7 +30,7 @@ from faultwise.diagnoser.training import FEWEST_ROWS, Training
 from faultwise.diagnoser.upkeep.screening import Stretch, suspect_stretches
 from faultwise.diagnoser.upkeep.tolerances import tolerating
 from faultwise.errors import FaultwiseError, counted, listing
-from faultwise.indicators.derivation import HOLDS
+from faultwise.indicators.expressions.derivation import HOLDS
 from faultwise.logs import Layout
 from faultwise.progress import Progress
 
@@ -128,9 +128,9 @@ def _fitted(
     sensors = [problem.inputs.name(position) for position in problem.inputs.sensors]
     given = set(compress(priors.layout.names, priors.is_input))
     components = components_of(background.parts, sensors, given)
-    model, trials = fit_folds(problem, derivation.packed, components, seed, progress)
+    model, fold_models = fit_folds(problem, derivation.packed, components, seed, progress)
     progress("Calibrating on rows that each fit did not see", 0.8)
-    unseen, kept = calibrate(model, trials, training, false_alarms)
+    unseen, kept = calibrate(model, fold_models, training, false_alarms)
     summary = [*summary, *notes, *findings(problem, model)]
     summary += performance(training, unseen, kept, false_alarms)
     caveats = list(caveats_of(training, labels, unseen))

@@ -18,7 +18,7 @@ from faultwise.diagnoser.hypotheses.likelihood import MODES
 from faultwise.diagnoser.model import Evidence, Memory, Scratch
 from faultwise.diagnoser.results.reasons import SYMPTOMS
 from faultwise.diagnoser.results.wording import WORDS_START, Wording
-from faultwise.diagnoser.stepping import DIAGNOSE, Results, Rows, follow
+from faultwise.diagnoser.stepping import DIAGNOSE, Batch, Results, follow
 from faultwise.diagnoser.storage import state1
 from faultwise.errors import FaultwiseError, LogWarning, listing
 from faultwise.filtering.fault_sets import NONE
@@ -31,13 +31,14 @@ class _Own(NamedTuple):
     """The arguments of `follow` that each follower has for itself."""
 
     memory: Memory
-    rows: Rows
+    rows: Batch
 
     @classmethod
     def of(cls, fitted: Fitted) -> "_Own":
         values = np.zeros((1, len(fitted.layout.signals)))
         return cls(
-            Memory.of(fitted.model, fitted.inputs), Rows(values, np.zeros(1), np.zeros(0, np.int64))
+            Memory.of(fitted.model, fitted.inputs),
+            Batch(values, np.zeros(1), np.zeros(0, np.int64)),
         )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from faultwise.arrays import Records
 from faultwise.cores import in_threads
-from faultwise.diagnoser.calibration.trials import Trial, evidence_of
+from faultwise.diagnoser.calibration.fold_models import FoldModel, evidence_of
 from faultwise.diagnoser.evidence.coverage import find_loads, least_readings, load_ranges
 from faultwise.diagnoser.healthy.fitting import fit_healthy
 from faultwise.diagnoser.healthy.plan import Problem
@@ -17,14 +17,14 @@ from faultwise.diagnoser.labels.pool import Labels
 from faultwise.diagnoser.model import Model
 from faultwise.diagnoser.settings import DEFAULTS, settings_for
 from faultwise.diagnoser.training import FOLDS
-from faultwise.indicators.derivation import Stages
+from faultwise.indicators.expressions.derivation import Stages
 from faultwise.progress import Progress
 
 
 def fit_folds(
     problem: Problem, stages: Stages, components: Sequence[Component], seed: int, progress: Progress
-) -> tuple[Model, list[Trial]]:
-    """Neither the model nor the trials have thresholds yet."""
+) -> tuple[Model, list[FoldModel]]:
+    """Neither the model nor those of the folds have thresholds yet."""
     training, inputs, count = problem.training, problem.inputs, problem.training.label_count
     ordered = inputs.subjects[problem.plan.channels]
     numeric = ordered[
@@ -37,7 +37,7 @@ def fit_folds(
     if count > 1:
         blank = blank._replace(standards=standards_of(problem))
 
-    def fit_without(fold: int) -> Model | Trial:
+    def fit_without(fold: int) -> Model | FoldModel:
         progress("Fitting relations and faults", 0.2 + 0.6 * fold / FOLDS)
         chosen = (training.folds != fold) & (training.labels >= 0)
         healthy, trace = fit_healthy(problem, settings, chosen)
@@ -52,12 +52,12 @@ def fit_folds(
             model = model._replace(
                 labels=fit_labels(problem, blank, trace.innovation, features, chosen, seed)
             )
-        return Trial.of(model, inputs, training, fold) if fold < FOLDS else model
+        return FoldModel.of(model, inputs, training, fold) if fold < FOLDS else model
 
     # The last number is no fold's, so that fit sees every row.
-    *trials, model = in_threads(fit_without, range(FOLDS + 1))
+    *fold_models, model = in_threads(fit_without, range(FOLDS + 1))
     assert isinstance(model, Model)
-    return model, [trial for trial in trials if isinstance(trial, Trial)]
+    return model, [fold_model for fold_model in fold_models if isinstance(fold_model, FoldModel)]
 
 
 def _settings(problem: Problem, beyond: int) -> Records:

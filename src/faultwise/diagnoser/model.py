@@ -7,15 +7,15 @@ import numpy as np
 from faultwise.arrays import Floats, Ints, Records
 from faultwise.diagnoser.evidence.coverage import EXCURSION
 from faultwise.diagnoser.evidence.levels import LEVEL
-from faultwise.diagnoser.evidence.sensors import SENSOR, SIGNS, Kicks
+from faultwise.diagnoser.evidence.sensors import SENSOR, SIGNS, Impulses
 from faultwise.diagnoser.healthy.inputs import Inputs
 from faultwise.diagnoser.healthy.residuals import Healthy, Observer
 from faultwise.diagnoser.hypotheses.likelihood import Hypotheses
 from faultwise.diagnoser.hypotheses.search import MOST_KEPT, Search
-from faultwise.diagnoser.labels.features import COURSE, KINDS
+from faultwise.diagnoser.labels.features import KINDS, SMOOTHER
 from faultwise.diagnoser.labels.pool import MEMBERS, Labels
 from faultwise.filtering.fault_sets import MOST_FAULTS, healthy_belief
-from faultwise.indicators.derivation import Derived, Stages
+from faultwise.indicators.expressions.derivation import Derived, Stages
 
 SHOWN = 3
 """How many alternatives, and how many reasons."""
@@ -80,7 +80,7 @@ class Memory(NamedTuple):
     levels: Records
     """Sets of relations x relations."""
     sensors: Records
-    courses: Records
+    smoothers: Records
     belief: Records
     verdict: Records
     credits: Floats
@@ -99,7 +99,7 @@ class Memory(NamedTuple):
             Observer.of(inputs),
             np.zeros(model.healthy.traits.shape, LEVEL),
             np.zeros(relations, SENSOR),
-            np.zeros(relations * (labels > 1), COURSE),
+            np.zeros(relations * (labels > 1), SMOOTHER),
             healthy_belief(MOST_KEPT),
             np.zeros(1, VERDICT),
             np.zeros(relations),
@@ -135,7 +135,7 @@ class Scratch(NamedTuple):
     readings: Floats
     errors: Floats
     paths: Ints
-    kicks: Kicks
+    impulses: Impulses
     evidence: Floats
     costs: Floats
     supports: Floats
@@ -149,7 +149,7 @@ class Scratch(NamedTuple):
             np.zeros(relations),
             np.zeros((relations, 2)),
             np.zeros(model.labels.forest.roots.shape[1], np.int64),
-            Kicks(*np.zeros((len(Kicks._fields), relations))),
+            Impulses(*np.zeros((len(Impulses._fields), relations))),
             np.zeros(labels),
             np.zeros(faults),
             np.zeros(faults),

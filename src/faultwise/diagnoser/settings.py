@@ -48,12 +48,12 @@ DEFAULTS = {
     "hysteresis": 4.0,  # the odds by which a rival must lead to take over
     "most_sureness": 0.98,
 }
-SETTINGS = np.dtype([(name, "f8") for name in DEFAULTS])
+OPERATING_POINTS = np.dtype([(name, "f8") for name in DEFAULTS])
 
 
 def settings_of(values: Mapping[str, float]) -> Records:
     """One record, in an array so that kernels can take it."""
-    return np.array([tuple(values[name] for name in DEFAULTS)], SETTINGS)
+    return np.array([tuple(values[name] for name in DEFAULTS)], OPERATING_POINTS)
 
 
 def settings_for(is_labelled: bool, **changes: float) -> Records:

@@ -10,7 +10,7 @@ from faultwise.diagnoser.evidence.coverage import ASSESSED, IDLE, UNREAD, UNSETT
 from faultwise.diagnoser.evidence.perception import perceive
 from faultwise.diagnoser.healthy.inputs import READING
 from faultwise.diagnoser.healthy.regressions import CELLS
-from faultwise.diagnoser.hypotheses.likelihood import MODES, Case, misfit_cost, misfit_of
+from faultwise.diagnoser.hypotheses.likelihood import MODES, Observation, misfit_cost, misfit_of
 from faultwise.diagnoser.hypotheses.search import weigh_sets
 from faultwise.diagnoser.hypotheses.support import weigh_support
 from faultwise.diagnoser.labels.pool import pool
@@ -18,7 +18,7 @@ from faultwise.diagnoser.model import VERDICT, Evidence, Memory, Model, Scratch
 from faultwise.diagnoser.results.sizes import note_sizes
 from faultwise.diagnoser.results.verdicts import conclude
 from faultwise.filtering.fault_sets import NONE, faults_of, update
-from faultwise.indicators.derivation import FAILS, HOLDS, derive_row
+from faultwise.indicators.expressions.derivation import FAILS, HOLDS, derive_row
 
 # What to do with the rows. A fit perceives them once, and then filters their evidence many times.
 DIAGNOSE, PERCEIVE, FILTER, MEASURE = range(4)
@@ -27,7 +27,7 @@ _LEAST_CHANCE = 1e-7
 _QUICK, _DUE = 0.5, 0.95  # periods
 
 
-class Rows(NamedTuple):
+class Batch(NamedTuple):
     values: Floats
     steps: Floats
     """Periods since the row before, and 0 where a run starts."""
@@ -72,7 +72,7 @@ def follow(
     model: Model,
     memory: Memory,
     scratch: Scratch,
-    rows: Rows,
+    rows: Batch,
     evidence: Evidence,
     results: Results,
     task: Ints,
@@ -98,9 +98,12 @@ def follow(
         if results.expected.shape[1]:
             _note_expected(model, memory, elapsed >= 0, results.expected[row])
         if row % STRIDE == STRIDE - 1 and len(results.levels) and not memory.verdict[0].status:
-            case, leader = _case_of(model, scratch, evidence, at), faults_of(memory.belief[0])
+            observed, leader = (
+                _observed_of(model, scratch, evidence, at),
+                faults_of(memory.belief[0]),
+            )
             out = results.levels[row // STRIDE]
-            note_sizes(model, memory, case, scratch.search.work, leader, out)
+            note_sizes(model, memory, observed, scratch.search.work, leader, out)
 
 
 @strict.inlined
@@ -139,9 +142,9 @@ def _periods_due(clock: Record, step: float) -> int:
 
 
 @strict.inlined
-def _case_of(model: Model, scratch: Scratch, evidence: Evidence, at: int) -> Case:
+def _observed_of(model: Model, scratch: Scratch, evidence: Evidence, at: int) -> Observation:
     hypotheses = model.hypotheses
-    return Case(
+    return Observation(
         hypotheses.slopes,
         hypotheses.starts[evidence.rows[at].group],
         hypotheses.sensitivities,
@@ -157,8 +160,8 @@ def _case_of(model: Model, scratch: Scratch, evidence: Evidence, at: int) -> Cas
 def _judge(
     model: Model, memory: Memory, scratch: Scratch, evidence: Evidence, at: int, is_brief: bool
 ) -> None:
-    settings, row, offer = model.settings[0], evidence.rows[at], scratch.search.offer
-    case = _case_of(model, scratch, evidence, at)
+    settings, row, proposal = model.settings[0], evidence.rows[at], scratch.search.proposal
+    observed = _observed_of(model, scratch, evidence, at)
     # The pool never saw rows from behind a dead band.
     doubt = misfit_cost(settings, 1.0) if row.has_dead_band else 0.0
     pool(model.labels, settings, evidence.scores[at], doubt, scratch.evidence)
@@ -166,13 +169,13 @@ def _judge(
         memory.belief[kept].chance = not kept
         for place in range(len(memory.belief[kept].faults)):
             memory.belief[kept].faults[place] = NONE
-    weigh_support(case, settings, scratch.supports)
-    weigh_sets(case, settings, memory.belief, scratch.search)
-    for place in range(offer.size[0] if row.status == UNREAD else 0):
-        offer.sets[place].log_likelihood = 0.0
+    weigh_support(observed, settings, scratch.supports)
+    weigh_sets(observed, settings, memory.belief, scratch.search)
+    for place in range(proposal.size[0] if row.status == UNREAD else 0):
+        proposal.sets[place].log_likelihood = 0.0
     chains = model.hypotheses.chains
-    update(chains, memory.belief, offer, float(row.elapsed), _LEAST_CHANCE, scratch.ranking)
-    conclude(model, memory, scratch, case, row, is_brief)
+    update(chains, memory.belief, proposal, float(row.elapsed), _LEAST_CHANCE, scratch.ranking)
+    conclude(model, memory, scratch, observed, row, is_brief)
 
 
 @strict.subkernel
@@ -181,7 +184,7 @@ def _measure(
 ) -> None:
     """The statistics that a row's true label leaves."""
     faults = (label if label > 0 else NONE, NONE, NONE)
-    misfit_of(_case_of(model, scratch, evidence, at), faults, scratch.search.work)
+    misfit_of(_observed_of(model, scratch, evidence, at), faults, scratch.search.work)
     for fault in range(len(out)):
         for mode in range(len(MODES)):
             out[fault, mode] = scratch.search.work.statistics[fault, mode]

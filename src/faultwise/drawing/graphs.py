@@ -11,7 +11,7 @@ from typing import Literal
 from xml.etree.ElementTree import Element
 
 from faultwise.drawing.layers import Pair
-from faultwise.drawing.layout import Layout, lay_out
+from faultwise.drawing.layout import Placement, lay_out
 from faultwise.drawing.svg import (
     INK,
     MUTED,
@@ -164,7 +164,7 @@ def _wrapped(texts: Iterable[str], letters: int) -> list[str]:
     return lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 1], "…"]
 
 
-def _routes(layout: Layout, faces: Sequence[_Face], pairs: Sequence[Pair]) -> list[list[Point]]:
+def _routes(layout: Placement, faces: Sequence[_Face], pairs: Sequence[Pair]) -> list[list[Point]]:
     """Each arrow's points, from source to target, with its ends spread along the boxes' edges."""
     routes: list[list[Point]] = []
     ends = defaultdict(list)

@@ -14,7 +14,7 @@ _LEAST_PAGE_WIDTH = 760.0
 
 
 @dataclass(frozen=True)
-class Layout:
+class Placement:
     centres: Mapping[int, Point]
     routes: Mapping[Pair, Sequence[Point]]
     """For each pair, upper box first: where its line enters and leaves each layer."""
@@ -22,7 +22,7 @@ class Layout:
     height: float
 
 
-def lay_out(sizes: Sequence[Point], arcs: Iterable[Pair], layer_gap: float) -> Layout:
+def lay_out(sizes: Sequence[Point], arcs: Iterable[Pair], layer_gap: float) -> Placement:
     """Place boxes of the given widths and heights, setting unconnected pieces side by side."""
     pairs = list({frozenset(arc): arc for arc in arcs if arc[0] != arc[1]}.values())
     components = connected_components(range(len(sizes)), pairs)
@@ -35,7 +35,7 @@ def lay_out(sizes: Sequence[Point], arcs: Iterable[Pair], layer_gap: float) -> L
     return _packed([_placed(piece, sizes, layer_gap) for piece in pieces])
 
 
-def _placed(piece: Layers, sizes: Sequence[Point], layer_gap: float) -> Layout:
+def _placed(piece: Layers, sizes: Sequence[Point], layer_gap: float) -> Placement:
     size = {at: sizes[at] if at < len(sizes) else (0.0, 0.0) for row in piece.rows for at in row}
     x = _across(piece, {at: width for at, (width, _) in size.items()})
     left = min(x[at] - width / 2 for at, (width, _) in size.items())
@@ -56,7 +56,7 @@ def _placed(piece: Layers, sizes: Sequence[Point], layer_gap: float) -> Layout:
                 at = onward[at]
             routes[source, at] = [*route, (x[at], band[at][0])]
     centres = {at: (x[at], sum(band[at]) / 2) for at in size if at < len(sizes)}
-    return Layout(centres, routes, max(x[at] + size[at][0] / 2 for at in size), top - layer_gap)
+    return Placement(centres, routes, max(x[at] + size[at][0] / 2 for at in size), top - layer_gap)
 
 
 def _across(piece: Layers, widths: Mapping[int, float]) -> dict[int, float]:
@@ -93,7 +93,7 @@ def _rising(values: Iterable[float]) -> list[float]:
     return [total / count for total, count in pools for _ in range(count)]
 
 
-def _packed(pieces: Sequence[Layout]) -> Layout:
+def _packed(pieces: Sequence[Placement]) -> Placement:
     page = max([_LEAST_PAGE_WIDTH, *(piece.width for piece in pieces)])
     centres: dict[int, Point] = {}
     routes = {}
@@ -106,4 +106,4 @@ def _packed(pieces: Sequence[Layout]) -> Layout:
             routes[pair] = [(x + left, y + top) for x, y in route]
         width, height = max(width, left + piece.width), max(height, top + piece.height)
         left += piece.width + _PIECE_GAP
-    return Layout(centres, routes, width, height)
+    return Placement(centres, routes, width, height)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from faultwise.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from faultwise.filtering.diagnosis import Diagnosis, Diagnostician
-    from faultwise.filtering.export import to_c
-    from faultwise.filtering.log_diagnosis import diagnose_log
+    from faultwise.filtering.answers.diagnosis import Diagnosis, Diagnostician
+    from faultwise.filtering.answers.log_diagnosis import diagnose_log
+    from faultwise.filtering.export.step import to_c
     from faultwise.filtering.monitor import Monitor
     from faultwise.filtering.snapshot import Snapshot
 
@@ -17,11 +17,11 @@ __all__ = ["Diagnosis", "Diagnostician", "Monitor", "Snapshot", "diagnose_log", 
 __getattr__ = lazy_names(
     __name__,
     {
-        "Diagnosis": "diagnosis",
-        "Diagnostician": "diagnosis",
+        "Diagnosis": "answers.diagnosis",
+        "Diagnostician": "answers.diagnosis",
         "Monitor": "monitor",
         "Snapshot": "snapshot",
-        "diagnose_log": "log_diagnosis",
-        "to_c": "export",
+        "diagnose_log": "answers.log_diagnosis",
+        "to_c": "export.step",
     },
 )

@@ -29,14 +29,14 @@ CHAIN = np.dtype(
 SET = np.dtype([("faults", "i8", (MOST_FAULTS,)), ("chance", "f8"), ("log_likelihood", "f8")])
 
 
-class Offer(NamedTuple):
+class Proposal(NamedTuple):
     """The sets that may follow, each once. The caller fills in their log-likelihoods."""
 
     sets: Records
     size: Ints
 
     @classmethod
-    def of(cls, room: int) -> "Offer":
+    def of(cls, room: int) -> "Proposal":
         return cls(np.zeros(room, SET), np.zeros(1, np.int64))
 
 
@@ -72,23 +72,23 @@ def without(faults: Faults, place: int) -> Faults:
 
 
 @strict.inlined
-def place_of(offer: Offer, faults: Faults) -> int:
-    """Where a set stands in the offer, or else where it would be added."""
-    for place in range(offer.size[0]):
-        if faults_of(offer.sets[place]) == faults:
+def place_of(proposal: Proposal, faults: Faults) -> int:
+    """Where a set stands in the proposal, or else where it would be added."""
+    for place in range(proposal.size[0]):
+        if faults_of(proposal.sets[place]) == faults:
             return place
-    return int(offer.size[0])
+    return int(proposal.size[0])
 
 
 @strict.lean_kernel
 def update(
-    chains: Records, belief: Records, offer: Offer, elapsed: float, least: float, work: Floats
+    chains: Records, belief: Records, proposal: Proposal, elapsed: float, least: float, work: Floats
 ) -> None:
     """Move the belief on by `elapsed`, or to a run's start if that is 0, and condition it.
 
     A set is dropped if its chance is under `least`, and falling. `work` has a place for each fault.
     """
-    sets, count = offer.sets, offer.size[0]
+    sets, count = proposal.sets, proposal.size[0]
     duration, renewed, peak = 0.0, 0.0, -np.inf
     for place in range(count):
         peak = max(peak, sets[place].log_likelihood)

@@ -12,18 +12,18 @@ import numpy as np
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.circuit.posteriors import Posteriors
 from faultwise.errors import FaultwiseError
-from faultwise.filtering.clusters import ClusterEngine
-from faultwise.filtering.engine import Engine, Plant
-from faultwise.filtering.groups import GroupEngine, entangled_groups
-from faultwise.filtering.lookalikes import signatures
-from faultwise.filtering.methods import (
+from faultwise.filtering.engines.clusters import ClusterEngine
+from faultwise.filtering.engines.engine import Engine, Plant
+from faultwise.filtering.engines.groups import GroupEngine, entangled_groups
+from faultwise.filtering.engines.lookalikes import signatures
+from faultwise.filtering.engines.methods import (
     AUTO_EXACT_SIZE,
     HYPOTHESES,
     FilterOptions,
     choose_engine,
     exact_circuit,
 )
-from faultwise.filtering.samples import SampleEncoder
+from faultwise.filtering.readings.samples import SampleEncoder
 from faultwise.network import DynamicNetwork, Network
 
 MOST_STEPS = 1_000_000

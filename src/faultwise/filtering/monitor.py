@@ -3,7 +3,7 @@
 from typing import Any
 
 from faultwise.errors import FaultwiseError
-from faultwise.filtering.methods import FilterOptions
+from faultwise.filtering.engines.methods import FilterOptions
 from faultwise.filtering.model import CompiledNetwork
 from faultwise.filtering.network_filter import NetworkFilter
 from faultwise.filtering.protocol import Filter, Model, State

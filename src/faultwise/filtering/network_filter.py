@@ -10,14 +10,14 @@ import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.errors import FaultwiseError, listing
-from faultwise.filtering.clusters import ClusterEngine
-from faultwise.filtering.engine import LOG_LIKELIHOOD, SHORT_GAP, STEPS, Readings
+from faultwise.filtering.answers.smoothing import smooth
+from faultwise.filtering.engines.clusters import ClusterEngine
+from faultwise.filtering.engines.engine import LOG_LIKELIHOOD, SHORT_GAP, STEPS, Readings
 from faultwise.filtering.model import CompiledNetwork, Stage, check_steps
 from faultwise.filtering.protocol import Sample, State
-from faultwise.filtering.samples import Observation
-from faultwise.filtering.smoothing import smooth
+from faultwise.filtering.readings.samples import Observation
+from faultwise.filtering.readings.tables import encode_logs
 from faultwise.filtering.snapshot import Snapshot
-from faultwise.filtering.tables import encode_logs
 from faultwise.logs import LogOptions, like, like_array
 from faultwise.network import NetworkWarning
 

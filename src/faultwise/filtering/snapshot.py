@@ -11,10 +11,10 @@ from faultwise.circuit.explanation import Explanation, explanation
 from faultwise.circuit.next_test import NextTest, priced_tests, rank_tests
 from faultwise.circuit.posteriors import Fault, Posteriors
 from faultwise.circuit.program import log_of
-from faultwise.filtering.engine import LOG_LIKELIHOOD
-from faultwise.filtering.explaining import likeliest_joint_states
+from faultwise.filtering.answers.explaining import likeliest_joint_states
+from faultwise.filtering.engines.engine import LOG_LIKELIHOOD
 from faultwise.filtering.model import CompiledNetwork, Stage, check_steps
-from faultwise.filtering.samples import Observation
+from faultwise.filtering.readings.samples import Observation
 
 
 class Snapshot(Posteriors):

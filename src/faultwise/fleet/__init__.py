@@ -1,8 +1,8 @@
 """Many assets at once, on the local cores or on a Dask cluster."""
 
 from faultwise.fleet.backtesting import backtest
-from faultwise.fleet.calls import diagnose_fleet, fit_fleet, update_fleet
 from faultwise.fleet.findings import Standing
+from faultwise.fleet.operations import diagnose_fleet, fit_fleet, update_fleet
 from faultwise.fleet.outcomes import Outcome, Summary
 
 __all__ = [

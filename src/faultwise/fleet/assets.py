@@ -137,8 +137,8 @@ def _saved(
     tables: Table | Sequence[Table], folder: Path, others: set[Path], strays: list[Path]
 ) -> Iterator[Path]:
     from faultwise.logs import LogOptions, write_table
-    from faultwise.logs.frames import as_list
-    from faultwise.logs.tables import open_sheet
+    from faultwise.logs.formats.frames import as_list
+    from faultwise.logs.formats.tables import open_sheet
 
     for number, table in enumerate(as_list(tables), 1):
         if isinstance(table, str | os.PathLike):

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from faultwise.errors import FaultwiseError
 from faultwise.fleet.assets import natural
-from faultwise.fleet.calls import diagnosis_jobs
 from faultwise.fleet.jobs import Job
 from faultwise.fleet.local import scratch_folder
+from faultwise.fleet.operations import diagnosis_jobs
 from faultwise.fleet.running import Crew
 from faultwise.logs.options import LogOptions
 from faultwise.progress import Progress, silent
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from faultwise.diagnoser import Diagnosed
     from faultwise.diagnoser.cases.backtest import Backtest, Timeline
     from faultwise.logs import Table
-    from faultwise.logs.durations import Duration
+    from faultwise.logs.timing.durations import Duration
 
 
 def backtest(

@@ -144,7 +144,7 @@ class Fit(Job):
     def _unfit(self, desk: Desk) -> Iterator[tuple[str, str]]:
         """The assets that would stop or spoil a shared fit, with the reason for each."""
         from faultwise.logs import LogOptions, read_log
-        from faultwise.logs.historian import VALUE_NAMES
+        from faultwise.logs.exports.historian import VALUE_NAMES
         from faultwise.logs.names import folded
 
         # An asset may lack healthy rows or an ignored column, as long as another has them.

@@ -37,9 +37,9 @@ def deal(
     """Each asset's periods, and notes. A period that names no asset is for all of them."""
     from faultwise.diagnoser.cases.logbook import asset_column
     from faultwise.logs import LogOptions
-    from faultwise.logs.sheet import without_empty_rows
-    from faultwise.logs.states import state_key
-    from faultwise.logs.tables import open_sheet
+    from faultwise.logs.cells.states import state_key
+    from faultwise.logs.formats.sheet import without_empty_rows
+    from faultwise.logs.formats.tables import open_sheet
 
     reading = LogOptions(decimal=options.decimal, encoding=options.encoding)
     sheet = open_sheet(table, reading, f"--{option}")
@@ -69,7 +69,7 @@ def deal_verdicts(
     cases: Table | Sequence[Verdict] | None, assets: Sequence[Asset]
 ) -> dict[str, list[Verdict]]:
     from faultwise.diagnoser.cases.verdicts import read_verdicts
-    from faultwise.logs.states import state_key
+    from faultwise.logs.cells.states import state_key
 
     dealt: dict[str, list[Verdict]] = {asset.name: [] for asset in assets}
     names = {state_key(name): name for name in dealt} | {
@@ -92,7 +92,7 @@ def deal_verdicts(
 def joined(owned: Mapping[tuple[Path, ...], Periods], option: str) -> Periods:
     """The periods of several assets as one table, whose rows name the logs that they apply to."""
     from faultwise.logs.names import first_named
-    from faultwise.logs.timeline import named_like_run
+    from faultwise.logs.timing.timeline import named_like_run
 
     first, *rest = owned.values()
     if all(periods == first for periods in rest):

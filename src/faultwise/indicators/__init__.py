@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from faultwise.indicators.discovery import find_relations
-from faultwise.indicators.expression import Expression
-from faultwise.indicators.relation import Relation
-from faultwise.indicators.series import Series
+from faultwise.indicators.expressions.expression import Expression
+from faultwise.indicators.expressions.series import Series
+from faultwise.indicators.relations.discovery import find_relations
+from faultwise.indicators.relations.relation import Relation
 from faultwise.lazy import lazy_names
 
 if TYPE_CHECKING:

@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from faultwise.arrays import Floats
 from faultwise.drawing import Svg, if_drawable
 from faultwise.errors import FaultwiseError, LogWarning
-from faultwise.indicators.evaluation import Score
-from faultwise.indicators.inputs import (
+from faultwise.indicators.trees.evaluation import Score
+from faultwise.indicators.trees.inputs import (
     Labelled,
-    Rows,
+    TreeInput,
     column_names,
     is_blank,
     is_table,
@@ -25,12 +25,12 @@ from faultwise.indicators.inputs import (
     label_copies,
     labels_as_text,
 )
-from faultwise.indicators.learner import Settings, learn_tree
-from faultwise.indicators.picture import draw_tree
-from faultwise.indicators.reading import Explanation
-from faultwise.indicators.verdicts import UNKNOWN, Verdicts
+from faultwise.indicators.trees.learner import Settings, learn_tree
+from faultwise.indicators.trees.picture import draw_tree
+from faultwise.indicators.trees.verdicts import UNKNOWN, Verdicts
+from faultwise.indicators.trees.wording import Explanation
 from faultwise.logs import Layout, Log, LogOptions, like, read_log, read_log_as
-from faultwise.logs.frames import as_list, is_pandas
+from faultwise.logs.formats.frames import as_list, is_pandas
 from faultwise.progress import Progress, silent
 
 
@@ -191,17 +191,17 @@ class IndicatorTree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                     f"an array has no column {y!r}; give y as a label for each row"
                 )
             X, y = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
-            rows = Rows.of_array(X, runs)
+            rows = TreeInput.of_array(X, runs)
             columns = tuple(f"x{index}" for index in range(X.shape[1]))
             return Labelled.of_labels(rows, columns, _checked(y), self.normal)
 
         if y is None or isinstance(y, str):
             log = self._read_table(X, LogOptions(label=y, normal=self.normal))
-            return Labelled.of_log(log, Rows.of_log(log, runs))
+            return Labelled.of_log(log, TreeInput.of_log(log, runs))
         y = _checked(column_or_1d(y, warn=True))
         log = self._read_table(X, LogOptions(ignore=(copies := label_copies(X, y))))
         self.left_out_ |= dict.fromkeys(copies, "the labels")
-        rows = Rows.of_log(log, runs)
+        rows = TreeInput.of_log(log, runs)
         return Labelled.of_labels(rows, column_names(log.layout), y, self.normal)
 
     def _read_table(self, X: Any, options: LogOptions) -> Log:
@@ -226,13 +226,13 @@ class IndicatorTree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         log = read_log_as(replace(self._layout, label_names=names), X, LogOptions(label=column))
         return log if log.layout == self._layout else X, labels_as_text(log)
 
-    def _read(self, X: Any, runs: Any) -> Rows:
+    def _read(self, X: Any, runs: Any) -> TreeInput:
         check_is_fitted(self)
         if not is_table(X):
             X, runs = joined(X, runs)
         if self._layout is None:
             X = validate_data(self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan")
-            return Rows.of_array(X, runs)
+            return TreeInput.of_array(X, runs)
         if not is_table(X):
             values = np.asarray(X)
             # An array may have the columns of the frame that was fitted, left-out ones and all.
@@ -248,7 +248,7 @@ class IndicatorTree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._reading.require(log.absent)
         if log.unreadable and log is not X:
             warnings.warn(log.warnings[-1], LogWarning, stacklevel=4)
-        return Rows.of_log(log, runs)
+        return TreeInput.of_log(log, runs)
 
     def _verdicts(self, X: Any, runs: Any) -> Verdicts:
         rows = self._read(X, runs)

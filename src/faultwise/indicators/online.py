@@ -7,8 +7,8 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints
 from faultwise.compiled import strict
-from faultwise.indicators import expression as op
-from faultwise.indicators.expression import Expression
+from faultwise.indicators.expressions import expression as op
+from faultwise.indicators.expressions.expression import Expression
 
 
 class Programs(NamedTuple):

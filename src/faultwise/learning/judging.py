@@ -9,10 +9,10 @@ import polars as pl
 from faultwise.arrays import Bools, Ints
 from faultwise.circuit import sampling
 from faultwise.circuit.counts import FamilyCounter
-from faultwise.circuit.layout import Layout
+from faultwise.circuit.layout import StateIndex
 from faultwise.errors import FaultwiseError, listing
 from faultwise.logs import LogOptions, Table
-from faultwise.logs.frames import as_list
+from faultwise.logs.formats.frames import as_list
 from faultwise.network import MISSING, DynamicNetwork, Encoder, Network
 from faultwise.structure.dataset import as_frame
 from faultwise.structure.searches import check_seed
@@ -45,7 +45,7 @@ def log_likelihood(network: Network | DynamicNetwork, table: Table | Sequence[Ta
     partial = (codes < 0).any(axis=0)
     whole, total = codes[:, ~partial], 0.0
     with np.errstate(divide="ignore"):
-        for node, family in zip(network, Layout(network).families, strict=True):
+        for node, family in zip(network, StateIndex(network).families, strict=True):
             total += np.log(node.table)[tuple(whole[list(family)])].sum()
     if partial.any():
         tables = [node.table for node in network]
@@ -55,7 +55,7 @@ def log_likelihood(network: Network | DynamicNetwork, table: Table | Sequence[Ta
 
 def _filtered_log_likelihood(network: DynamicNetwork, table: Table | Sequence[Table]) -> float:
     from faultwise.filtering import Monitor
-    from faultwise.filtering.tables import encode_logs
+    from faultwise.filtering.readings.tables import encode_logs
 
     codes = encode(network.first, table)  # A monitor would take an unknown state as a blank.
     monitor = Monitor(network)

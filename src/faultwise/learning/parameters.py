@@ -8,7 +8,7 @@ import numpy as np
 from faultwise.arrays import Floats, Ints
 from faultwise.circuit import TooLargeError
 from faultwise.circuit.counts import FamilyCounter
-from faultwise.circuit.layout import Layout
+from faultwise.circuit.layout import StateIndex
 from faultwise.errors import FaultwiseError
 from faultwise.network import Network
 from faultwise.progress import Progress, silent
@@ -30,7 +30,7 @@ def fit_tables(
     network: Network, codes: Ints, smoothing: float, seed: int = 0, progress: Progress = silent
 ) -> Network:
     """The same static network, with tables learned from codes[node, row], where -1 is a gap."""
-    layout = Layout(network)
+    layout = StateIndex(network)
     sizes, families = np.array(layout.sizes), [tuple(family) for family in layout.families]
     counts = [
         count_family(own[:, (own >= 0).all(axis=0)], sizes[list(family)], tuple(range(len(own))))

@@ -13,11 +13,11 @@ import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.errors import FaultwiseError
-from faultwise.filtering.engine import SHORT_GAP, Readings
-from faultwise.filtering.groups import GroupEngine
+from faultwise.filtering.answers.smoothing import backwards
+from faultwise.filtering.engines.engine import SHORT_GAP, Readings
+from faultwise.filtering.engines.groups import GroupEngine
+from faultwise.filtering.engines.products import ProductEngine
 from faultwise.filtering.model import compiled
-from faultwise.filtering.products import ProductEngine
-from faultwise.filtering.smoothing import backwards
 from faultwise.network import MISSING, DynamicNetwork, Network, Node
 from faultwise.progress import Progress, silent
 

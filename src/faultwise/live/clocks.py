@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from faultwise.live.history import FIRST_KEPT, HOUR, History, record_of
-from faultwise.logs.timeline import count_periods_once, find_period
-from faultwise.logs.times import DAY
+from faultwise.logs.timing.timeline import count_periods_once, find_period
+from faultwise.logs.timing.times import DAY
 
 Stamp = tuple[float | None, float | None]
 """A message's time and sequence number."""

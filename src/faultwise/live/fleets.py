@@ -18,9 +18,9 @@ from faultwise.live.parsing import Fields
 from faultwise.live.reporting import Reporter
 from faultwise.live.tags import LEVELS
 from faultwise.logs import match_columns
+from faultwise.logs.cells.states import state_name
 from faultwise.logs.names import first_named, folded, words
-from faultwise.logs.states import state_name
-from faultwise.logs.timeline import named_like_asset, named_like_run
+from faultwise.logs.timing.timeline import named_like_asset, named_like_run
 
 _MOST_LEVELS = 12
 

@@ -8,11 +8,11 @@ from faultwise.filtering import Diagnosis
 from faultwise.live.models import Watched
 from faultwise.live.options import WatchOptions
 from faultwise.logs import Layout, match_columns
-from faultwise.logs.historian import VALUE_NAMES
+from faultwise.logs.cells.quality import QUALITY_NAMES
+from faultwise.logs.cells.units import UNIT_NAMES
+from faultwise.logs.exports.historian import VALUE_NAMES
 from faultwise.logs.names import first_named, words
-from faultwise.logs.quality import QUALITY_NAMES
-from faultwise.logs.timeline import TIME_NAMES, named_like_run
-from faultwise.logs.units import UNIT_NAMES
+from faultwise.logs.timing.timeline import TIME_NAMES, named_like_run
 
 ASSET_KEYS = "asset assetid assetname"
 _USUAL_NAMES = {

@@ -26,9 +26,9 @@ from faultwise.live.reporting import Reporter
 from faultwise.live.spelling import Spelling
 from faultwise.live.tags import Qualities, TagKeys, TagReader, find_tag_keys, in_unit
 from faultwise.logs import match_columns
+from faultwise.logs.cells.states import is_switch, state_name
 from faultwise.logs.names import folded
-from faultwise.logs.states import is_switch, state_name
-from faultwise.logs.times import DAY, looks_like_clock
+from faultwise.logs.timing.times import DAY, looks_like_clock
 
 # The forms that are kept for reuse may have keys of this many bytes in all.
 _KEPT_BYTES, _BYTES_A_FORM, _BYTES_A_KEY = 2**21, 2**10, 2**5

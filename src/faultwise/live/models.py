@@ -17,8 +17,8 @@ from faultwise.filtering.model import MOST_STEPS
 from faultwise.filtering.protocol import Sample, State
 from faultwise.live.options import WatchOptions
 from faultwise.logs import Layout, match_columns
+from faultwise.logs.cells.states import state_name
 from faultwise.logs.names import split_unit
-from faultwise.logs.states import state_name
 from faultwise.network import SUFFIXES, DynamicNetwork, Network, read_network
 
 Model = Diagnoser | DynamicNetwork | Network | PathLike

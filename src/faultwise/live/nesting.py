@@ -11,7 +11,7 @@ from faultwise.live.parsing import Fields, is_list_of_objects
 from faultwise.live.paths import Path, match_paths
 from faultwise.logs import match_columns
 from faultwise.logs.names import first_named, words
-from faultwise.logs.timeline import named_like_run
+from faultwise.logs.timing.timeline import named_like_run
 
 _DEEPEST = 16
 # Within an object, these more often describe a reading than name an asset or a run.

@@ -11,7 +11,7 @@ from faultwise.live.models import Reply, Watched
 from faultwise.live.options import MOST_ASSETS, MOST_BELIEF_BYTES, WatchOptions
 from faultwise.live.reporting import Reporter
 from faultwise.logs.names import folded
-from faultwise.logs.timeline import share_periods
+from faultwise.logs.timing.timeline import share_periods
 
 Replies = list[tuple[str, Reply]]
 """Each reply, after the name of its asset."""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from faultwise.logs.scans import number_scans
+from faultwise.logs.exports.scans import number_scans
 
 # In periods: how far apart one scan's stamps may lie, and how much it takes to know the tags' pace.
 _MOMENT, _WARM_UP = 0.25, 3

@@ -15,7 +15,7 @@ from faultwise.live.models import Watched
 from faultwise.live.options import WatchOptions
 from faultwise.live.reporting import Reporter
 from faultwise.logs import SampleReader
-from faultwise.logs.numbers import is_status, parse_number
+from faultwise.logs.cells.numbers import is_status, parse_number
 
 _DAY_AND_MONTH = re.compile(r"\D*(\d\d?)[-/.](\d\d?)[-/.]\d\d")
 

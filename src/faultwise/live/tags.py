@@ -10,10 +10,10 @@ from faultwise.live.keys import TAG_TIMES, VALUE_KEYS, Keys, is_quality, is_unit
 from faultwise.live.models import Watched
 from faultwise.live.options import MOST_NAME_LENGTH, WatchOptions
 from faultwise.live.parsing import Fields
+from faultwise.logs.cells.numbers import parse_number
+from faultwise.logs.cells.quality import good_readings
 from faultwise.logs.deferred import pl
 from faultwise.logs.names import first_named, words
-from faultwise.logs.numbers import parse_number
-from faultwise.logs.quality import good_readings
 
 LEVELS = re.compile(r"[^./\\:]+")
 _MOST_QUALITIES = 64

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from faultwise.errors import FaultwiseError, listing
+from faultwise.logs.cells.numbers import find_decimal, parse_numbers, written_unit
 from faultwise.logs.deferred import pl
-from faultwise.logs.frames import Table
+from faultwise.logs.formats.frames import Table
+from faultwise.logs.formats.tables import open_as_found
 from faultwise.logs.names import match_columns
-from faultwise.logs.numbers import find_decimal, parse_numbers, written_unit
 from faultwise.logs.options import DEFAULTS, LogOptions
-from faultwise.logs.tables import open_as_found
 
 
 def place_of(source: object, kind: str) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from faultwise.errors import FaultwiseError, suggestion
 
 if TYPE_CHECKING:
-    from faultwise.logs.frames import Table
+    from faultwise.logs.formats.frames import Table
 
 
 @dataclass(frozen=True)

@@ -10,25 +10,25 @@ import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.errors import FaultwiseError, listing
-from faultwise.logs.calendar_fields import with_one_time
+from faultwise.logs.cells.states import state_name
+from faultwise.logs.cells.units import match_convertible
+from faultwise.logs.columns.labels import Labels, read_labels
+from faultwise.logs.columns.periods import cover
+from faultwise.logs.columns.repeats import without_repeats
+from faultwise.logs.columns.rows import SortedRows, arrange, joined
+from faultwise.logs.columns.signals import choose_signal, read_signal
 from faultwise.logs.deferred import pl
-from faultwise.logs.frames import Table, as_list
-from faultwise.logs.joining import side_by_side
-from faultwise.logs.labels import Labels, read_labels
+from faultwise.logs.exports.joining import side_by_side
+from faultwise.logs.formats.frames import Table, as_list
+from faultwise.logs.formats.sheet import EmptyFileError, Sheet, without_empty_rows
+from faultwise.logs.formats.tables import open_sheet
 from faultwise.logs.layout import Layout
 from faultwise.logs.limits import check_shape
 from faultwise.logs.log import LeftOut, Log
 from faultwise.logs.names import match_columns, require_column
 from faultwise.logs.options import DEFAULTS, LogOptions
-from faultwise.logs.periods import cover
-from faultwise.logs.repeats import without_repeats
-from faultwise.logs.rows import Rows, arrange, joined
-from faultwise.logs.sheet import EmptyFileError, Sheet, without_empty_rows
-from faultwise.logs.signals import choose_signal, read_signal
-from faultwise.logs.states import state_name
-from faultwise.logs.tables import open_sheet
-from faultwise.logs.timeline import count_periods, find_period, steps_within
-from faultwise.logs.units import match_convertible
+from faultwise.logs.timing.calendar_fields import with_one_time
+from faultwise.logs.timing.timeline import count_periods, find_period, steps_within
 
 
 @dataclass(frozen=True)
@@ -236,7 +236,7 @@ def _place(sheets: Sequence[Sheet]) -> str:
 
 def _read_truth(
     sheets: Sequence[Sheet],
-    rows: Rows,
+    rows: SortedRows,
     label: str | None,
     options: LogOptions,
     known: Layout | None,
@@ -255,7 +255,7 @@ def _read_truth(
     return _Truth(labels, outages.periods >= 0 if outages else None, tuple(notes))
 
 
-def _without(rows: Rows, excluded: Bools, place: str) -> tuple[Rows, Ints]:
+def _without(rows: SortedRows, excluded: Bools, place: str) -> tuple[SortedRows, Ints]:
     """The rows that remain, and how many places each lies after the one before it."""
     kept = np.flatnonzero(~excluded)
     if not len(kept):
@@ -283,7 +283,7 @@ def _without_unused_labels(log: Log) -> Log:
 
 
 def _assemble(
-    layout: Layout, sheets: Sequence[Sheet], rows: Rows, columns: list[Floats], truth: _Truth
+    layout: Layout, sheets: Sequence[Sheet], rows: SortedRows, columns: list[Floats], truth: _Truth
 ) -> Log:
     values = np.empty((len(rows.order), len(columns)))
     # A block of rows at a time stays in the cache while its columns are written.

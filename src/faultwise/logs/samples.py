@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from faultwise.arrays import Floats
-from faultwise.logs.codes import LEAST_CODE, NO_DATA_CODES, is_code
+from faultwise.logs.cells.codes import LEAST_CODE, NO_DATA_CODES, is_code
+from faultwise.logs.cells.numbers import NO_READING, is_status, parse_number
+from faultwise.logs.cells.states import StateCodes, state_name
 from faultwise.logs.layout import Layout
 from faultwise.logs.names import match_columns
-from faultwise.logs.numbers import NO_READING, is_status, parse_number
-from faultwise.logs.states import StateCodes, state_name
-from faultwise.logs.timeline import share_periods
-from faultwise.logs.times import from_epoch, seconds_of
+from faultwise.logs.timing.timeline import share_periods
+from faultwise.logs.timing.times import from_epoch, seconds_of
 
 Sample = Mapping[str, Any]
 

@@ -8,7 +8,7 @@ from typing import Any
 from faultwise.errors import FaultwiseError
 from faultwise.files import PathLike, replacing
 from faultwise.logs.deferred import pl
-from faultwise.logs.frames import from_pandas, is_pandas
+from faultwise.logs.formats.frames import from_pandas, is_pandas
 from faultwise.logs.names import distinct_names
 
 _SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t", ".tab": "\t"}

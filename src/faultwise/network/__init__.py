@@ -1,6 +1,6 @@
 """Static and dynamic networks, component templates and file formats."""
 
-from faultwise.logs.states import MISSING
+from faultwise.logs.cells.states import MISSING
 from faultwise.network.components import System
 from faultwise.network.evidence import EncodedTable, Encoder, Evidence
 from faultwise.network.feeds import annotate

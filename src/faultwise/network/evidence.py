@@ -13,11 +13,11 @@ import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.errors import FaultwiseError, listing, suggestion
-from faultwise.logs.encoding import encode_states
-from faultwise.logs.frames import check_frame
+from faultwise.logs.cells.encoding import encode_states
+from faultwise.logs.cells.numbers import NO_READING, is_status, parse_number
+from faultwise.logs.cells.states import MISSING, UNSEEN, StateCodes
+from faultwise.logs.formats.frames import check_frame
 from faultwise.logs.names import folded, split_unit
-from faultwise.logs.numbers import NO_READING, is_status, parse_number
-from faultwise.logs.states import MISSING, UNSEEN, StateCodes
 from faultwise.network.model import Node
 
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from faultwise.arrays import Floats, Ints
-from faultwise.logs.encoding import factorized, find_bands
-from faultwise.logs.frames import is_pandas
-from faultwise.logs.states import MISSING, state_key, state_name, state_order
+from faultwise.logs.cells.encoding import factorized, find_bands
+from faultwise.logs.cells.states import MISSING, state_key, state_name, state_order
+from faultwise.logs.formats.frames import is_pandas
 from faultwise.structure.discrete import MOST_STATES
 
 FEW_LEVELS = 12

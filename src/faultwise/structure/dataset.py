@@ -12,12 +12,12 @@ import numpy as np
 from faultwise.arrays import Floats, Ints
 from faultwise.errors import FaultwiseError, listing
 from faultwise.logs import LogOptions, Table, encode_states, find_states, read_log, read_table
+from faultwise.logs.cells.states import MISSING, state_name
 from faultwise.logs.deferred import pl
-from faultwise.logs.frames import as_list
+from faultwise.logs.formats.frames import as_list
 from faultwise.logs.names import match_columns
 from faultwise.logs.options import DEFAULTS
-from faultwise.logs.states import MISSING, state_name
-from faultwise.logs.timeline import find_time
+from faultwise.logs.timing.timeline import find_time
 from faultwise.structure.autocorrelation import Autocorrelation, measure
 from faultwise.structure.columns import (
     FEW_LEVELS,

@@ -16,7 +16,7 @@ _MOST_RUN_VARIANCE = 100.0  # that this adds to a level
 _COMMON = 0.7  # the quantile of the relations' held-out variances, below which none is put
 _SEASON, _WIDESPREAD_SEASON = 3.3, 9.0  # times the spread of the stretches' means
 _LEAST_DRIFT, _LEAST_JUMP, _PLAIN_JUMP = 4.0, 5.0, 40.0  # standard errors
-_LEAST_UNREST, _LEAST_HOLD, _HOLD_MARGIN, _MARGIN = 2.3, 8.0, 3.0, 1.25
+_LEAST_VOLATILITY, _LEAST_HOLD, _HOLD_MARGIN, _MARGIN = 2.3, 8.0, 3.0, 1.25
 # For the statistics of all relations together: the usual size, and the share of the bound kept.
 _WIDESPREAD = {DRIFT: (1.0, 1.0), OFFSET: (0.3, 0.62), ERRATIC: (0.05, 1.0)}
 _LABEL_MARGIN = 4.0
@@ -26,7 +26,7 @@ def level_weights(model: Model, signs: Records, group: int) -> Floats:
     """One over each level's variance on held-out healthy rows, where that is above the fitted."""
     squares = (signs["weight"] * signs["level"] ** 2)[:: 1 + len(signs) // _MOST_ROWS]
     squares = np.minimum(squares, np.quantile(squares, 0.9, axis=0))
-    between = model.healthy.traits["run_variance"] / model.hypotheses.gauges["scale"] ** 2
+    between = model.healthy.traits["run_variance"] / model.hypotheses.sensor_traits["scale"] ** 2
     variances = np.maximum(squares.mean(axis=0), 1.0) + np.minimum(
         _RUN_SHARE * between[group], _MOST_RUN_VARIANCE
     )
@@ -60,7 +60,7 @@ def healthy_bounds(model: Model, statistics: Floats, seen: Floats, rate: float) 
 
     least = _least_jumps(model, wander[sensors])
     bounds[sensors, OFFSET] = np.maximum(_MARGIN * reached[sensors, OFFSET], least)
-    bounds[sensors, ERRATIC] = _MARGIN * np.maximum(reached[sensors, ERRATIC], _LEAST_UNREST)
+    bounds[sensors, ERRATIC] = _MARGIN * np.maximum(reached[sensors, ERRATIC], _LEAST_VOLATILITY)
     holds = np.quantile(statistics[:, sensors, STUCK], 1 - rate / 5, axis=0)
     bounds[sensors, STUCK] = _LEAST_HOLD + _HOLD_MARGIN * holds
     # A sensor that was seldom read has shown little of what it does when healthy.
@@ -74,7 +74,7 @@ def healthy_bounds(model: Model, statistics: Floats, seen: Floats, rate: float) 
         seasons = _WIDESPREAD_SEASON * _stretch_means(np.minimum(own, most)).std()
         bounds[unknown, mode] = share * most + seasons
     hypotheses = model.hypotheses
-    is_input = (hypotheses.kinds[sensors] == SIGNED) & (hypotheses.gauges["weight"][0] == 0)
+    is_input = (hypotheses.kinds[sensors] == SIGNED) & (hypotheses.sensor_traits["weight"][0] == 0)
     bounds[sensors][is_input, :ERRATIC] = np.inf
     return bounds
 
@@ -91,16 +91,21 @@ def _least_jumps(model: Model, wander: Floats) -> Floats:
     """In each sensor's unit: half its wander unless it is very plain, and a change of setting."""
     (relations, labels, _), hypotheses, healthy = model.sizes, model.hypotheses, model.healthy
     starts = hypotheses.starts[0, labels + 1 : labels + relations + 2]
-    slopes, weights = hypotheses.slopes[starts[0] : starts[-1]], hypotheses.gauges["weight"][0]
+    slopes, weights = (
+        hypotheses.slopes[starts[0] : starts[-1]],
+        hypotheses.sensor_traits["weight"][0],
+    )
     owners = np.repeat(np.arange(relations), np.diff(starts))
-    level_error, kick_error = (
+    level_error, impulse_error = (
         (np.bincount(owners, information, relations) + 1e-200) ** -0.5
         for information in (
             slopes["steady"] ** 2 * weights[slopes["relation"]],
             slopes["instant"] ** 2 * weights.max(),
         )
     )
-    least = np.clip(wander * level_error / 2, _LEAST_JUMP * kick_error, _PLAIN_JUMP * kick_error)
+    least = np.clip(
+        wander * level_error / 2, _LEAST_JUMP * impulse_error, _PLAIN_JUMP * impulse_error
+    )
     between = healthy.traits["run_variance"][0] * healthy.steady.equations["scale"][:relations] ** 2
     return np.maximum(least, _LEAST_DRIFT * np.sqrt(_RUN_SHARE * between))
 

@@ -9,8 +9,8 @@ import numpy as np
 from faultwise.arrays import Bools, Floats, Ints, Records
 from faultwise.cores import in_threads
 from faultwise.diagnoser.calibration.bounds import label_bounds, level_weights
+from faultwise.diagnoser.calibration.fold_models import FoldModel
 from faultwise.diagnoser.calibration.stacking import fit_weights, pooled
-from faultwise.diagnoser.calibration.trials import Trial
 from faultwise.diagnoser.evidence.coverage import ASSESSED
 from faultwise.diagnoser.model import Model
 from faultwise.diagnoser.training import FEWEST_ROWS, Training
@@ -30,7 +30,7 @@ def enough(preferred: Bools, rows: Bools) -> Bools:
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     model: Model
-    trials: Sequence[Trial]
+    fold_models: Sequence[FoldModel]
     training: Training
     statistics: Floats
     """Rows x faults x modes: what each row's true label leaves."""
@@ -43,27 +43,31 @@ class HeldOut:
     """Labels x faults x modes: the bounds that each label's own rows call for."""
 
     @classmethod
-    def of(cls, model: Model, trials: Sequence[Trial], training: Training) -> "HeldOut":
+    def of(cls, model: Model, fold_models: Sequence[FoldModel], training: Training) -> "HeldOut":
         """Also gives all the models their weights, of the levels and of the pool's members."""
-        labels, models = training.labels, [model, *(trial.model for trial in trials)]
+        labels, models = training.labels, [model, *(fold_model.model for fold_model in fold_models)]
 
         def gathered(parts: Sequence[Records]) -> Records:
             whole = np.zeros((len(labels), *parts[0].shape[1:]), parts[0].dtype)
-            for trial, part in zip(trials, parts, strict=True):
-                whole[trial.positions] = part
+            for fold_model, part in zip(fold_models, parts, strict=True):
+                whole[fold_model.positions] = part
             return whole
 
-        rows, signs, scores = (gathered([t.evidence[part] for t in trials]) for part in range(3))
+        rows, signs, scores = (
+            gathered([t.evidence[part] for t in fold_models]) for part in range(3)
+        )
         is_assessed = rows["status"] == ASSESSED
         healthy, groups = enough(is_assessed, training.settled), range(len(model.healthy.traits))
         weights = np.stack(
             [level_weights(model, signs[enough(rows["group"] == at, healthy)], at) for at in groups]
         )
         for own in models:
-            own.hypotheses.gauges["weight"] *= weights
-        for trial in trials:
-            trial.evidence.signs["weight"] *= weights[trial.evidence.rows["group"]]
-        statistics = gathered(in_threads(lambda trial: trial.statistics(labels), trials))
+            own.hypotheses.sensor_traits["weight"] *= weights
+        for fold_model in fold_models:
+            fold_model.evidence.signs["weight"] *= weights[fold_model.evidence.rows["group"]]
+        statistics = gathered(
+            in_threads(lambda fold_model: fold_model.statistics(labels), fold_models)
+        )
 
         allowances = np.zeros_like(model.hypotheses.sensitivities)
         for label in range(1, training.label_count):
@@ -77,16 +81,20 @@ class HeldOut:
             for own in models:
                 own.labels.weights[:] = weights
         evidence = pooled(model.labels.weights.astype(np.float32), scores)
-        signals = trials[0].inputs.subjects[model.healthy.steady.equations["channel"]]
+        signals = fold_models[0].inputs.subjects[model.healthy.steady.equations["channel"]]
         seen = 1 - np.isnan(training.values[healthy]).mean(axis=0)[signals[: signs.shape[1]]]
-        return cls(model, trials, training, statistics, evidence, is_assessed, seen, allowances)
+        return cls(
+            model, fold_models, training, statistics, evidence, is_assessed, seen, allowances
+        )
 
-    def diagnoses(self, thresholds: Thresholds, trials: Sequence[Trial]) -> Ints:
+    def diagnoses(self, thresholds: Thresholds, fold_models: Sequence[FoldModel]) -> Ints:
         """Give every model these thresholds, and run the filter. Any other row gets 0."""
-        for own in (self.model, *(trial.model for trial in trials)):
+        for own in (self.model, *(fold_model.model for fold_model in fold_models)):
             own.hypotheses.sensitivities[:] = 1 / np.maximum(thresholds.bounds, self.allowances)
             own.labels.margins[:] = thresholds.margins
         said = np.zeros(len(self.training.labels), np.int64)
-        for trial, diagnoses in zip(trials, in_threads(Trial.diagnoses, trials), strict=True):
-            said[trial.positions] = diagnoses
+        for fold_model, diagnoses in zip(
+            fold_models, in_threads(FoldModel.diagnoses, fold_models), strict=True
+        ):
+            said[fold_model.positions] = diagnoses
         return said

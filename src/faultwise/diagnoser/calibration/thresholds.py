@@ -8,8 +8,8 @@ from scipy.ndimage import uniform_filter1d
 
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.diagnoser.calibration.bounds import healthy_bounds
+from faultwise.diagnoser.calibration.fold_models import FoldModel, leading_up
 from faultwise.diagnoser.calibration.held_out import HeldOut, Thresholds, enough
-from faultwise.diagnoser.calibration.trials import Trial, leading_up
 from faultwise.diagnoser.model import Model
 from faultwise.diagnoser.training import Training
 
@@ -31,21 +31,24 @@ _UNMET = 0.05  # the chance that a label met once is wrong, whatever its held-ou
 
 
 def calibrate(
-    model: Model, trials: Sequence[Trial], training: Training, rate: float
+    model: Model, fold_models: Sequence[FoldModel], training: Training, rate: float
 ) -> tuple[Ints, float]:
     """Set the model's thresholds and probabilities.
 
     Gives each row's diagnosis with thresholds from the other folds alone, and the share of held-out
     false alarms that the model's own thresholds leave, which is never above the rate.
     """
-    held_out, unseen = HeldOut.of(model, trials, training), np.zeros(len(training.labels), np.int64)
-    for fold, trial in enumerate(trials):
+    held_out, unseen = (
+        HeldOut.of(model, fold_models, training),
+        np.zeros(len(training.labels), np.int64),
+    )
+    for fold, fold_model in enumerate(fold_models):
         unseen += held_out.diagnoses(
-            thresholds_from(held_out, training.folds != fold, rate), [trial]
+            thresholds_from(held_out, training.folds != fold, rate), [fold_model]
         )
     found = thresholds_from(held_out, training.labels >= 0, rate)
     while (
-        kept := np.mean((said := held_out.diagnoses(found, trials))[training.settled] > 0)
+        kept := np.mean((said := held_out.diagnoses(found, fold_models))[training.settled] > 0)
     ) > rate:
         found = Thresholds(found.bounds * _BOUND_STEP, found.margins * _BOUND_STEP)
     model.labels.confusion[:] = _confusion(said, training)
@@ -57,24 +60,24 @@ def thresholds_from(held_out: HeldOut, chosen: Bools, rate: float) -> Thresholds
     training = held_out.training
     healthy, is_labelled = enough(chosen, training.settled), training.label_count > 1
     near = leading_up(healthy, training.runs, _LINGERING)
-    trials = [trial.within(near) for trial in held_out.trials]
+    fold_models = [fold_model.within(near) for fold_model in held_out.fold_models]
     aim = rate * (_LABELLED_AIM if training.has_process_faults else _AIM)
     statistics = held_out.statistics[enough(held_out.is_assessed, healthy)]
     bounds = healthy_bounds(held_out.model, statistics, held_out.seen, aim)
     if not is_labelled:
-        return Thresholds(_raised(held_out, bounds, trials, healthy, rate), np.zeros(1))
+        return Thresholds(_raised(held_out, bounds, fold_models, healthy, rate), np.zeros(1))
     room = _LABELLED_ROOM if training.has_process_faults else 1.0
-    bounds = _raised(held_out, room * bounds, trials, healthy, aim)
-    return Thresholds(bounds, _margins(held_out, bounds, trials, healthy, rate))
+    bounds = _raised(held_out, room * bounds, fold_models, healthy, aim)
+    return Thresholds(bounds, _margins(held_out, bounds, fold_models, healthy, rate))
 
 
 def _raised(
-    held_out: HeldOut, bounds: Floats, trials: Sequence[Trial], healthy: Bools, rate: float
+    held_out: HeldOut, bounds: Floats, fold_models: Sequence[FoldModel], healthy: Bools, rate: float
 ) -> Floats:
     """With the labels out of the way, raise the bounds behind most alarms until few are left."""
     alone = Thresholds(bounds, np.full(held_out.training.label_count, _NEVER))
     for attempt in count():
-        rows = np.flatnonzero(healthy & (held_out.diagnoses(alone, trials) > 0))
+        rows = np.flatnonzero(healthy & (held_out.diagnoses(alone, fold_models) > 0))
         strengths = (np.abs(held_out.statistics[rows]) / bounds).reshape(len(rows), bounds.size)
         causes = strengths.argmax(axis=1)
         if not len(loud := _loudest(causes, rate * healthy.sum())):
@@ -93,7 +96,7 @@ def _loudest(causes: Ints, allowed: float) -> Ints:
 
 
 def _margins(
-    held_out: HeldOut, bounds: Floats, trials: Sequence[Trial], healthy: Bools, rate: float
+    held_out: HeldOut, bounds: Floats, fold_models: Sequence[FoldModel], healthy: Bools, rate: float
 ) -> Floats:
     """Each label trades recall for false alarms at one price.
 
@@ -110,7 +113,7 @@ def _margins(
         return np.maximum(gains.argmax(axis=1), min(int(step), len(_MARGINS) - 1))
 
     def suffices(places: Ints) -> bool:
-        said = held_out.diagnoses(Thresholds(bounds, _MARGINS[places]), trials)
+        said = held_out.diagnoses(Thresholds(bounds, _MARGINS[places]), fold_models)
         return bool(np.mean(said[healthy] > 0) <= rate)
 
     low, high = 0, 0

@@ -20,8 +20,8 @@ from faultwise.diagnoser.episodes import Diagnosed
 from faultwise.diagnoser.results.diagnosis import Diagnosis
 from faultwise.errors import FaultwiseError, counted, listing
 from faultwise.logs import LogOptions, Table
-from faultwise.logs.durations import Duration, describe_seconds, read_duration
-from faultwise.logs.states import state_key
+from faultwise.logs.cells.states import state_key
+from faultwise.logs.timing.durations import Duration, describe_seconds, read_duration
 
 HORIZON = "60d"
 _YEAR = 365.25 * 86_400

@@ -10,15 +10,15 @@ import polars as pl
 
 from faultwise.errors import FaultwiseError, listing
 from faultwise.logs import LogOptions, Table
+from faultwise.logs.cells.states import state_key, state_name
+from faultwise.logs.formats.sheet import without_empty_rows
+from faultwise.logs.formats.tables import open_sheet
 from faultwise.logs.forms import place_of
 from faultwise.logs.names import first_named, words
-from faultwise.logs.sheet import without_empty_rows
-from faultwise.logs.states import state_key, state_name
-from faultwise.logs.tables import open_sheet
-from faultwise.logs.timeline import named_like_asset, named_like_run, read_times
-from faultwise.logs.times import Times, holds_dates
+from faultwise.logs.timing.timeline import named_like_asset, named_like_run, read_times
+from faultwise.logs.timing.times import Times, holds_dates
 
-_RUN_COLUMNS = "run batch lot experiment trial episode session flight"
+_RUN_COLUMNS = "run batch lot experiment fold_model episode session flight"
 _TIMES = "time timestamp datetime date failuretime failuredate failed failedat failedon when start "
 _TIMES += "cycle row"
 _COMPONENTS = (

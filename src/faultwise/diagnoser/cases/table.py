@@ -10,7 +10,7 @@ from faultwise.arrays import Floats
 from faultwise.diagnoser.cases.finding import Case
 from faultwise.diagnoser.episodes import Diagnosed
 from faultwise.errors import counted
-from faultwise.logs.durations import describe_seconds
+from faultwise.logs.timing.durations import describe_seconds
 
 _DAY = 86_400.0
 _FARTHEST = 100 * 365 * _DAY

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from faultwise.errors import FaultwiseError, counted, listing
 from faultwise.files import PathLike
 from faultwise.logs import Table
+from faultwise.logs.cells.states import state_key
 from faultwise.logs.forms import Form
 from faultwise.logs.options import DEFAULTS, LogOptions
-from faultwise.logs.states import state_key
 
 HARMLESS, NORMAL = "harmless", "normal"
 _NO_NAMES = (

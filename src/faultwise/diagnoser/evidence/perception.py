@@ -15,8 +15,8 @@ from faultwise.diagnoser.labels.pool import (
     DISCRIMINANT,
     DYNAMICS,
     LOGISTIC,
+    OPERATING_POINT,
     RESIDUAL_TREES,
-    SETTING,
     doubt_unseen,
     score_changes,
     score_linear,
@@ -53,30 +53,32 @@ def perceive(
     if not elapsed or (was_away and not excursion.left and not place.is_new):
         _restart(memory.levels, memory.sensors)
 
-    gauges, levels = hypotheses.gauges[row.group], memory.levels[row.group]
+    sensor_traits, levels = hypotheses.sensor_traits[row.group], memory.levels[row.group]
     equations, signals = model.healthy.steady.equations, model.healthy.recipe.signals
     for which in range(len(residuals)):
         scratch.readings[which] = values[signals[equations[which].channel]]
-        signs[which].level = levels[which].mean / gauges[which].scale
-    row.has_dead_band = count_repeats(gauges, settings, scratch.readings, memory.sensors, elapsed)
+        signs[which].level = levels[which].mean / sensor_traits[which].scale
+    row.has_dead_band = count_repeats(
+        sensor_traits, settings, scratch.readings, memory.sensors, elapsed
+    )
     note_signs(
         hypotheses.slopes,
         hypotheses.starts[row.group, len(model.labels.margins) + 1 :],
-        gauges,
+        sensor_traits,
         settings,
         residuals,
         memory.sensors,
-        scratch.kicks,
+        scratch.impulses,
         row.has_dead_band,
         place.dwell > settings.quick_span,
         signs,
     )
-    if not row.status and is_stale(gauges, settings, memory.sensors):
+    if not row.status and is_stale(sensor_traits, settings, memory.sensors):
         row.status = STALE
     fading = gap_fading(settings, elapsed)
     update_levels(settings, residuals, levels, fading)
-    _note_levels(gauges, levels, row.has_dead_band * settings.dead_band_variance, signs)
-    if len(memory.courses):
+    _note_levels(sensor_traits, levels, row.has_dead_band * settings.dead_band_variance, signs)
+    if len(memory.smoothers):
         features = evidence.features[min(at, len(evidence.features) - 1)]
         _score_labels(model, memory, scratch, settings, fading, features, evidence.scores[at])
 
@@ -89,17 +91,19 @@ def _restart(levels: Records, sensors: Records) -> None:
             level = levels[group, which]
             level.mean = level.slow_mean = level.support = level.scatter = level.side = 0.0
         sensor = sensors[which]
-        sensor.bias = sensor.side = sensor.unrest = sensor.quick_unrest = sensor.jump = 0.0
+        sensor.bias = sensor.side = sensor.volatility = sensor.quick_volatility = sensor.jump = 0.0
 
 
 @strict.inlined
-def _note_levels(gauges: Records, levels: Records, added: float, signs: Records) -> None:
+def _note_levels(sensor_traits: Records, levels: Records, added: float, signs: Records) -> None:
     """In units of their healthy spread, which a dead band's lasting errors add variance to."""
     for which in range(len(signs)):
-        scale = gauges[which].scale
+        scale = sensor_traits[which].scale
         signs[which].level = levels[which].mean / scale
         signs[which].slow_level = levels[which].slow_mean / scale
-        weight = levels[which].support * gauges[which].weight * gauges[which].trust ** 2
+        weight = (
+            levels[which].support * sensor_traits[which].weight * sensor_traits[which].trust ** 2
+        )
         signs[which].weight = weight / (1.0 + added / scale**2) if added else weight
 
 
@@ -119,12 +123,12 @@ def _score_labels(
         channel = model.healthy.steady.equations[which].channel
         reading = np.nan if window.absence[channel] else window.values[channel * CELLS]
         readings[which] = (reading - labels.standards[0, which]) / labels.standards[1, which]
-    update_features(settings, labels.usual, residuals, readings, memory.courses, fading, features)
+    update_features(settings, labels.usual, residuals, readings, memory.smoothers, fading, features)
     for member in range(len(scores)):
         out = scores[member]
         if not (labels.weights[0, member] or labels.weights[1, member]):
             continue
-        if member in (DYNAMICS, SETTING):
+        if member in (DYNAMICS, OPERATING_POINT):
             for which in range(len(residuals)):
                 residual, is_read = residuals[which], not np.isnan(readings[which])
                 if member == DYNAMICS:
@@ -146,4 +150,4 @@ def _score_labels(
         else:
             score_trees(labels.forest, member - RESIDUAL_TREES, features, scratch.paths, out)
         temper(settings, out)
-    doubt_unseen(labels.signatures, settings, memory.courses, scores)
+    doubt_unseen(labels.signatures, settings, memory.smoothers, scores)

@@ -1,4 +1,7 @@
-"""The signs that show in one sensor's own readings: a jump that holds, noise, and repeats."""
+"""The signs that show in one sensor's own readings: a jump that holds, noise, and repeats.
+
+A sensor's impulse is the least-squares estimate of its change on this row, from the innovations.
+"""
 
 from typing import NamedTuple
 
@@ -6,10 +9,10 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints, Record, Records
 from faultwise.compiled import strict
-from faultwise.diagnoser.healthy.residuals import USUAL_UNREST
+from faultwise.diagnoser.healthy.residuals import USUAL_VOLATILITY
 from faultwise.filtering.fault_sets import MOST_FAULTS
 
-_MOST_UNREST = 60.0  # the squared kick beyond which a row counts no more
+_MOST_VOLATILITY = 60.0  # the squared impulse beyond which a row counts no more
 _HELD, _HOLDING = 0.45, 0.2  # the share of a jump that must remain, and more for it to count fully
 _OUTGROWN = 3.0  # times a jump: an offset that the jump no longer accounts for
 _UNSETTLED = 3.0
@@ -21,7 +24,7 @@ _MORE_REPEATS = 0.2
 _DEAD_BAND_HOLDS = 10.0
 
 # A sensor is numbered as the relation that explains its signal.
-GAUGE = np.dtype(
+SENSOR_TRAITS = np.dtype(
     [
         ("scale", "f8"),  # the healthy spread of the relation's level
         ("weight", "f8"),  # less than 1 if held-out levels spread further; 0 for weather or load
@@ -39,8 +42,8 @@ SENSOR = np.dtype(
         ("repeats", "f8"),  # their recent share, less the usual one
         ("bias", "f8"),  # the recent mean of the innovation, as a lasting offset may keep it up
         ("side", "f8"),  # the sign of the last innovation if that was an outlier, or else 0
-        ("unrest", "f8"),  # the recent mean of log(1 + kick**2), less the usual one
-        ("quick_unrest", "f8"),  # the same over fewer rows, so that calm soon shows
+        ("volatility", "f8"),  # the recent mean of log(1 + impulse**2), less the usual one
+        ("quick_volatility", "f8"),  # the same over fewer rows, so that calm soon shows
         ("jump", "f8"),  # the last sudden change, in its own unit, while that holds
         ("before", "f8"),  # its offset at that time
         ("held", "f8"),  # the mean share of the jump that has remained
@@ -48,11 +51,11 @@ SENSOR = np.dtype(
     ]
 )
 SIGNS = np.dtype(
-    [(name, "f4") for name in ("level", "slow_level", "weight", "jump", "unrest", "hold")]
+    [(name, "f4") for name in ("level", "slow_level", "weight", "jump", "volatility", "hold")]
 )
 
 
-class Kicks(NamedTuple):
+class Impulses(NamedTuple):
     """Work space: the innovations that are left to explain, and each sensor's part in them."""
 
     left: Floats
@@ -66,50 +69,50 @@ class Kicks(NamedTuple):
 
 @strict.subkernel
 def count_repeats(
-    gauges: Records, settings: Record, readings: Floats, sensors: Records, elapsed: int
+    sensor_traits: Records, settings: Record, readings: Floats, sensors: Records, elapsed: int
 ) -> bool:
     """Gives whether most sensors repeat more than they did, as behind a historian's dead band."""
     watched, repeating = 0, 0
     for which in range(len(sensors)):
-        gauge, sensor, reading = gauges[which], sensors[which], readings[which]
+        trait, sensor, reading = sensor_traits[which], sensors[which], readings[which]
         if not elapsed:
             sensor.reading, sensor.hold, sensor.repeats = np.nan, 0.0, 0.0
-        if gauge.may_stick and not np.isnan(reading):
-            same = reading == sensor.reading and reading != gauge.rest
+        if trait.may_stick and not np.isnan(reading):
+            same = reading == sensor.reading and reading != trait.rest
             sensor.hold, sensor.reading = (sensor.hold + 1.0) * same, reading
-            sensor.repeats += (same - gauge.repeats - sensor.repeats) / settings.long_span
-        watched += gauge.may_stick
-        repeating += gauge.may_stick and sensor.repeats > _MORE_REPEATS * (1.0 - gauge.repeats)
+            sensor.repeats += (same - trait.repeats - sensor.repeats) / settings.long_span
+        watched += trait.may_stick
+        repeating += trait.may_stick and sensor.repeats > _MORE_REPEATS * (1.0 - trait.repeats)
     return repeating > max(watched / 2, 2)
 
 
 @strict.subkernel
-def is_stale(gauges: Records, settings: Record, sensors: Records) -> bool:
+def is_stale(sensor_traits: Records, settings: Record, sensors: Records) -> bool:
     """Whether every reading has frozen, as when a gateway repeats its last values."""
     frozen = 0
     for which in range(len(sensors)):
-        gauge, sensor = gauges[which], sensors[which]
-        if gauge.may_stick and not sensor.unread and sensor.reading != gauge.rest:
+        trait, sensor = sensor_traits[which], sensors[which]
+        if trait.may_stick and not sensor.unread and sensor.reading != trait.rest:
             if sensor.hold < settings.quick_span:
                 return False
-            frozen += gauge.repeats < 0.5
+            frozen += trait.repeats < 0.5
     return frozen >= MOST_FAULTS
 
 
 @strict.subkernel
-def attribute_kicks(
+def attribute_impulses(
     slopes: Records,
     starts: Ints,
     settings: Record,
     residuals: Records,
     sensors: Records,
-    kicks: Kicks,
+    impulses: Impulses,
 ) -> float:
     """Explain the innovations by the sensors, the best first. Gives the variance that is left.
 
     That is far above 1 when many readings leap at once, as at a start or a stop.
     """
-    left, weights, sizes, squares, is_taken = kicks
+    left, weights, sizes, squares, is_taken = impulses
     limit, common = settings.outlier**2, 1.0
     for which in range(len(sensors)):
         residual, sensor = residuals[which], sensors[which]
@@ -151,16 +154,16 @@ def attribute_kicks(
 
 @strict.inlined
 def follow_jump(
-    sensor: Record, settings: Record, kick: float, offsets: tuple[float, float, float]
+    sensor: Record, settings: Record, impulse: float, offsets: tuple[float, float, float]
 ) -> None:
-    """`kick` is 0 unless it was sudden."""
+    """`impulse` is 0 unless it was sudden."""
     offset, offset_now, wander = offsets
-    if kick and abs(sensor.jump + kick) < _RETURN * abs(sensor.jump):
+    if impulse and abs(sensor.jump + impulse) < _RETURN * abs(sensor.jump):
         sensor.jump = 0.0
-    elif abs(kick) > abs(sensor.jump):
+    elif abs(impulse) > abs(sensor.jump):
         # A jump back from beyond the healthy wander is a repair.
-        sensor.jump = kick
-        sensor.before = offset if offset * kick > 0.0 or abs(offset) < wander else 0.0
+        sensor.jump = impulse
+        sensor.before = offset if offset * impulse > 0.0 or abs(offset) < wander else 0.0
         sensor.held, sensor.age = _HELD, 1.0
     elif sensor.jump:
         sensor.age = min(sensor.age + 1.0, settings.gap_span)
@@ -176,7 +179,7 @@ def follow_jump(
 
 @strict.inlined
 def offsets_of(
-    slopes: Records, own: int, gauges: Records, residuals: Records, signs: Records
+    slopes: Records, own: int, sensor_traits: Records, residuals: Records, signs: Records
 ) -> tuple[float, float, float]:
     """A sensor's least-squares offset by the levels and by this row, and its healthy wander.
 
@@ -184,16 +187,16 @@ def offsets_of(
     """
     total = alone = 0.0
     for position in range(len(slopes)):
-        part = slopes[position].steady ** 2 * gauges[slopes[position].relation].weight
+        part = slopes[position].steady ** 2 * sensor_traits[slopes[position].relation].weight
         total, alone = total + part, alone + part * (slopes[position].relation == own)
     push, push_now, information = 0.0, 0.0, 1e-300
     for position in range(len(slopes)):
         slope = slopes[position]
-        gauge, residual = gauges[slope.relation], residuals[slope.relation]
-        pull = slope.steady * residual.precision * (gauge.weight > 0.0)
+        trait, residual = sensor_traits[slope.relation], residuals[slope.relation]
+        pull = slope.steady * residual.precision * (trait.weight > 0.0)
         pull *= slope.relation == own or alone <= _LOOSE * total
         push += pull * signs[slope.relation].level
-        push_now += pull * residual.deviation / gauge.scale
+        push_now += pull * residual.deviation / trait.scale
         information += pull * slope.steady
     return push / information, push_now / information, _WANDER / np.sqrt(information)
 
@@ -202,44 +205,45 @@ def offsets_of(
 def note_signs(
     slopes: Records,
     starts: Ints,
-    gauges: Records,
+    sensor_traits: Records,
     settings: Record,
     residuals: Records,
     sensors: Records,
-    kicks: Kicks,
+    impulses: Impulses,
     has_dead_band: bool,
     is_settled: bool,
     signs: Records,
 ) -> None:
-    """Add each sensor's jump, unrest and hold to `signs`, which has the levels already.
+    """Add each sensor's jump, volatility and hold to `signs`, which has the levels already.
 
     Until the plant has settled in its mode, only a very plain jump is noted.
     """
-    common = attribute_kicks(slopes, starts, settings, residuals, sensors, kicks)
+    common = attribute_impulses(slopes, starts, settings, residuals, sensors, impulses)
     precision = 1.0 / (1.0 + has_dead_band * settings.dead_band_variance)
     quick, middle = 1.0 / settings.quick_span, 1.0 / settings.middle_span
     for which in range(len(sensors)):
-        sensor, square = sensors[which], kicks.squares[which] * precision
+        sensor, square = sensors[which], impulses.squares[which] * precision
         sensor.unread = 0.0 if residuals[which].weight else sensor.unread + 1.0
         if sensor.unread > settings.gap_span:  # its signs are no longer known to last
             sensor.jump = sensor.hold = 0.0
         if residuals[which].weight:
-            unrest = np.log(1.0 + min(square, _MOST_UNREST)) - USUAL_UNREST
-            sensor.unrest += middle * (unrest - sensor.unrest)
-            sensor.quick_unrest += quick * (unrest - sensor.quick_unrest)
-            is_return = kicks.sizes[which] * sensor.jump < 0.0
+            volatility = np.log(1.0 + min(square, _MOST_VOLATILITY)) - USUAL_VOLATILITY
+            sensor.volatility += middle * (volatility - sensor.volatility)
+            sensor.quick_volatility += quick * (volatility - sensor.quick_volatility)
+            is_return = impulses.sizes[which] * sensor.jump < 0.0
             limit = settings.outlier * (1.0 if is_settled or is_return else _UNSETTLED)
-            is_sudden = kicks.is_taken[which] and square > common * limit**2
+            is_sudden = impulses.is_taken[which] and square > common * limit**2
             if is_sudden or sensor.jump:
                 own = slopes[starts[which] : starts[which + 1]]
-                offsets = offsets_of(own, which, gauges, residuals, signs)
-                follow_jump(sensor, settings, kicks.sizes[which] * is_sudden, offsets)
+                offsets = offsets_of(own, which, sensor_traits, residuals, signs)
+                follow_jump(sensor, settings, impulses.sizes[which] * is_sudden, offsets)
         else:
-            sensor.unrest *= 1.0 - 1.0 / settings.gap_span
+            sensor.volatility *= 1.0 - 1.0 / settings.gap_span
         signs[which].jump = sensor.jump * min(max((sensor.held - _HELD) / _HOLDING, 0.0), 1.0)
-        signs[which].unrest = (
-            gauges[which].trust * max(min(sensor.unrest, 1.5 * sensor.quick_unrest), 0.0) ** 2
+        signs[which].volatility = (
+            sensor_traits[which].trust
+            * max(min(sensor.volatility, 1.5 * sensor.quick_volatility), 0.0) ** 2
         )
         signs[which].hold = (
-            gauges[which].trust * sensor.hold / (_DEAD_BAND_HOLDS if has_dead_band else 1.0)
+            sensor_traits[which].trust * sensor.hold / (_DEAD_BAND_HOLDS if has_dead_band else 1.0)
         )

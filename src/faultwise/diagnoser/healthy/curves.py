@@ -13,7 +13,7 @@ from faultwise.diagnoser.healthy.selection import Design, Request, design_of, pe
 from faultwise.diagnoser.healthy.validation import FEWEST_ROWS, gain_over, validation_rows
 from faultwise.diagnoser.training import Training
 from faultwise.indicators import Relation
-from faultwise.indicators.expression import Expression, constant, rounded, signal
+from faultwise.indicators.expressions.expression import Expression, constant, rounded, signal
 
 _MOST_FACTORS = 8
 _CLEAR_GAIN = 1.25  # by which they must cut the error on held-out rows

@@ -11,7 +11,7 @@ from faultwise.arrays import Bools, Floats, Ints, Records
 from faultwise.compiled import strict
 from faultwise.diagnoser.healthy.angles import ANGLE, unwrap
 from faultwise.indicators.online import STACK_SIZE, Programs, evaluate_row, pack, push_row
-from faultwise.indicators.relation import Relation
+from faultwise.indicators.relations.relation import Relation
 from faultwise.logs import Layout, Signal
 from faultwise.sampling import without_spikes
 

@@ -17,7 +17,7 @@ from faultwise.diagnoser.healthy.window import fresh_window, stand_in, take_in
 from faultwise.indicators.online import STACK_SIZE
 
 _LARGEST = 1e8  # scales
-USUAL_UNREST = 0.533
+USUAL_VOLATILITY = 0.533
 """The mean of log(1 + e * e) for a standard normal e."""
 
 RELATION = np.dtype(

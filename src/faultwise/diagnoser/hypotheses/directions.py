@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints, Records
-from faultwise.diagnoser.evidence.sensors import GAUGE
+from faultwise.diagnoser.evidence.sensors import SENSOR_TRAITS
 from faultwise.diagnoser.healthy.plan import Problem
 from faultwise.diagnoser.healthy.regressions import CELLS, Regressions, as_matrix
 from faultwise.diagnoser.healthy.residuals import Healthy
@@ -35,7 +35,7 @@ _CURVED_SLOPE_ERROR = 0.8  # as it changes with the operating point
 _UNEXPLAINED = 0.7  # of a signal's spread, left by its relation
 _DRIVING = 5  # times as much information from all relations as from a signal's own
 _LIKE_SPREADS = 4
-_FEWEST_VALUES = 8  # a gauge with fewer is a setting, or so coarse that staying put is normal
+_FEWEST_VALUES = 8  # a sensor with fewer is a setting, or so coarse that staying put is normal
 _RESTING_SHARE = 0.01
 _AMPLE_SHARE = 0.25  # of the healthy rows, for a mode
 _LEAST_SCALE = 0.2
@@ -48,7 +48,7 @@ class Sensors(NamedTuple):
     responses: Floats
     """2 x inputs x relations: each input's response to a lasting offset, and to its first row."""
     spreads: Floats
-    gauges: Records
+    sensor_traits: Records
     """Sets of relations x relations, with the fields that no fit is needed for."""
     kinds: Ints
     """Of the sensors, the components and the blamed faults."""
@@ -61,22 +61,27 @@ class Sensors(NamedTuple):
         inputs, training, channels = problem.inputs, problem.training, problem.plan.channels
         healthy = problem.series[training.healthy][:, channels]
         spreads = np.nanstd(np.where(np.isnan(healthy).all(axis=0), 0.0, healthy), axis=0)
-        gauges = np.zeros((problem.groups.max() + 1, len(channels)), GAUGE)
-        gauges["scale"], gauges["weight"] = 1.0, 1
-        shares = np.bincount(problem.groups[training.healthy], None, len(gauges)) / len(healthy)
-        gauges["trust"] = np.sqrt(np.clip(shares / _AMPLE_SHARE, 0.05, 1))[:, None]
+        sensor_traits = np.zeros((problem.groups.max() + 1, len(channels)), SENSOR_TRAITS)
+        sensor_traits["scale"], sensor_traits["weight"] = 1.0, 1
+        shares = np.bincount(problem.groups[training.healthy], None, len(sensor_traits)) / len(
+            healthy
+        )
+        sensor_traits["trust"] = np.sqrt(np.clip(shares / _AMPLE_SHARE, 0.05, 1))[:, None]
         readings = training.values[:, inputs.subjects[channels]]
         rests = [_habits(column)[1] for column in readings[training.healthy].T]
-        for group, own in enumerate(gauges):
+        for group, own in enumerate(sensor_traits):
             rows = readings[training.healthy & (problem.groups == group)]
             own[["may_stick", "rest", "repeats"]] = list(map(_habits, rows.T))
             own["rest"] = np.where(np.isnan(rests), own["rest"], rests)
-        gauges["may_stick"][:, inputs.rules], gauges["trust"][:, inputs.rules] = False, 1.0
+        sensor_traits["may_stick"][:, inputs.rules], sensor_traits["trust"][:, inputs.rules] = (
+            False,
+            1.0,
+        )
         homes = np.argsort(channels)[inputs.sensors]
         groups = [homes[list(part.sensors)].tolist() for part in components]
         blamed = blamed_by(problem.priors.laws)
         kinds = [*_kinds(problem, readings), *[PLAIN] * len(groups), *[BLAMED] * len(blamed)]
-        return cls(_responses(problem), spreads, gauges, np.array(kinds), groups, blamed)
+        return cls(_responses(problem), spreads, sensor_traits, np.array(kinds), groups, blamed)
 
 
 def _kinds(problem: Problem, readings: Floats) -> Ints:
@@ -126,12 +131,12 @@ def _responses(problem: Problem) -> Floats:
 
 def blank_hypotheses(sensors: Sensors, labels: int) -> Hypotheses:
     """With no directions, which is enough to follow the levels that they are fitted on."""
-    groups, faults = len(sensors.gauges), labels + 1 + len(sensors.kinds)
+    groups, faults = len(sensors.sensor_traits), labels + 1 + len(sensors.kinds)
     return Hypotheses(
         np.zeros(faults, CHAIN),
         np.zeros((groups, faults + 1), np.int64),
         np.zeros(0, SLOPE),
-        sensors.gauges.copy(),
+        sensors.sensor_traits.copy(),
         np.pad(sensors.kinds, (labels + 1, 0)),
         np.zeros((labels, faults, len(MODES))),
         np.zeros(0, TOLERANCE),
@@ -149,26 +154,28 @@ def fit_hypotheses(
     """`signs` holds each training row's levels, in the relations' own scales."""
     training, groups = problem.training, problem.groups
     hypotheses = blank_hypotheses(sensors, training.label_count)
-    tables, scales = [], healthy.steady.equations["scale"].reshape(hypotheses.gauges.shape)
+    tables, scales = [], healthy.steady.equations["scale"].reshape(hypotheses.sensor_traits.shape)
     # An inequality that always had room says nothing of the sensors' lasting errors at its edge.
     is_inequality = problem.priors.noises[problem.inputs.subjects[problem.plan.channels]] > 0
     least = np.where(is_inequality, 1.0, _LEAST_SCALE)
-    for group, gauges in enumerate(hypotheses.gauges):
+    for group, sensor_traits in enumerate(hypotheses.sensor_traits):
         own = signs[chosen & training.sound & (groups == group)]
         squares = np.minimum(own["weight"] * own["level"] ** 2, 25.0).sum(axis=0, dtype=float)
-        gauges["scale"] = np.maximum(np.sqrt((squares + 1) / (len(own) + 1)), least)
+        sensor_traits["scale"] = np.maximum(np.sqrt((squares + 1) / (len(own) + 1)), least)
         # What would pass unnoticed at work is no finding in a quieter mode.
-        at_work = hypotheses.gauges["scale"][0] * scales[0] / scales[group]
-        gauges["scale"] = np.maximum(gauges["scale"], at_work)
-        tables.append(_suspects(problem, healthy, sensors, group, gauges, slope_error))
+        at_work = hypotheses.sensor_traits["scale"][0] * scales[0] / scales[group]
+        sensor_traits["scale"] = np.maximum(sensor_traits["scale"], at_work)
+        tables.append(_suspects(problem, healthy, sensors, group, sensor_traits, slope_error))
     labelled = np.zeros((training.label_count + 1, signs.shape[1]), SLOPE)
     for label in range(1, training.label_count):
         rows = np.flatnonzero(chosen & (training.labels == label))
-        gauges = hypotheses.gauges[groups[rows]]
-        levels = signs["level"][rows] / gauges["scale"]
-        _fit_label(labelled[label], levels, signs["weight"][rows] * gauges["weight"])
+        sensor_traits = hypotheses.sensor_traits[groups[rows]]
+        levels = signs["level"][rows] / sensor_traits["scale"]
+        _fit_label(labelled[label], levels, signs["weight"][rows] * sensor_traits["weight"])
     starts, slopes = packed(np.stack([np.vstack([labelled, table]) for table in tables]))
-    is_driver = np.pad(hypotheses.gauges["weight"][0] == 0, (0, len(sensors.kinds) - len(least)))
+    is_driver = np.pad(
+        hypotheses.sensor_traits["weight"][0] == 0, (0, len(sensors.kinds) - len(least))
+    )
     firsts = np.bincount(training.labels[training.run_starts] + 1, None, training.label_count + 1)
     chains = chains_of(firsts[1:] / (len(training.run_starts) + 1), is_driver)
     return hypotheses._replace(chains=chains, starts=starts, slopes=slopes)
@@ -186,15 +193,20 @@ def _fit_label(slopes: Records, levels: Floats, weights: Floats) -> None:
 
 
 def _suspects(
-    problem: Problem, healthy: Healthy, sensors: Sensors, group: int, gauges: Records, error: float
+    problem: Problem,
+    healthy: Healthy,
+    sensors: Sensors,
+    group: int,
+    sensor_traits: Records,
+    error: float,
 ) -> Records:
     """Faults x relations: the sensors; components, whose sensors move together; the blamed."""
-    (lasting, first), count = sensors.responses, len(gauges)
+    (lasting, first), count = sensors.responses, len(sensor_traits)
     steady, dynamic = (
         _by_lag(own, group * count, count, len(lasting))
         for own in (healthy.steady, healthy.dynamic)
     )
-    steady = steady.sum(axis=2) / gauges["scale"][:, None]
+    steady = steady.sum(axis=2) / sensor_traits["scale"][:, None]
     effects = steady @ lasting
     for copy in np.flatnonzero(problem.copies[problem.plan.channels] >= 0):
         # A copy fails with its original, unless it has failed alone.
@@ -204,11 +216,13 @@ def _suspects(
         _UNEXPLAINED * sensors.spreads
     )
     # Weather and load may go anywhere, so they are judged only by the signals that they drive.
-    gauges["weight"] = ~(is_unexplained & (information.sum(0) > _DRIVING * information.diagonal()))
+    sensor_traits["weight"] = ~(
+        is_unexplained & (information.sum(0) > _DRIVING * information.diagonal())
+    )
     priors, rules = problem.priors, problem.inputs.rules
     signals = problem.inputs.subjects[problem.plan.channels]
-    gauges["weight"][priors.is_measured[signals]] = 1.0
-    gauges["weight"][priors.is_input[signals]] = 0.0
+    sensor_traits["weight"][priors.is_measured[signals]] = 1.0
+    sensor_traits["weight"][priors.is_input[signals]] = 0.0
 
     members = np.hstack([np.eye(count), np.zeros((count, len(sensors.groups)))])
     for at, own in enumerate(sensors.groups, count):

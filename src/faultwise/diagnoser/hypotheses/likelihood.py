@@ -22,7 +22,7 @@ _TARGET, SIZE = MOST_FAULTS, MOST_FAULTS + 1  # the last columns of the normal e
 # What a relation is to a fault: it reads the sensor; is its own; may move with the fault's rules;
 # may do anything; or is a rule that the fault breaks upwards, downwards or either way.
 READ, OWN, FREE, HIDDEN, RAISED, LOWERED, BROKEN = range(7)
-# How far each of those covers the relation's sensor: 1 its unrest, 2 its jump, 3 its hold too.
+# How far each of those covers the relation's sensor: 1 its volatility, 2 its jump, 3 its hold too.
 _COVERS = (1, 3, 2, 3, 1, 1, 1)
 # Kinds of fault. A CONSTANT is a signal that training never saw move. One that is SIGNED must show
 # a sign of its own. A RESIDUAL stands for a rule's statistic, and is never named.
@@ -53,7 +53,7 @@ class Hypotheses(NamedTuple):
     starts: Ints
     """Sets of relations x (faults + 1): where each fault's slopes start."""
     slopes: Records
-    gauges: Records
+    sensor_traits: Records
     """Sets of relations x relations."""
     kinds: Ints
     sensitivities: Floats
@@ -91,7 +91,7 @@ class Work(NamedTuple):
         )
 
 
-class Case(NamedTuple):
+class Observation(NamedTuple):
     """What the likelihoods of one row are made from."""
 
     slopes: Records
@@ -117,12 +117,12 @@ class Misfit(NamedTuple):
 
 
 @strict.subkernel
-def misfit_of(case: Case, faults: Faults, work: Work) -> Misfit:
+def misfit_of(observed: Observation, faults: Faults, work: Work) -> Misfit:
     """Also leaves every statistic in the work space."""
-    slopes, starts, sensitivities, kinds, signs, evidence, costs, _ = case
+    slopes, starts, sensitivities, kinds, signs, evidence, costs, _ = observed
     left, weights, covered, _, _, statistics = work
     unknown = len(evidence)
-    _explain_away(case, faults, work)
+    _explain_away(observed, faults, work)
     first, second = (faults[0] if faults[0] < unknown else 0), faults[1]
     second = second if second < unknown else first
 
@@ -134,7 +134,7 @@ def misfit_of(case: Case, faults: Faults, work: Work) -> Misfit:
         is_upset |= fault != NONE and kinds[fault] == CONSTANT
     for which in range(len(left)):
         has_jumped |= covered[which] == 3 and (
-            signs[which].jump != 0.0 or signs[which].unrest > 1.0
+            signs[which].jump != 0.0 or signs[which].volatility > 1.0
         )
     strongest, best, rival = NONE, NONE, NONE
     strength, most, best_size, rival_size = 0.0, 0.0, 0.0, 0.0
@@ -153,7 +153,7 @@ def misfit_of(case: Case, faults: Faults, work: Work) -> Misfit:
                 if jump and has_jumped:  # it may only echo that jump
                     jump = min(jump, max(2.0 * np.sign(sign.jump) * push / information, 0.0))
                 statistics[fault, OFFSET] = jump
-                statistics[fault, ERRATIC] = sign.unrest * (covered[which] < 1)
+                statistics[fault, ERRATIC] = sign.volatility * (covered[which] < 1)
                 statistics[fault, STUCK] = sign.hold * (covered[which] < 3)
         own = 0.0
         for mode in range(ERRATIC * is_upset, len(MODES) * (which >= 0 or not is_upset)):
@@ -169,20 +169,20 @@ def misfit_of(case: Case, faults: Faults, work: Work) -> Misfit:
 def _note_widespread(signs: Records, work: Work, out: Floats) -> None:
     """Means over the relations, each without its largest term, which is a sensor's own finding."""
     left, weights, covered = work.left, work.weights, work.covered
-    squares = products = unrests = most_square = most_product = most_unrest = 0.0
+    squares = products = volatilities = most_square = most_product = most_volatility = 0.0
     for which in range(len(left)):
         square = weights[which] * left[which] ** 2
         square /= 1.0 + square / _SATURATION
         # The level times its own slow mean shows small shifts, and yet ends with them.
         product = weights[which] * left[which] * signs[which].slow_level * (not covered[which])
         product /= 1.0 + abs(product) / _SLOW_SATURATION
-        unrest = signs[which].unrest * (not covered[which])
+        volatility = signs[which].volatility * (not covered[which])
         squares, most_square = squares + square, max(most_square, square)
         products, most_product = products + product, max(most_product, product)
-        unrests, most_unrest = unrests + unrest, max(most_unrest, unrest)
+        volatilities, most_volatility = volatilities + volatility, max(most_volatility, volatility)
     out[DRIFT] = (squares - most_square) / len(left)
     out[OFFSET] = max(products - most_product, 0.0) / len(left)
-    out[ERRATIC] = (unrests - most_unrest) / len(left)
+    out[ERRATIC] = (volatilities - most_volatility) / len(left)
 
 
 @strict.inlined
@@ -199,9 +199,9 @@ def project(
 
 
 @strict.inlined
-def _explain_away(case: Case, faults: Faults, work: Work) -> None:
+def _explain_away(observed: Observation, faults: Faults, work: Work) -> None:
     """Take out the faults' directions, at the sizes that fit best together."""
-    slopes, starts, _, _, signs, evidence, _, _ = case
+    slopes, starts, _, _, signs, evidence, _, _ = observed
     left, weights, covered, columns, moments, _ = work
     for which in range(len(left)):
         left[which], weights[which], covered[which] = signs[which].level, signs[which].weight, 0
@@ -257,12 +257,12 @@ def along(slope: Record, signs: Records) -> float:
 
 
 @strict.subkernel
-def best_label(case: Case, work: Work) -> int:
+def best_label(observed: Observation, work: Work) -> int:
     """The label whose direction would explain most of what `misfit_of` left."""
-    best, most, starts = NONE, 0.0, case.starts
-    for label in range(1, len(case.evidence)):
+    best, most, starts = NONE, 0.0, observed.starts
+    for label in range(1, len(observed.evidence)):
         push, information = project(
-            case.slopes, starts[label], starts[label + 1], work.left, work.weights
+            observed.slopes, starts[label], starts[label + 1], work.left, work.weights
         )
         if push > most * np.sqrt(information):
             best, most = label, push / np.sqrt(information)

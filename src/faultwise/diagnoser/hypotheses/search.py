@@ -9,7 +9,7 @@ from faultwise.compiled import strict
 from faultwise.diagnoser.hypotheses.likelihood import (
     BLAMED,
     SIGNED,
-    Case,
+    Observation,
     Work,
     best_label,
     ceiling_of,
@@ -21,7 +21,7 @@ from faultwise.filtering.fault_sets import (
     NONE,
     RECOVERY,
     Faults,
-    Offer,
+    Proposal,
     faults_of,
     has,
     place_of,
@@ -29,70 +29,70 @@ from faultwise.filtering.fault_sets import (
     without,
 )
 
-MOST_KEPT, _MOST_OFFERED = 8, 48
+MOST_KEPT, _MOST_PROPOSED = 8, 48
 _NOTABLE = 0.7  # of a bound: what is left is then worth trying another fault on
-_LEADS = 4
+_EXTENSIONS = 4
 EMPTY = (NONE, NONE, NONE)
 
 
 class Search(NamedTuple):
-    offer: Offer
-    leads: Ints
-    """For each set in the offer, the faults that would best explain what it leaves."""
+    proposal: Proposal
+    extensions: Ints
+    """For each set in the proposal, the faults that would best explain what it leaves."""
     work: Work
 
     @classmethod
     def of(cls, relations: int, faults: int) -> "Search":
-        leads = np.zeros((_MOST_OFFERED, _LEADS), np.int64)
-        return cls(Offer.of(_MOST_OFFERED), leads, Work.of(relations, faults))
+        extensions = np.zeros((_MOST_PROPOSED, _EXTENSIONS), np.int64)
+        return cls(Proposal.of(_MOST_PROPOSED), extensions, Work.of(relations, faults))
 
 
 @strict.subkernel
-def weigh_sets(case: Case, settings: Record, belief: Records, search: Search) -> None:
-    """Fill the offer. No set's log-likelihood lies more than `most_evidence` under the best."""
-    offer, evidence = search.offer, case.evidence
-    sets, unknown, leader = offer.sets, len(evidence), faults_of(belief[0])
-    offer.size[0] = 0
-    _, strength = _weigh(case, settings, search, EMPTY, -np.inf, True)
+def weigh_sets(observed: Observation, settings: Record, belief: Records, search: Search) -> None:
+    """Fill the proposal. No set's log-likelihood lies more than `most_evidence` under the best."""
+    proposal, evidence = search.proposal, observed.evidence
+    sets, unknown, leader = proposal.sets, len(evidence), faults_of(belief[0])
+    proposal.size[0] = 0
+    _, strength = _weigh(observed, settings, search, EMPTY, -np.inf, True)
     growth = settings.unknown_growth * np.log(max(strength, 1.0))
     broad = -misfit_cost(settings, 1.0) * min(
         settings.least_unknown + growth, settings.unknown_faults
     )
     if strength > _NOTABLE or _is_believed(belief, unknown):
-        _add(search, (unknown, NONE, NONE), broad * case.is_familiar)
+        _add(search, (unknown, NONE, NONE), broad * observed.is_familiar)
         # A rule that is broken still names its fault when much else is wrong as well.
-        blamed = _best_blamed(case)
-        if blamed != NONE and case.is_familiar:
-            _add(search, (unknown, blamed, NONE), broad - case.costs[blamed])
-    lead, _ = _weigh(case, settings, search, leader, -np.inf, True)
+        blamed = _best_blamed(observed)
+        if blamed != NONE and observed.is_familiar:
+            _add(search, (unknown, blamed, NONE), broad - observed.costs[blamed])
+    lead, _ = _weigh(observed, settings, search, leader, -np.inf, True)
     bar = sets[lead].log_likelihood
     for kept in range(1, len(belief)):
         if belief[kept].chance:
             faults = faults_of(belief[kept])
-            _weigh(case, settings, search, faults, bar - settings.most_evidence, True)
+            _weigh(observed, settings, search, faults, bar - settings.most_evidence, True)
 
-    first, second = _best_two(case)
+    first, second = _best_two(observed)
     for label in (first, second):
-        _weigh(case, settings, search, (label, NONE, NONE), bar, False)
+        _weigh(observed, settings, search, (label, NONE, NONE), bar, False)
     for place in range(MOST_FAULTS):
         rest = without(leader, place)
-        _weigh(case, settings, search, rest, bar, False)
+        _weigh(observed, settings, search, rest, bar, False)
         if RECOVERY < leader[place] <= unknown:
-            _weigh(case, settings, search, with_fault(rest, RECOVERY), bar, False)
+            _weigh(observed, settings, search, with_fault(rest, RECOVERY), bar, False)
     for start in (lead, 0):
-        _extend(case, settings, search, start, bar)
+        _extend(observed, settings, search, start, bar)
     # These excuse relations instead of fitting them, so no direction leads to them.
-    for fault in range(unknown + 1, len(case.kinds) * (strength > _NOTABLE)):
-        if SIGNED <= case.kinds[fault] <= BLAMED and case.costs[fault] < np.inf:
-            place, _ = _weigh(case, settings, search, (fault, NONE, NONE), bar, False)
+    for fault in range(unknown + 1, len(observed.kinds) * (strength > _NOTABLE)):
+        if SIGNED <= observed.kinds[fault] <= BLAMED and observed.costs[fault] < np.inf:
+            place, _ = _weigh(observed, settings, search, (fault, NONE, NONE), bar, False)
             if leader[MOST_FAULTS - 1] == NONE and not has(leader, fault):
-                _weigh(case, settings, search, with_fault(leader, fault), bar, False)
-            _extend(case, settings, search, place, bar)
+                _weigh(observed, settings, search, with_fault(leader, fault), bar, False)
+            _extend(observed, settings, search, place, bar)
 
     best = -np.inf
-    for place in range(offer.size[0]):
+    for place in range(proposal.size[0]):
         best = max(best, sets[place].log_likelihood)
-    for place in range(offer.size[0]):
+    for place in range(proposal.size[0]):
         gap, least = sets[place].log_likelihood - best, -settings.most_evidence
         sets[place].log_likelihood = gap if gap > least else least
 
@@ -100,7 +100,7 @@ def weigh_sets(case: Case, settings: Record, belief: Records, search: Search) ->
 @strict.inlined
 def best_sensor(search: Search) -> int:
     """The one that would explain most of what health left on the last row, or NONE."""
-    return int(search.leads[0, 1])
+    return int(search.extensions[0, 1])
 
 
 @strict.inlined
@@ -112,17 +112,17 @@ def _is_believed(belief: Records, fault: int) -> bool:
 
 
 @strict.inlined
-def _best_blamed(case: Case) -> int:
+def _best_blamed(observed: Observation) -> int:
     best, least = NONE, np.inf
-    for fault in range(len(case.kinds)):
-        if case.kinds[fault] == BLAMED and case.costs[fault] < least:
-            best, least = fault, case.costs[fault]
+    for fault in range(len(observed.kinds)):
+        if observed.kinds[fault] == BLAMED and observed.costs[fault] < least:
+            best, least = fault, observed.costs[fault]
     return best
 
 
 @strict.inlined
-def _best_two(case: Case) -> tuple[int, int]:
-    first, second, evidence = NONE, NONE, case.evidence
+def _best_two(observed: Observation) -> tuple[int, int]:
+    first, second, evidence = NONE, NONE, observed.evidence
     for label in range(1, len(evidence)):
         if first == NONE or evidence[label] > evidence[first]:
             first, second = label, first
@@ -132,15 +132,17 @@ def _best_two(case: Case) -> tuple[int, int]:
 
 
 @strict.subkernel
-def _extend(case: Case, settings: Record, search: Search, start: int, bar: float) -> None:
-    """Forward selection: add each lead to a set of the offer, and go on from the best."""
-    sets = search.offer.sets
+def _extend(
+    observed: Observation, settings: Record, search: Search, start: int, bar: float
+) -> None:
+    """Forward selection: add each extension to a set of the proposal, and go on from the best."""
+    sets = search.proposal.sets
     while start >= 0 and sets[start].faults[MOST_FAULTS - 1] == NONE:
         base, best = faults_of(sets[start]), -1
-        for at in range(_LEADS):
-            if search.leads[start, at] != NONE and not has(base, search.leads[start, at]):
-                faults = with_fault(base, search.leads[start, at])
-                place, _ = _weigh(case, settings, search, faults, bar, False)
+        for at in range(_EXTENSIONS):
+            if search.extensions[start, at] != NONE and not has(base, search.extensions[start, at]):
+                faults = with_fault(base, search.extensions[start, at])
+                place, _ = _weigh(observed, settings, search, faults, bar, False)
                 if place >= 0 and (
                     best < 0 or sets[place].log_likelihood > sets[best].log_likelihood
                 ):
@@ -150,37 +152,42 @@ def _extend(case: Case, settings: Record, search: Search, start: int, bar: float
 
 @strict.subkernel
 def _weigh(
-    case: Case, settings: Record, search: Search, faults: Faults, bar: float, is_needed: bool
+    observed: Observation,
+    settings: Record,
+    search: Search,
+    faults: Faults,
+    bar: float,
+    is_needed: bool,
 ) -> tuple[int, float]:
-    """A set's place in the offer, and its misfit. One that cannot pass `bar` may get -1."""
-    place, unknown = place_of(search.offer, faults), len(case.evidence)
-    if place < search.offer.size[0]:
+    """A set's place in the proposal, and its misfit. One that cannot pass `bar` may get -1."""
+    place, unknown = place_of(search.proposal, faults), len(observed.evidence)
+    if place < search.proposal.size[0]:
         return place, 0.0
-    if place == len(search.leads) or faults[2] < unknown:
+    if place == len(search.extensions) or faults[2] < unknown:
         return -1, 0.0
-    if not case.is_familiar and not RECOVERY < faults[0] < unknown:
+    if not observed.is_familiar and not RECOVERY < faults[0] < unknown:
         return (_add(search, faults, 0.0) if is_needed else -1), 0.0
-    ceiling = ceiling_of(case.evidence, settings, misfit_cost(settings, 1.0), faults)
+    ceiling = ceiling_of(observed.evidence, settings, misfit_cost(settings, 1.0), faults)
     for fault in faults:
-        ceiling -= case.costs[fault] if fault != NONE else 0.0
+        ceiling -= observed.costs[fault] if fault != NONE else 0.0
     if ceiling <= bar:
         return (_add(search, faults, -np.inf) if is_needed else -1), 0.0
-    misfit = misfit_of(case, faults, search.work)
+    misfit = misfit_of(observed, faults, search.work)
     _add(search, faults, ceiling - misfit_cost(settings, misfit.strength))
     if misfit.strength > _NOTABLE:
-        label = best_label(case, search.work)
+        label = best_label(observed, search.work)
         for at, fault in enumerate((misfit.strongest, misfit.best, misfit.rival, label)):
-            search.leads[place, at] = fault
+            search.extensions[place, at] = fault
     return place, misfit.strength
 
 
 @strict.inlined
 def _add(search: Search, faults: Faults, log_likelihood: float) -> int:
-    place = search.offer.size[0]
-    search.offer.size[0] += 1
-    search.offer.sets[place].log_likelihood = log_likelihood
+    place = search.proposal.size[0]
+    search.proposal.size[0] += 1
+    search.proposal.sets[place].log_likelihood = log_likelihood
     for at in range(MOST_FAULTS):
-        search.offer.sets[place].faults[at] = faults[at]
-    for at in range(_LEADS):
-        search.leads[place, at] = NONE
+        search.proposal.sets[place].faults[at] = faults[at]
+    for at in range(_EXTENSIONS):
+        search.extensions[place, at] = NONE
     return int(place)

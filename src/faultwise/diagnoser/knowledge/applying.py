@@ -18,11 +18,11 @@ from faultwise.diagnoser.knowledge.laws import (
 from faultwise.diagnoser.knowledge.settling import ages_since, settling_time, squared_distances
 from faultwise.diagnoser.knowledge.sheet import IGNORE, Entry
 from faultwise.errors import FaultwiseError, listing, suggestion
-from faultwise.indicators.derivation import Derivation, Stage, hoisted, staged
-from faultwise.indicators.parsing import Parser
+from faultwise.indicators.expressions.derivation import Derivation, Stage, hoisted, staged
+from faultwise.indicators.expressions.parsing import Parser
 from faultwise.logs import Layout, Log, Signal, match_columns
-from faultwise.logs.durations import describe_periods, periods_in
 from faultwise.logs.log import LeftOut
+from faultwise.logs.timing.durations import describe_periods, periods_in
 
 _GAP = 6  # periods without rows, which may hide a stop
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from faultwise.diagnoser.knowledge.rules import Rule, Rules, read_rules
 from faultwise.diagnoser.knowledge.sheet import INPUT, MEASURED, Entry, read_sheet
 from faultwise.errors import FaultwiseError, listing
-from faultwise.indicators.parsing import names_in
+from faultwise.indicators.expressions.parsing import names_in
 from faultwise.logs import Table
-from faultwise.logs.durations import Duration, read_duration
 from faultwise.logs.forms import Form, place_of
 from faultwise.logs.names import first_named
 from faultwise.logs.options import DEFAULTS, LogOptions
+from faultwise.logs.timing.durations import Duration, read_duration
 from faultwise.structure.knowledge import Arc, Knowledge
 
 if TYPE_CHECKING:

@@ -13,11 +13,19 @@ from faultwise.diagnoser.knowledge.rules import Rule
 from faultwise.diagnoser.knowledge.settling import ages_since, settling_time
 from faultwise.errors import FaultwiseError, listing
 from faultwise.indicators import Series
-from faultwise.indicators.derivation import Stage, hoisted, staged
-from faultwise.indicators.expression import ONE, ZERO, Expression, apply, constant, rounded, signal
-from faultwise.indicators.parsing import MEAN, UNKNOWN, Parser
+from faultwise.indicators.expressions.derivation import Stage, hoisted, staged
+from faultwise.indicators.expressions.expression import (
+    ONE,
+    ZERO,
+    Expression,
+    apply,
+    constant,
+    rounded,
+    signal,
+)
+from faultwise.indicators.expressions.parsing import MEAN, UNKNOWN, Parser
 from faultwise.logs import Layout
-from faultwise.logs.durations import describe_periods, periods_in
+from faultwise.logs.timing.durations import describe_periods, periods_in
 
 FEWEST_ROWS = 20
 _BLOCK, _MOST_BLOCKS = 1_000, 8

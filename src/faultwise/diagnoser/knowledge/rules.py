@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from faultwise.errors import FaultwiseError, listing, suggestion
 from faultwise.files import PathLike
-from faultwise.indicators.notation import spelt
-from faultwise.indicators.parsing import names_in, rewritten
-from faultwise.logs.durations import read_duration
+from faultwise.indicators.expressions.notation import spelt
+from faultwise.indicators.expressions.parsing import names_in, rewritten
+from faultwise.logs.timing.durations import read_duration
 
 MOST_RULES = 200
 _MOST_BYTES = 1 << 20

@@ -11,7 +11,7 @@ from faultwise.diagnoser.healthy.selection import Design, Fits, Request, penalty
 from faultwise.diagnoser.labels.pool import FAMILIES
 
 _LEAST_SCALE = 0.05  # of the healthy one
-_LEAST_SETTING = 0.01  # as a plant may have operating points that lie far apart
+_LEAST_OPERATING_POINT = 0.01  # as a plant may have operating points that lie far apart
 _MOST_ROWS, _FEWEST_BESIDE = 2_000, 50
 
 
@@ -24,7 +24,9 @@ def fit_changes(
     readings = problem.series[healthy][:: 1 + healthy.sum() // _MOST_ROWS, plan.channels]
     is_still = np.fmin.reduce(readings) == np.fmax.reduce(readings)
     is_still |= problem.priors.noises[problem.inputs.subjects[plan.channels]] > 0
-    least_scale, least_setting = (np.where(is_still, 1, s) for s in (_LEAST_SCALE, _LEAST_SETTING))
+    least_scale, least_setting = (
+        np.where(is_still, 1, s) for s in (_LEAST_SCALE, _LEAST_OPERATING_POINT)
+    )
     dynamics, settings, besides = ([joined([])] * len(groups) for _ in range(FAMILIES))
     for label, rows in enumerate(groups[1:], 1):
         if rows.any():

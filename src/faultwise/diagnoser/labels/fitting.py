@@ -14,7 +14,7 @@ from faultwise.diagnoser.labels.features import (
     READING,
     SHIFT,
     SIZE,
-    UNREST,
+    VOLATILITY,
 )
 from faultwise.diagnoser.labels.pool import MEMBERS, Labels
 
@@ -90,16 +90,16 @@ def _varied(kinds: Floats, labels: Ints, healthy: Floats, seed: int) -> Floats:
     swings = np.array([block.mean(axis=0) for block in blocks])
     swings -= swings.mean(axis=0)
     shift = np.sinh(kinds[:, SHIFT]) + rng.choice(np.vstack([swings, -swings]), len(kinds))
-    usual_shift, usual_unrest = (
+    usual_shift, usual_volatility = (
         np.sinh(kinds[labels == 0, SHIFT].mean(0)),
-        kinds[labels == 0, UNREST].mean(0),
+        kinds[labels == 0, VOLATILITY].mean(0),
     )
     for label in np.unique(labels[labels > 0]):
         rows = labels == label
         sizes = _RESIZE ** np.cos(2.4 * np.arange(rows.sum()))[:, None]
         shift[rows] += (sizes - 1) * (np.sinh(kinds[rows, SHIFT].mean(axis=0)) - usual_shift)
-        varied[rows, UNREST] += np.log(sizes) * np.clip(
-            kinds[rows, UNREST].mean(0) - usual_unrest, 0, 2
+        varied[rows, VOLATILITY] += np.log(sizes) * np.clip(
+            kinds[rows, VOLATILITY].mean(0) - usual_volatility, 0, 2
         )
     varied[:, SHIFT] = np.arcsinh(shift)
     varied[:, SIZE] = np.abs(varied[:, SHIFT])

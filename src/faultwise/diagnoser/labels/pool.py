@@ -15,11 +15,11 @@ from faultwise.diagnoser.healthy.regressions import (
     joined,
     mean_of,
 )
-from faultwise.diagnoser.labels.features import KINDS, LONG_SHIFT, READING, SHIFT, UNREST
+from faultwise.diagnoser.labels.features import KINDS, LONG_SHIFT, READING, SHIFT, VOLATILITY
 
-MEMBERS = DYNAMICS, SETTING, LOGISTIC, DISCRIMINANT, RESIDUAL_TREES, TREES = range(6)
+MEMBERS = DYNAMICS, OPERATING_POINT, LOGISTIC, DISCRIMINANT, RESIDUAL_TREES, TREES = range(6)
 BESIDE, FAMILIES = 2, 3
-"""The changes of DYNAMICS, of SETTING, and of DYNAMICS again for the healthy rows beside a fault.
+"""The changes of DYNAMICS, of OPERATING_POINT, and of DYNAMICS on the healthy rows by a fault.
 
 A fault gets no credit for what it shares with those, which belongs to its runs and not to it.
 """
@@ -165,16 +165,16 @@ def temper(settings: Record, scores: Floats) -> None:
 
 
 @strict.subkernel
-def doubt_unseen(signatures: Floats, settings: Record, courses: Records, scores: Floats) -> None:
+def doubt_unseen(signatures: Floats, settings: Record, smoothers: Records, scores: Floats) -> None:
     """With most of a label's signs out of sight, what speaks for it is the bias of imputation."""
     lacking = 0.0
-    for which in range(len(courses)):
-        lacking = max(lacking, 1.0 - courses[which].freshness[0])
+    for which in range(len(smoothers)):
+        lacking = max(lacking, 1.0 - smoothers[which].freshness[0])
     for label in range(1, scores.shape[1] if lacking > 0.5 else 0):
         hidden, total = 0.0, 1e-9
-        for which in range(len(courses)):
-            size = signatures[label, SHIFT, which] ** 2 + signatures[label, UNREST, which] ** 2
-            hidden, total = hidden + size * (1.0 - courses[which].freshness[0]), total + size
+        for which in range(len(smoothers)):
+            size = signatures[label, SHIFT, which] ** 2 + signatures[label, VOLATILITY, which] ** 2
+            hidden, total = hidden + size * (1.0 - smoothers[which].freshness[0]), total + size
         for member in range(len(scores)):
             scores[member, label] -= settings.most_evidence * max(2.0 * hidden / total - 1.0, 0.0)
 

@@ -16,16 +16,16 @@ from faultwise.diagnoser.networks.levels import columns_of
 from faultwise.diagnoser.networks.residuals import Residuals
 from faultwise.errors import FaultwiseError, listing, suggestion
 from faultwise.files import PathLike
-from faultwise.filtering.engine import Plant
+from faultwise.filtering.engines.engine import Plant
 from faultwise.filtering.model import CompiledNetwork, compiled
-from faultwise.indicators.expression import Expression
-from faultwise.indicators.formulas import needed, read_formulas
-from faultwise.indicators.notation import spelt
-from faultwise.indicators.parsing import names_in, rewritten
+from faultwise.indicators.expressions.expression import Expression
+from faultwise.indicators.expressions.formulas import needed, read_formulas
+from faultwise.indicators.expressions.notation import spelt
+from faultwise.indicators.expressions.parsing import names_in, rewritten
 from faultwise.learning.rates import Observed, fit_rates
 from faultwise.logs import Layout, Signal, match_columns
+from faultwise.logs.cells.units import conversion, match_convertible
 from faultwise.logs.names import split_unit
-from faultwise.logs.units import conversion, match_convertible
 from faultwise.network import DynamicNetwork, Network, Node, read_network
 from faultwise.network.feeds import in_each_slice
 from faultwise.network.settings import within

@@ -10,8 +10,8 @@ from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.networks.residuals import Residuals, clipped, smoothed
 from faultwise.diagnoser.training import Training
 from faultwise.errors import FaultwiseError
-from faultwise.indicators.expression import apply, constant, rounded
-from faultwise.indicators.formulas import needed, read_formulas
+from faultwise.indicators.expressions.expression import apply, constant, rounded
+from faultwise.indicators.expressions.formulas import needed, read_formulas
 from faultwise.logs import Layout
 
 LARGEST_LEVEL = 40.0
@@ -38,14 +38,14 @@ class Levels:
 
 
 def levels_of(fitted: Fitted) -> Levels:
-    gauges = fitted.model.hypotheses.gauges
-    groups, relations = np.nonzero(gauges["weight"])
+    sensor_traits = fitted.model.hypotheses.sensor_traits
+    groups, relations = np.nonzero(sensor_traits["weight"])
     if not len(groups):
         raise FaultwiseError("every signal of this model is an input, so it has no indicator")
-    own = gauges[groups, relations]
+    own = sensor_traits[groups, relations]
     spreads = own["scale"] / np.sqrt(own["weight"]) / own["trust"]
     names = [
-        f"{fitted.subjects[relation]} residual" + f" in mode {group + 1}" * (len(gauges) > 1)
+        f"{fitted.subjects[relation]} residual" + f" in mode {group + 1}" * (len(sensor_traits) > 1)
         for group, relation in zip(groups, relations, strict=True)
     ]
     residuals, span = Residuals(fitted), fitted.model.settings[0]["level_span"]

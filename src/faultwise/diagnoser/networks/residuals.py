@@ -10,7 +10,7 @@ from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.healthy.inputs import LARGEST, READING
 from faultwise.diagnoser.healthy.regressions import CELLS, LAGS, SPANS, Regressions
 from faultwise.errors import FaultwiseError
-from faultwise.indicators.expression import (
+from faultwise.indicators.expressions.expression import (
     ONE,
     ZERO,
     Expression,
@@ -20,8 +20,8 @@ from faultwise.indicators.expression import (
     signal,
     weighted_sum,
 )
-from faultwise.indicators.formulas import FormulaWriter, when
-from faultwise.indicators.parsing import MEAN, SMOOTH
+from faultwise.indicators.expressions.formulas import FormulaWriter, when
+from faultwise.indicators.expressions.parsing import MEAN, SMOOTH
 
 _TURNS = 2  # either way, by which an angle may lie from its middle
 _FIRST_SPAN = 4.0  # of the mean from which a run's baseline is taken

@@ -87,12 +87,12 @@ def tables_of(fitted: Fitted, levels: Levels) -> Tables:
 def _slopes(fitted: Fitted, levels: Levels) -> Records:
     """Faults x levels, in the levels' spreads."""
     hypotheses = fitted.model.hypotheses
-    dense = np.zeros((*hypotheses.gauges.shape, len(hypotheses.chains)), SLOPE)
+    dense = np.zeros((*hypotheses.sensor_traits.shape, len(hypotheses.chains)), SLOPE)
     for table, starts in zip(dense, hypotheses.starts, strict=True):
         own = hypotheses.slopes[starts[0] : starts[-1]]
         table[own["relation"], np.repeat(np.arange(table.shape[1]), np.diff(starts))] = own
     slopes = dense[levels.groups, levels.relations].T
-    units = hypotheses.gauges["scale"][levels.groups, levels.relations] / levels.spreads
+    units = hypotheses.sensor_traits["scale"][levels.groups, levels.relations] / levels.spreads
     slopes["steady"] *= units
     slopes["spread"] *= units**2
     return slopes

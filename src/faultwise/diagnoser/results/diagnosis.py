@@ -16,7 +16,7 @@ from faultwise.diagnoser.model import Evidence, Memory, Scratch
 from faultwise.diagnoser.results.overview import directions_of
 from faultwise.diagnoser.results.reasons import SYMPTOMS
 from faultwise.diagnoser.results.wording import Wording
-from faultwise.diagnoser.stepping import DIAGNOSE, STRIDE, Results, Rows, follow
+from faultwise.diagnoser.stepping import DIAGNOSE, STRIDE, Batch, Results, follow
 from faultwise.diagnoser.training import steps_of
 from faultwise.logs import Log
 from faultwise.progress import Progress, silent
@@ -45,7 +45,7 @@ def follow_rows(
     fitted: Fitted, values: Floats, steps: Floats, results: Results, progress: Progress = silent
 ) -> None:
     """Fill the results, with whole runs shared out among threads."""
-    model, rows = fitted.model, Rows(values, steps, np.zeros(0, np.int64))
+    model, rows = fitted.model, Batch(values, steps, np.zeros(0, np.int64))
     done = 0
 
     def follow_runs(span: tuple[int, int]) -> None:
@@ -53,7 +53,7 @@ def follow_rows(
         state = Memory.of(model, fitted.inputs), Scratch.of(model)
         for start in range(*span, _CHUNK):
             part = slice(start, min(start + _CHUNK, span[1]))
-            chunk, own = Rows._make(a[part] for a in rows), Results._make(a[part] for a in results)
+            chunk, own = Batch._make(a[part] for a in rows), Results._make(a[part] for a in results)
             own = own._replace(levels=results.levels[start // STRIDE :])
             follow(model, *state, chunk, Evidence.of(model), own, np.array([DIAGNOSE]))
             done += part.stop - start
@@ -138,7 +138,7 @@ class Diagnosis(Diagnosed):
         read = np.flatnonzero(~np.isnan(sizes))
         unit = self.fitted.inputs.signal(self.fitted.channels[relation]).unit
         model = self.fitted.model
-        scales = model.healthy.steady.equations["scale"], model.hypotheses.gauges["scale"][0]
+        scales = model.healthy.steady.equations["scale"], model.hypotheses.sensor_traits["scale"][0]
         wander = float(scales[0][relation] * scales[1][relation])
         if as_offset:
             wander = min(

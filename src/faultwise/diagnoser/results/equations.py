@@ -6,7 +6,7 @@ import numpy as np
 
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.healthy.regressions import CELLS, LAGS, SPANS
-from faultwise.indicators import notation
+from faultwise.indicators.expressions import notation
 
 _MAIN_SHARE = 0.2  # of the strongest term's effect
 _MOST_MAIN = 3
@@ -65,8 +65,8 @@ def equations_of(fitted: Fitted) -> list[Equation]:
 def signatures_of(fitted: Fitted) -> dict[str, dict[str, str]]:
     """For each labelled fault, the relations that it moves: "+", "-", or "~" for unsteady."""
     signatures, changes = {}, fitted.model.labels.signatures[1:]
-    for label, (level, size, unrest) in zip(fitted.labels[1:], changes, strict=True):
-        swings = np.where((size > 0.4) | (unrest > 0.4), "~", "")
+    for label, (level, size, volatility) in zip(fitted.labels[1:], changes, strict=True):
+        swings = np.where((size > 0.4) | (volatility > 0.4), "~", "")
         marks = np.where(np.abs(level) > 0.4, np.where(level > 0, "+", "-"), swings)
         signatures[label] = {s: str(m) for s, m in zip(fitted.subjects, marks, strict=True) if m}
     return signatures
@@ -77,7 +77,7 @@ def offset_signatures_of(fitted: Fitted) -> dict[str, dict[str, str]]:
     hypotheses, signatures = fitted.model.hypotheses, dict[str, dict[str, str]]()
     for fault, name in list(enumerate(fitted.candidates))[len(fitted.labels) :]:
         own = hypotheses.slopes[slice(*hypotheses.starts[0, fault : fault + 2])]
-        sizes = np.abs(own["steady"]) * hypotheses.gauges["weight"][0, own["relation"]]
+        sizes = np.abs(own["steady"]) * hypotheses.sensor_traits["weight"][0, own["relation"]]
         if sizes.any():
             signatures[name] = {
                 fitted.subjects[slope["relation"]]: "+" if slope["steady"] > 0 else "-"

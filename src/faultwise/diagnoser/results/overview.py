@@ -25,7 +25,7 @@ def directions_of(fitted: Fitted) -> Floats:
     starts = hypotheses.starts[0, first : first + count + 1]
     slopes, matrix = hypotheses.slopes[starts[0] : starts[-1]], np.zeros((count, count))
     matrix[np.repeat(np.arange(count), np.diff(starts)), slopes["relation"]] = slopes["steady"]
-    return matrix * np.sqrt(hypotheses.gauges["weight"][0])
+    return matrix * np.sqrt(hypotheses.sensor_traits["weight"][0])
 
 
 def likenesses(fitted: Fitted) -> Floats:
@@ -99,7 +99,7 @@ def draft_sheet(fitted: Fitted) -> pl.DataFrame:
     inputs, known = fitted.inputs, {entry.column: entry for entry in fitted.background.signals}
     names = inputs.layout.names
     periods = {names[angle["signal"]]: float(angle["period"]) for angle in inputs.angles}
-    is_driver = fitted.model.hypotheses.gauges["weight"][0] == 0
+    is_driver = fitted.model.hypotheses.sensor_traits["weight"][0] == 0
     drivers = {inputs.signal(channel).name for channel in fitted.channels[is_driver]}
     owners = {column: part.name for part in fitted.background.parts for column in part.own}
     rows = []

@@ -11,17 +11,17 @@ from faultwise.diagnoser.hypotheses.likelihood import (
     OWN,
     RAISED,
     STUCK,
-    Case,
+    Observation,
     along,
 )
-from faultwise.diagnoser.labels.features import SHIFT, SIZE, UNREST
+from faultwise.diagnoser.labels.features import SHIFT, SIZE, VOLATILITY
 from faultwise.diagnoser.model import SHOWN, Memory, Model
 
 # A reason is `relation * SYMPTOMS + symptom`.
 SYMPTOMS = 5
 HIGH, LOW, UNSTEADY, STILL, OFF_COURSE = range(SYMPTOMS)
 _NOTABLE = 0.15  # of the strongest reason
-_PLAIN_LEVEL, _VISIBLE_LEVEL, _PLAIN_UNREST = 2.0, 1.0, 0.4
+_PLAIN_LEVEL, _VISIBLE_LEVEL, _PLAIN_VOLATILITY = 2.0, 1.0, 0.4
 
 
 @strict.subkernel
@@ -39,11 +39,11 @@ def pick(scores: Floats, least: float, picked: Ints) -> None:
 
 @strict.subkernel
 def give_reasons(
-    model: Model, memory: Memory, case: Case, lead: int, is_new: bool, ranking: Floats
+    model: Model, memory: Memory, observed: Observation, lead: int, is_new: bool, ranking: Floats
 ) -> None:
     """`lead` is the sensor that would best explain the levels alone, if any."""
-    verdict, credits, signs = memory.verdict[0], memory.credits, case.signs
-    fault, unknown, mode = verdict.diagnosis, len(case.evidence), verdict.mode
+    verdict, credits, signs = memory.verdict[0], memory.credits, observed.signs
+    fault, unknown, mode = verdict.diagnosis, len(observed.evidence), verdict.mode
     if not fault:
         for place in range(SHOWN):
             verdict.because[place] = -1
@@ -53,15 +53,15 @@ def give_reasons(
         ranking[which] = fault == unknown
         if fault < unknown:
             moved = abs(signatures[fault, SHIFT, which]) + abs(signatures[fault, SIZE, which])
-            ranking[which] = min(moved + abs(signatures[fault, UNREST, which]), 1.0)
-    for position in range(case.starts[fault], case.starts[fault + 1] * (fault > unknown)):
-        slope = case.slopes[position]
+            ranking[which] = min(moved + abs(signatures[fault, VOLATILITY, which]), 1.0)
+    for position in range(observed.starts[fault], observed.starts[fault + 1] * (fault > unknown)):
+        slope = observed.slopes[position]
         is_moved = along(slope, signs) > 0.0 if slope.role >= RAISED else slope.steady != 0.0
         ranking[slope.relation] = slope.role == OWN or (is_moved and mode != ERRATIC)
     most, kept = 0.0, 0.0 if is_new else 1.0 - 1.0 / model.settings[0].long_span
     for which in range(len(credits)):
         sign = signs[which]
-        shown = np.sqrt(np.sqrt(sign.weight) * abs(sign.level)) ** 3 + 4.0 * sign.unrest + 0.1
+        shown = np.sqrt(np.sqrt(sign.weight) * abs(sign.level)) ** 3 + 4.0 * sign.volatility + 0.1
         credits[which] = ranking[which] = kept * credits[which] + ranking[which] * shown
         most = max(most, credits[which])
     if 0 <= own < len(credits) and (mode > DRIFT or credits[own] > 0.05 * most):
@@ -82,8 +82,8 @@ def give_reasons(
 
 @strict.inlined
 def _symptom(level: float, sensor: Record, mode: int) -> int:
-    if mode == ERRATIC or (sensor.unrest > _PLAIN_UNREST and abs(level) < _PLAIN_LEVEL):
+    if mode == ERRATIC or (sensor.volatility > _PLAIN_VOLATILITY and abs(level) < _PLAIN_LEVEL):
         return UNSTEADY
     if abs(level) > _VISIBLE_LEVEL or mode >= 0:
         return HIGH if level > 0.0 else LOW
-    return STILL if sensor.unrest < -_PLAIN_UNREST else OFF_COURSE
+    return STILL if sensor.volatility < -_PLAIN_VOLATILITY else OFF_COURSE

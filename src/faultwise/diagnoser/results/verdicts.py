@@ -11,7 +11,7 @@ from faultwise.diagnoser.hypotheses.likelihood import (
     ERRATIC,
     OFFSET,
     STUCK,
-    Case,
+    Observation,
     Work,
     misfit_of,
 )
@@ -38,21 +38,31 @@ _ABOVE_SENSORS, _ABOVE_BLAMED = 1e40, 1e80
 
 @strict.subkernel
 def conclude(
-    model: Model, memory: Memory, scratch: Scratch, case: Case, row: Record, is_brief: bool
+    model: Model,
+    memory: Memory,
+    scratch: Scratch,
+    observed: Observation,
+    row: Record,
+    is_brief: bool,
 ) -> None:
     """Write the memory's verdict. A brief one has no probabilities and no reasons."""
-    settings, verdict, unknown = model.settings[0], memory.verdict[0], len(case.evidence)
+    settings, verdict, unknown = model.settings[0], memory.verdict[0], len(observed.evidence)
     last = verdict.diagnosis if row.elapsed else 0
     faults = _reported(memory.belief, settings, last)
     is_blind = row.status == UNREAD or (row.status != ASSESSED and faults[0] >= unknown)
     faults, verdict.status = (EMPTY, row.status) if is_blind else (faults, ASSESSED)
-    believed, faults = faults, _beyond_tolerance(model, memory, case, scratch.search.work, faults)
-    strength = _name_faults(case, scratch, faults, last, verdict)
+    believed, faults = (
+        faults,
+        _beyond_tolerance(model, memory, observed, scratch.search.work, faults),
+    )
+    strength = _name_faults(observed, scratch, faults, last, verdict)
     if is_brief:
         return
     chances, ranking = memory.probabilities, scratch.ranking
     sureness = min(max(strength**2 / (1.0 + strength**2), _LEAST_SURENESS), settings.most_sureness)
-    _state_probabilities(model.labels.confusion, memory.belief, case.evidence, sureness, chances)
+    _state_probabilities(
+        model.labels.confusion, memory.belief, observed.evidence, sureness, chances
+    )
     for fault in believed:
         if fault != NONE and not has(faults, fault):
             chances[0], chances[fault] = (
@@ -68,32 +78,38 @@ def conclude(
         rival = verdict.alternatives[place]
         verdict.percents[place] = 100 * chances[rival] + 0.5 if rival >= 0 else 0
     give_reasons(
-        model, memory, case, best_sensor(scratch.search), verdict.diagnosis != last, ranking
+        model, memory, observed, best_sensor(scratch.search), verdict.diagnosis != last, ranking
     )
     if verdict.status == NEW_LOAD:
         verdict.because[0] = row.load
     first = verdict.because[0] // SYMPTOMS if verdict.diagnosis else -1
     verdict.size = size_of(
-        model, memory, case, scratch.search.work, believed, verdict.diagnosis, first
+        model, memory, observed, scratch.search.work, believed, verdict.diagnosis, first
     )
 
 
 @strict.inlined
 def _beyond_tolerance(
-    model: Model, memory: Memory, case: Case, work: Work, faults: Faults
+    model: Model, memory: Memory, observed: Observation, work: Work, faults: Faults
 ) -> Faults:
     """A harmless fault is still believed, and so explains its relations, but is not reported."""
-    tolerances, first, believed = model.hypotheses.tolerances, len(case.evidence) + 1, faults
+    tolerances, first, believed = model.hypotheses.tolerances, len(observed.evidence) + 1, faults
     for place in range(MOST_FAULTS - 1, -1, -1):
         is_listed, is_within = False, True
         for at in range(len(tolerances)):
             own = tolerances[at]
             if own.fault == believed[place]:
-                sign, bounds = case.signs[own.relation], case.sensitivities[0, first + own.relation]
-                size = size_of(model, memory, case, work, believed, own.fault, own.relation)
+                sign, bounds = (
+                    observed.signs[own.relation],
+                    observed.sensitivities[0, first + own.relation],
+                )
+                size = size_of(model, memory, observed, work, believed, own.fault, own.relation)
                 is_listed, is_within = True, is_within and own.low <= size <= own.high
                 is_within &= sign.hold * bounds[STUCK] <= 1.0 or own.mode in (STUCK, -1)
-                is_within &= sign.unrest * bounds[ERRATIC] <= 1.0 or own.mode not in (DRIFT, OFFSET)
+                is_within &= sign.volatility * bounds[ERRATIC] <= 1.0 or own.mode not in (
+                    DRIFT,
+                    OFFSET,
+                )
         if is_listed and is_within:
             faults = without(faults, place)
     return faults
@@ -115,9 +131,11 @@ def _reported(belief: Records, settings: Record, last: int) -> Faults:
 
 
 @strict.subkernel
-def _name_faults(case: Case, scratch: Scratch, faults: Faults, last: int, verdict: Record) -> float:
+def _name_faults(
+    observed: Observation, scratch: Scratch, faults: Faults, last: int, verdict: Record
+) -> float:
     """A label comes first, then what rules blame, then sensors. Gives the weakest's strength."""
-    unknown, statistics = len(case.evidence), scratch.search.work.statistics
+    unknown, statistics = len(observed.evidence), scratch.search.work.statistics
     verdict.diagnosis, verdict.mode, most, weakest = 0, -1, -np.inf, np.inf
     for place in range(MOST_FAULTS):
         fault, mode = faults[place], -1
@@ -125,15 +143,15 @@ def _name_faults(case: Case, scratch: Scratch, faults: Faults, last: int, verdic
             break
         rank = _ABOVE_BLAMED * (fault != unknown)
         if fault < unknown:  # of two labels, the last diagnosis has a lead of one nat
-            rank *= 1.0 + 1e-3 * max(case.evidence[fault] + (fault == last), -100.0)
-        elif case.kinds[fault] == BLAMED:
+            rank *= 1.0 + 1e-3 * max(observed.evidence[fault] + (fault == last), -100.0)
+        elif observed.kinds[fault] == BLAMED:
             strength = scratch.supports[fault]
             rank = _ABOVE_SENSORS * (1.0 + strength * (_CLEARLY_WORSE if fault == last else 1.0))
             weakest = min(weakest, strength)
         elif fault > unknown:
-            misfit_of(case, without(faults, place), scratch.search.work)
+            misfit_of(observed, without(faults, place), scratch.search.work)
             label = faults[0] if faults[0] < unknown else 0
-            mode, strength = _mode_of(statistics[fault], case.sensitivities[label, fault])
+            mode, strength = _mode_of(statistics[fault], observed.sensitivities[label, fault])
             rank = strength * (_CLEARLY_WORSE if fault == last else 1.0)
             weakest = min(weakest, strength)
         if rank > most:

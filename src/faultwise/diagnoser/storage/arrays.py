@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from faultwise.arrays import Records
 from faultwise.diagnoser.evidence.coverage import LOAD
-from faultwise.diagnoser.evidence.sensors import GAUGE
+from faultwise.diagnoser.evidence.sensors import SENSOR_TRAITS
 from faultwise.diagnoser.healthy.context import Context, Cycle, Modes
 from faultwise.diagnoser.healthy.inputs import Inputs
 from faultwise.diagnoser.healthy.regressions import CELLS, EQUATION, TERM, Regressions
@@ -26,7 +26,7 @@ from faultwise.diagnoser.labels.features import KINDS, LONG_SHIFT, READING
 from faultwise.diagnoser.labels.pool import FAMILIES, MEMBERS, NODE, Forest, Labels
 from faultwise.diagnoser.model import Model
 from faultwise.filtering.fault_sets import CHAIN
-from faultwise.indicators.derivation import Stages
+from faultwise.indicators.expressions.derivation import Stages
 
 _EXTREME = 1e150  # whose square overflows
 _UNBOUNDED = ("rest", "longest_hold")  # a sensor may have neither
@@ -129,7 +129,7 @@ def _hypotheses(
         chains,
         starts,
         slopes,
-        members.array("hypotheses.gauges", GAUGE, groups, relations),
+        members.array("hypotheses.sensor_traits", SENSOR_TRAITS, groups, relations),
         kinds,
         members.array("hypotheses.sensitivities", np.float64, labels, faults, len(MODES)),
         tolerances,

@@ -27,8 +27,8 @@ from faultwise.diagnoser.storage.network import network_members, read_stored_net
 from faultwise.errors import FaultwiseError
 from faultwise.files import PathLike, replacing, rows_beside
 from faultwise.indicators import Relation
-from faultwise.indicators.derivation import Derivation
-from faultwise.indicators.expression import stored_number
+from faultwise.indicators.expressions.derivation import Derivation
+from faultwise.indicators.expressions.expression import stored_number
 from faultwise.logs import Layout
 
 FORMAT = "faultwise-model"

@@ -4,11 +4,11 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints, Records
 from faultwise.diagnoser.evidence.coverage import LOAD
-from faultwise.diagnoser.evidence.sensors import GAUGE
+from faultwise.diagnoser.evidence.sensors import SENSOR_TRAITS
 from faultwise.diagnoser.healthy.context import Context, Cycle, Modes
 from faultwise.diagnoser.healthy.inputs import Inputs
 from faultwise.diagnoser.healthy.regressions import Regressions, joined
-from faultwise.diagnoser.healthy.residuals import LOCAL, RELATION, USUAL_UNREST, Healthy
+from faultwise.diagnoser.healthy.residuals import LOCAL, RELATION, USUAL_VOLATILITY, Healthy
 from faultwise.diagnoser.healthy.window import CHANNEL
 from faultwise.diagnoser.hypotheses.chains import chains_of
 from faultwise.diagnoser.hypotheses.likelihood import (
@@ -24,11 +24,18 @@ from faultwise.diagnoser.hypotheses.likelihood import (
     packed,
 )
 from faultwise.diagnoser.labels.features import LONG_SHIFT
-from faultwise.diagnoser.labels.pool import DYNAMICS, FAMILIES, ISOLATION, LOGISTIC, SETTING, Labels
+from faultwise.diagnoser.labels.pool import (
+    DYNAMICS,
+    FAMILIES,
+    ISOLATION,
+    LOGISTIC,
+    OPERATING_POINT,
+    Labels,
+)
 from faultwise.diagnoser.model import Model
 from faultwise.diagnoser.settings import DEFAULTS, settings_for
 from faultwise.diagnoser.storage.arrays import Members, require, within
-from faultwise.indicators.derivation import Derivation
+from faultwise.indicators.expressions.derivation import Derivation
 
 
 def floats(names: str) -> list[tuple[str, str]]:
@@ -108,28 +115,28 @@ def _hypotheses(
 
     sensors, homes = suspects[: len(suspects) - parts], faults[: len(faults) - parts] - labels - 1
     table["role"][labels + 1 + homes, homes] = OWN
-    gauges = np.zeros((1, count), GAUGE)
-    gauges["scale"], gauges["weight"][0, homes] = (
+    sensor_traits = np.zeros((1, count), SENSOR_TRAITS)
+    sensor_traits["scale"], sensor_traits["weight"][0, homes] = (
         scales,
         table["steady"][labels + 1 + homes, homes] != 0,
     )
-    gauges["may_stick"][0, homes] = np.isfinite(sensors["longest_hold"])
-    gauges["trust"], gauges["rest"][0, homes] = 1.0, sensors["rest"]
-    gauges["repeats"][0, homes] = sensors["longest_hold"] > _SHORTEST_HOLD
+    sensor_traits["may_stick"][0, homes] = np.isfinite(sensors["longest_hold"])
+    sensor_traits["trust"], sensor_traits["rest"][0, homes] = 1.0, sensors["rest"]
+    sensor_traits["repeats"][0, homes] = sensors["longest_hold"] > _SHORTEST_HOLD
 
     sensitivities = np.zeros((labels, len(table), len(MODES)))
     sensitivities[:, faults, DRIFT] = (2 * suspects["level_toll"]) ** -0.5
     own = sensitivities[0, labels + 1 :]
     own[homes, OFFSET] = 1 / np.maximum(sensors["least_jump"], 1e-300)
-    own[homes, ERRATIC] = 1 / np.maximum(2 * (sensors["unrest_toll"] - USUAL_UNREST) ** 2, 1)
+    own[homes, ERRATIC] = 1 / np.maximum(2 * (sensors["unrest_toll"] - USUAL_VOLATILITY) ** 2, 1)
     own[homes, STUCK] = np.nan_to_num(1 / np.maximum(sensors["longest_hold"], 1))
     sensitivities /= np.multiply(_ROOM, _LABELLED_ROOM if labels > 1 else 1.0)
-    is_driver = np.pad(gauges["weight"][0] == 0, (0, parts))
+    is_driver = np.pad(sensor_traits["weight"][0] == 0, (0, parts))
     chains, kinds = chains_of(np.zeros(labels), is_driver), np.zeros(len(table), np.int64)
     chains["share"] *= _RARITY
     chains["initial"] *= _RARITY
     return Hypotheses(
-        chains, *packed(table[None]), gauges, kinds, sensitivities, np.zeros(0, TOLERANCE)
+        chains, *packed(table[None]), sensor_traits, kinds, sensitivities, np.zeros(0, TOLERANCE)
     )
 
 
@@ -148,7 +155,7 @@ def _labels(members: Members, inputs: Inputs, planes: Floats) -> Labels:
     labels.logistic[-1] = np.sum(offsets + slopes * centres[0], axis=(1, 2))
     dynamics, setting, signature = members.array("known.view_weights", np.float64, 3)
     labels.weights[:, [DYNAMICS, LOGISTIC]] = dynamics, signature
-    labels.weights[ISOLATION, SETTING] = setting
+    labels.weights[ISOLATION, OPERATING_POINT] = setting
     labels.margins[:] = members.array("known.faults", _FAULT, count)["toll"] + _MARGIN
 
     changes = members.regressions("known.changes", -1, len(bases), len(inputs))

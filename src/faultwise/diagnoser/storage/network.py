@@ -21,7 +21,7 @@ def network_members(network: "DynamicNetwork | None") -> dict[str, bytes]:
 def read_stored_network(archive: ZipFile) -> "DynamicNetwork | None":
     if _MEMBER not in archive.namelist():
         return None
-    from faultwise.filtering.engine import Plant
+    from faultwise.filtering.engines.engine import Plant
     from faultwise.network.formats import from_bytes
 
     return Plant(from_bytes(archive.read(_MEMBER), Path(_MEMBER))).network

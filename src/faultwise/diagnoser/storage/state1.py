@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from faultwise.arrays import arrays_in
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.healthy.regressions import CELLS
-from faultwise.diagnoser.healthy.residuals import USUAL_UNREST
+from faultwise.diagnoser.healthy.residuals import USUAL_VOLATILITY
 from faultwise.diagnoser.model import Memory
 from faultwise.diagnoser.storage.arrays import require, within
 from faultwise.diagnoser.storage.format1 import floats, suspect_faults
@@ -121,16 +121,16 @@ def resume(fitted: Fitted, block: NDArray[np.uint8], memory: Memory) -> None:
     fields = ["baseline", "baseline_variance"]
     observer.residuals[fields] = residuals[fields]
     memory.levels["mean"], memory.levels["support"] = residuals["slow"], residuals["freshness"]
-    if len(memory.courses):
-        memory.courses[["shift", "unrest"]] = residuals[["level", "unrest"]]
-        memory.courses["counts"] = fitted.model.settings["gap_span"][0]
+    if len(memory.smoothers):
+        memory.smoothers[["shift", "volatility"]] = residuals[["level", "unrest"]]
+        memory.smoothers["counts"] = fitted.model.settings["gap_span"][0]
 
     unknown, count = len(fitted.labels), len(fitted.inputs.sensors)
     homes, records = faults[:count] - unknown - 1, saved["records"][1 : 1 + count]
     fields = ["reading", "hold", "jump", "before"]
     memory.sensors[fields][homes] = records[fields]
-    for field in ("unrest", "quick_unrest"):
-        memory.sensors[field][homes] = records["unrest"] - USUAL_UNREST
+    for field in ("volatility", "quick_volatility"):
+        memory.sensors[field][homes] = records["unrest"] - USUAL_VOLATILITY
     memory.sensors["held"], memory.sensors["age"] = 1.0, fitted.model.settings["long_span"][0]
 
     renumbered, [verdict] = np.append(np.arange(unknown + 1), faults), saved["results.verdicts"]

@@ -57,7 +57,7 @@ def explained(fitted: Fitted) -> Bools:
     healthy, count = fitted.model.healthy, len(fitted.channels)
     spreads = np.sqrt(healthy.channels["variance"][0, fitted.channels])
     is_close = healthy.steady.equations["scale"][:count] < _UNEXPLAINED * spreads
-    return is_close & (fitted.model.hypotheses.gauges["weight"][0] > 0)
+    return is_close & (fitted.model.hypotheses.sensor_traits["weight"][0] > 0)
 
 
 def _errors_of(fitted: Fitted, rows: Training, spread: Floats) -> _Errors:

@@ -9,7 +9,7 @@ from faultwise.diagnoser.fitting import Task
 from faultwise.diagnoser.history import NO_HISTORY, History
 from faultwise.diagnoser.upkeep.aligning import aligned
 from faultwise.errors import FaultwiseError, counted
-from faultwise.indicators.derivation import HOLDS
+from faultwise.indicators.expressions.derivation import HOLDS
 from faultwise.logs import Log
 
 _FEWEST_ROWS = 20

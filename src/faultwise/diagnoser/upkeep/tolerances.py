@@ -47,7 +47,7 @@ def _shown_by(found: Diagnosis, name: str) -> Iterator[tuple[Deviations, float]]
             continue
         moved = hypotheses.slopes["relation"][slice(*hypotheses.starts[0, fault : fault + 2])]
         for relation in range(count) if fault < first else moved.tolist():
-            if hypotheses.gauges["weight"][0, relation]:
+            if hypotheses.sensor_traits["weight"][0, relation]:
                 levels = found.levels(relation)
                 yield levels, _OTHERS_NOISE * levels.wander
 

@@ -8,8 +8,8 @@ from asyncua import Client, Node, ua
 
 from faultwise.live.models import Watched
 from faultwise.live.opcua.nodes import Source
+from faultwise.logs.cells.units import conversion
 from faultwise.logs.limits import MOST_STATES
-from faultwise.logs.units import conversion
 
 _PROPERTIES = ("EngineeringUnits", "EnumStrings", "EnumValues", "FalseState", "TrueState")
 

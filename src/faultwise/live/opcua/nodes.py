@@ -13,8 +13,8 @@ from faultwise.live.models import Watched
 from faultwise.live.paths import Path, match_paths
 from faultwise.live.watcher import Watcher
 from faultwise.logs import read_table
+from faultwise.logs.cells.states import state_name
 from faultwise.logs.names import first_named, folded
-from faultwise.logs.states import state_name
 
 NodeTable = Mapping[str, Mapping[str, str]]
 """The node id of each signal, by asset. A single asset's name is ""."""

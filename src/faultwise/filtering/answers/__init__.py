@@ -1,0 +1,1 @@
+"""Diagnoses, explanations and smoothing, from beliefs."""

@@ -1,0 +1,1 @@
+"""Exact, factored and mixture filters of a network."""

@@ -1,0 +1,1 @@
+"""A filter's step as C99."""

@@ -1,0 +1,236 @@
+"""The C99 step of a network with formulas, from raw readings to the belief.
+
+A read node's state is known, so its likelihood is looked up and is not summed over. The circuit
+then holds only the other nodes, and takes one input table for each set of parents.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from faultwise.arrays import Floats
+from faultwise.circuit import (
+    SMALLEST_TRUSTED,
+    Factor,
+    c_array,
+    c_function,
+    c_string,
+    compile_factors,
+    estimate_size,
+)
+from faultwise.circuit.c_source import c_strings, check_c_name
+from faultwise.filtering.engines.dynamic_circuit import FLOOR, DynamicCircuit
+from faultwise.filtering.readings.formulas import Formulas
+from faultwise.indicators.expressions.c_source import c_stages
+from faultwise.indicators.expressions.derivation import LARGEST
+from faultwise.network import Network, Node
+
+
+class _Slice(NamedTuple):
+    sizes: list[int]
+    factors: list[Factor]
+    """Inputs first: the clusters before, then now, the health nodes, and the sets of parents."""
+    lookups: list[tuple[int, Floats]]
+    """For each read node, its factor, and that factor's entries for each of its states."""
+
+
+class ReadingStep:
+    def __init__(self, circuits: DynamicCircuit) -> None:
+        self._circuits, self._plant = circuits, circuits.plant
+        self._formulas, nodes = Formulas(self._plant), self._plant.nodes
+        self._plain = [node for node in nodes if not node.formula and _is_read(node)]
+        self._read = [*self._formulas.nodes, *self._plain]
+        network = self._plant.network
+        self._slices = self._slice(network.first), self._slice(network.later)
+
+    def size(self, limit: int) -> int:
+        if self._circuits.carried > limit:
+            return self._circuits.carried
+        return max(estimate_size(own.sizes, own.factors) for own in self._slices)
+
+    def _slice(self, network: Network) -> _Slice:
+        plant, clusters = self._plant, self._circuits.clusters
+        inner = {*plant.health, *(parent for node in network for parent in node.parents)}
+        leaves = {node.name for node in self._read} - inner
+        names = [name for name in plant.sizes if name not in leaves]
+        now = {name: at for at, name in enumerate(names)}
+        before = {name: len(now) + at for at, name in enumerate(plant.health)}
+
+        def parents(node: Node) -> tuple[int, ...]:
+            return (
+                *(before[name] for name in node.previous),
+                *(now[name] for name in node.parents),
+            )
+
+        scopes = [tuple(own[name] for name in c) for own in (before, now) for c in clusters]
+        scopes += [(now[name],) for name in plant.health]
+        places, lookups = dict[tuple[int, ...], int](), list[tuple[int, Floats]]()
+        for node in (network[node.name] for node in self._read):
+            is_leaf, count = node.name in leaves, len(node.states)
+            scope = parents(node) if is_leaf else (now[node.name],)
+            table = node.table.reshape(-1, count).T if is_leaf else np.eye(count)
+            lookups.append((places.setdefault(scope, len(scopes) + len(places)), table))
+        factors = [*map(Factor, (*scopes, *places))]
+        factors += [Factor((*parents(network[n]), now[n]), network[n].table) for n in names]
+        return _Slice([plant.sizes[name] for name in (*now, *before)], factors, lookups)
+
+    def source(self, name: str, method: str) -> str:
+        check_c_name(name)
+        plant, circuits, signals = self._plant, self._circuits, self._formulas.layout.signals
+        inputs = [*(own.name for own in signals), *(n.column or n.name for n in self._plain)]
+        words = [
+            *(own.states for own in signals),
+            *(() if n.edges else n.states for n in self._plain),
+        ]
+        notes = (
+            f" *   readings[{at}]: {c_string(column)}"
+            + "".join(f", {code} for {c_string(word)}" for code, word in enumerate(own))
+            for at, (column, own) in enumerate(zip(inputs, words, strict=True))
+        )
+        later = plant.network.later
+        outputs = [f"{node}={state}" for node in plant.health for state in later[node].states]
+        tables: dict[bytes, str] = {}
+        steps = [
+            self._step(own, name, part, tables)
+            for own, part in zip(self._slices, ("first", "later"), strict=True)
+        ]
+        newline = "\n"
+        return f"""\
+/* The {method} filter of {c_string(later.name)}, written by Faultwise. C99, no allocation.
+ * It needs NaN to keep its meaning, so do not compile it with -ffast-math. */
+
+#include <math.h>
+#include <string.h>
+
+enum {{ {name}_inputs = {len(inputs)}, {name}_outputs = {len(outputs)} }};
+enum {{ {name}_carried = {circuits.carried} }};
+
+{c_strings(f"{name}_input_names", inputs)}
+{c_strings(f"{name}_output_names", outputs)}
+{c_stages(self._formulas.derivation, name)}
+/* All that is remembered of one system. */
+typedef struct {{
+    int started;
+    double clusters[{name}_carried];
+    {name}_memory memory;
+}} {name}_belief;
+
+/* The i for which edges[i - 1] <= value < edges[i], or -1 for no reading. */
+static int {name}_band(double value, const double *edges, const int *states, int count)
+{{
+    int band = 0;
+
+    if (!(fabs(value) < {LARGEST})) return -1;
+    while (band != count && value >= edges[band]) ++band;
+    return states[band];
+}}
+
+/* Multiplies a factor by a state's row of a table, and scales it up before it underflows. */
+static void {name}_weigh(double *factor, const double *table, long size, int state)
+{{
+    double most = 0.0, scale;
+    long i;
+
+    if (state < 0) return;
+    for (i = 0; i != size; ++i) {{
+        factor[i] *= table[state * size + i];
+        if (factor[i] > most) most = factor[i];
+    }}
+    if (most > 1e-30 || most < {FLOOR}) return;
+    for (i = 0, scale = 1.0 / most; i != size; ++i) factor[i] *= scale;
+}}
+
+{c_array(f"double {name}_uniform", circuits.uniform().tolist())}
+{"".join(steps)}
+/* One step, with the states of the read nodes or with none. Gives 0 if those are ruled out. */
+static int {name}_advance({name}_belief *belief, const int *states, double *health)
+{{
+    static double out[1 + {name}_carried + {name}_outputs];
+    long i;
+
+    (belief->started ? {name}_later : {name}_first)(belief->clusters, states, out);
+    if (states && !(out[0] >= {SMALLEST_TRUSTED})) return 0;
+    for (i = 0; i != {name}_carried; ++i) {{
+        /* A probability that underflowed to 0 could never rise again. */
+        double share = out[1 + i] / out[0];
+        belief->clusters[i] = share > 0.0 && share < {FLOOR} ? {FLOOR} : share;
+    }}
+    for (i = 0; i != {name}_outputs; ++i) health[i] = out[1 + {name}_carried + i] / out[0];
+    return belief->started = 1;
+}}
+
+void {name}_reset({name}_belief *belief)
+{{
+    memset(belief, 0, sizeof *belief);
+    memcpy(belief->clusters, {name}_uniform, sizeof belief->clusters);
+}}
+
+/* Takes in raw readings that come `steps` steps after the last, with NAN for any that is missing:
+{newline.join(notes)}
+ * Fills health[{name}_outputs] with the probability of each state in {name}_output_names.
+ * Gives 0, and steps on without the readings, if the model rules them out. Not re-entrant. */
+int {name}_read({name}_belief *belief, const double *readings, long steps, double *health)
+{{
+    const double *now = belief->memory.recent[0];
+    int states[{len(self._read)}];
+
+    steps = !belief->started ? 0 : steps < 1 ? 1 : steps;
+    {name}_derive(&belief->memory, readings, steps);
+{self._states(name)}
+    for (; steps > 1; --steps) {name}_advance(belief, 0, health);
+    if ({name}_advance(belief, states, health)) return 1;
+    {name}_advance(belief, 0, health);
+    return 0;
+}}
+"""
+
+    def _states(self, name: str) -> str:
+        first = len(self._formulas.layout.signals)
+        values = [f"now[{source}]" for source in self._formulas.derivation.sources]
+        values += [f"readings[{first + at}]" for at in range(len(self._plain))]
+        lines = []
+        for at, (node, value) in enumerate(zip(self._read, values, strict=True)):
+            edges: Sequence[float] = node.edges
+            bands = [*map(node.index, node.bands or node.states)]
+            if not edges:  # The reading is a state's position, and any other number is missing.
+                edges, bands = np.arange(-0.5, len(node.states)).tolist(), [-1, *bands, -1]
+            lines.append(
+                "    {\n"
+                f"        static const double edges[] = {{{', '.join(map(repr, edges))}}};\n"
+                f"        static const int bands[] = {{{', '.join(map(str, bands))}}};\n"
+                f"        states[{at}] = {name}_band({value}, edges, bands, {len(edges)});\n    }}"
+            )
+        return "\n".join(lines)
+
+    def _step(self, own: _Slice, name: str, part: str, tables: dict[bytes, str]) -> str:
+        """`<name>_<part>`, after its program and those of its tables that are not in `tables`."""
+        first = len(self._circuits.clusters)
+        wanted = range(first, 2 * first + len(self._plant.health))
+        program = compile_factors(own.sizes, own.factors, marginals=wanted)
+        arrays, calls = [], []
+        for at, (factor, table) in enumerate(own.lookups):
+            if (key := table.tobytes()) not in tables:
+                tables[key] = f"{name}_table{len(tables)}"
+                arrays.append(c_array(f"double {tables[key]}", table.ravel().tolist()))
+            place = f"in + {program.input_starts[factor]}, {tables[key]}, {table.shape[1]}"
+            calls.append(f"        {name}_weigh({place}, states[{at}]);\n")
+        return f"""\
+{"".join(arrays)}
+{c_function(program, f"{name}_{part}_passes")}
+static void {name}_{part}(const double *clusters, const int *states, double *out)
+{{
+    static double in[{program.input_count}];
+    long i;
+
+    for (i = 0; i != {program.input_count}; ++i) in[i] = i < {name}_carried ? clusters[i] : 1.0;
+    if (states) {{
+{"".join(calls)}    }}
+    {name}_{part}_passes(in, out);
+}}
+
+"""
+
+
+def _is_read(node: Node) -> bool:
+    return bool(node.column or node.edges or node.aliases or node.role == "observation")

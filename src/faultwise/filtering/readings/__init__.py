@@ -1,0 +1,1 @@
+"""Samples and logs as evidence on a network's nodes."""

@@ -1,0 +1,1 @@
+"""Expressions over signals: parsed, evaluated and printed."""

@@ -1,0 +1,1 @@
+"""Finding the relations that healthy rows obey."""

@@ -1,0 +1,1 @@
+"""Growing, calibrating and reading a tree of indicators."""

@@ -1,0 +1,1 @@
+"""From tables to runs, signals and labels."""

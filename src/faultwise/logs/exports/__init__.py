@@ -1,0 +1,1 @@
+"""Historians' long exports and files for each tag, made into wide tables."""

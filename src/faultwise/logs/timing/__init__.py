@@ -1,0 +1,1 @@
+"""Times as they are spelled, and the order of rows that follows from them."""
