@@ -56,6 +56,13 @@ COMMANDS = [
     "ontology inspect plant.ttl",
     "ontology suggest plant.ttl --log healthy.csv -o suggested.csv",
     "ontology skeleton plant.ttl --bind bindings.csv -o skeleton.csv",
+    "fit healthy.csv --rules rules.toml --when stage0_temp>75 -o ruled.fw",
+    "fit healthy.csv --like healthy.fw -o like.fw",
+    "show model.fw",
+    "export model.fw -o out.c",
+    "diagnose healthy.fw today.csv -o out.parquet --cases out-cases.csv",
+    "update healthy.fw today.csv -o updated.fw",
+    "backtest healthy.fw today.csv --failures failures.csv --horizon 100",
 ]
 
 PRELUDE = """
@@ -95,7 +102,7 @@ CALLS = {
     "read_ontology": "fw.read_ontology('plant.ttl').dependence('p:Stage0', 'p:Stage7')",
 }
 
-MAKERS = {"model.fw": COMMANDS[2], "models": COMMANDS[9]}
+MAKERS = {"model.fw": COMMANDS[2], "healthy.fw": COMMANDS[3], "models": COMMANDS[9]}
 """The jobs whose output other jobs read."""
 
 JOBS = {command: ["-m", "faultwise", *command.split()] for command in COMMANDS} | {
@@ -157,6 +164,9 @@ def write_inputs(size):
     today = kiln(size.rows, 3)
     today.write_csv("today.csv")
     today.drop("fault").write_ndjson("today.jsonl")
+    Path("failures.csv").write_text("time,component\n1900,stage2\n")
+    law = "stage1_temp ~ a + b*stage0_temp + c*stage2_temp + d*stage3_temp"
+    Path("rules.toml").write_text(f'[[rule]]\nholds = "{law}"\nhigh = ["fouled"]\n')
     Path("fleet").mkdir()
     for asset in range(size.assets):
         kiln(size.rows // size.assets, 10 + asset, faulty=False).write_csv(f"fleet/kiln{asset}.csv")

@@ -1,9 +1,10 @@
 """A wind farm's year: cases, updates and sisters, on three real turbines.
 
-python -m benchmarks.farm [cases drift limits verdicts sisters idle bearings]
+python -m benchmarks.farm [cases drift limits verdicts sisters idle bearings speed]
 """
 
 import sys
+import time
 import warnings
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -160,8 +161,22 @@ def bearings():
     show("The first-ranked case", ["test", "fault", "signal", "days ahead"], rows)
 
 
+def speed():
+    later = log("T01", "later")
+    span = later["Timestamp"].max() - later["Timestamp"].min() + timedelta(minutes=10)
+    table = pl.concat(later.with_columns(TIME + span * at) for at in range(33))[:1_000_000]
+    fitted, start = model("T01"), time.perf_counter()
+    found = fitted.examine(table)
+    found.table()
+    middle, count = time.perf_counter(), len(found.cases)
+    row = [f"{middle - start:.1f} s", f"{time.perf_counter() - middle:.2f} s", count]
+    show("1,000,000 rows", ["diagnose", "its cases", "cases"], [row])
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {p.__name__: p for p in (cases, drift, limits, verdicts, sisters, idle, bearings)}
+    parts = {
+        p.__name__: p for p in (cases, drift, limits, verdicts, sisters, idle, bearings, speed)
+    }
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()
