@@ -107,7 +107,8 @@ def write_call(
     def value(part: Any, kind: Any) -> Any:
         if isinstance(part, tuple):
             return context.make_tuple(builder, kind, list(map(value, part, kind)))
-        array = array_fields(context, builder, kind)
+        # `array_fields` would load the whole compiler, which takes 0.4 s.
+        array = cgutils.create_struct_proxy(kind)(context, builder)
         array.data = builder.inttoptr(address_of(part), array.data.type)
         array.nitems = array.nitems.type(part.size)
         array.itemsize = array.itemsize.type(part.itemsize)

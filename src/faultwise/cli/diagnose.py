@@ -90,7 +90,8 @@ def case_lines(found: "Diagnosed") -> Iterator[str]:
     from faultwise.diagnoser.cases.table import case_line
 
     cases, starts = found.cases, found.episode_table["start"]
-    yield from map(case_line, cases.head(_MOST_SHOWN).iter_rows(named=True))
+    steps = "rows" if found.time_key is None else ""
+    yield from (case_line(row, steps) for row in cases.head(_MOST_SHOWN).iter_rows(named=True))
     if len(cases) > _MOST_SHOWN:
         yield f"and {counted(len(cases) - _MOST_SHOWN, 'more case')}; --cases writes them all"
     for case in found.case_list:

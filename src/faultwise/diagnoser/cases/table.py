@@ -74,12 +74,14 @@ def times_of(found: Diagnosed, clocks: Sequence[Any], is_rough: bool = False) ->
     return times.cast(pl.Datetime("us"))
 
 
-def case_line(row: dict[str, Any]) -> str:
-    """A row of the table, for a terminal."""
+def case_line(row: dict[str, Any], steps: str = "") -> str:
+    """A row of the table, for a terminal. `steps` is the unit of a log without dates."""
     mode = f", {row['mode']}" if row["mode"] else ""
     length = row["duration"]
     length = (
-        f"{length:,.6g}" if isinstance(length, float) else describe_seconds(length.total_seconds())
+        f"{length:,.6g} {steps}".strip()
+        if isinstance(length, float)
+        else describe_seconds(length.total_seconds())
     )
     line = (
         f"{'open' if row['open'] else 'closed':6}  {row['case']} ({row['probability']:.2f}{mode})"

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.diagnoser.knowledge.rules import Rule
@@ -224,7 +223,9 @@ class Fitting:
     def _slow_error(self, fit: _Fit, rows: Bools, span: float) -> float:
         errors = self._sample.evaluate(self._residual(fit.sides), fit.unknowns.tolist())[rows]
         errors = errors[np.isfinite(errors)]
-        return _typical(uniform_filter1d(errors - np.median(errors), round(span)))
+        return _typical(
+            np.convolve(errors - np.median(errors), np.ones(round(span)) / span, "same")
+        )
 
     def _solved(self, sides: list[Expression], start: Floats, rows: Bools) -> _Fit:
         """By least squares, and then with large errors weighed down."""
