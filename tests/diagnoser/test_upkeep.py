@@ -164,7 +164,8 @@ def test_the_commands_lose_neither_verdicts_nor_models(model, tmp_path, capsys, 
     update = ["update", "old.fw", "log.csv", "--cases", "cases.csv", "-o"]
     assert main(diagnose) == main(diagnose) == 0
     cases = pl.read_csv("cases.csv").with_columns(verdict=pl.lit("harmless"))
-    cases.write_csv("cases.csv", separator=";")
+    spaced = cases.with_columns(pl.col("case").str.replace_all(" ", "\N{NO-BREAK SPACE}"))
+    spaced.write_csv("cases.csv", separator=";")
     assert (main(diagnose), main([*update, "old.fw"]), main([*update, "new.fw"])) == (1, 1, 0)
     assert fw.load("new.fw").examine("log.csv").cases.is_empty()
     cases.with_columns(case=pl.lit("pump from 2020")).write_csv("cases.csv")

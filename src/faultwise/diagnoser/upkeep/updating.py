@@ -71,10 +71,11 @@ def update(old: Fitted, log: Log, verdicts: Sequence[Verdict], progress: Progres
 
 def _matched(found: Diagnosis, verdicts: Sequence[Verdict]) -> dict[int, str]:
     """The verdict on each case that has one, by its place among the cases."""
-    places = {case.name: at for at, case in enumerate(found.case_list)}
+    # A spreadsheet may turn spaces into no-break ones.
+    places = {" ".join(case.name.split()): at for at, case in enumerate(found.case_list)}
     judged = {}
     for name, verdict, _ in verdicts:
-        if name not in places:
+        if (name := " ".join(name.split())) not in places:
             remedy = suggestion(name, places) if places else "it has none"
             raise FaultwiseError(
                 f"the verdict on {name!r}: the log has no such case; {remedy.rstrip('?')}, or give "
