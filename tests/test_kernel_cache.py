@@ -15,6 +15,12 @@ from faultwise.toy.callee import FACTOR
 @kernel
 def scaled(value):
     return FACTOR * value
+
+def call():
+    scaled(1)
+
+def fail():
+    raise ValueError
 """
 RUN = """
 import sys
@@ -29,7 +35,7 @@ def toy(tmp_path):
     toy = tmp_path / "faultwise/toy"
     toy.mkdir(parents=True)
     (toy.parent / "__init__.py").touch()
-    for name in ("compiled.py", "kernel_cache.py", "numba_internals.py"):
+    for name in ("compiled.py", "cores.py", "kernel_cache.py", "numba_internals.py"):
         shutil.copy(Path(faultwise.__file__).with_name(name), toy.parent)
     (toy / "callee.py").write_text("FACTOR = 3")
     (toy / "caller.py").write_text(CALLER)
@@ -53,3 +59,15 @@ def test_a_full_disk_costs_only_the_caching(toy):
     full = "import os\ndef full(*_): raise OSError(28, 'full')\nos.replace = full\n"
     assert run(toy, full)[:2] == ["6", "0"]
     assert not list(toy.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize(("job", "loaded"), [("call", "1"), ("fail", "0")])
+def test_a_kernel_comes_from_another_process_unless_that_fails(toy, monkeypatch, job, loaded):
+    monkeypatch.setenv("FAULTWISE_THREADS", "2")
+    ahead = f"""
+from faultwise.compiled import compiling_ahead
+from faultwise.toy.caller import scaled, {job}
+with compiling_ahead(scaled, {job}):
+    scaled(2)
+"""
+    assert run(toy, ahead)[:2] == ["6", loaded]

@@ -1,12 +1,15 @@
 """The ways that a function becomes machine code."""
 
-from collections.abc import Callable
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
-import numba
-
+from faultwise.cores import usable_cores
 from faultwise.kernel_cache import cached_on_disk
-from faultwise.numba_internals import jit_options, uncompiled_cfunc
+from faultwise.numba_internals import awaits_compiling, before_loading, jit, uncompiled_cfunc
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -15,29 +18,46 @@ class Compiler:
     """Decorators that share one kind of arithmetic."""
 
     def __init__(self, fastmath: set[str] | bool) -> None:
-        self._options = {"fastmath": fastmath, "error_model": "numpy"}
+        self._options: dict[str, Any] = {"fastmath": fastmath, "error_model": "numpy"}
 
     def kernel(self, function: Function) -> Function:
         """Compile on first call, release the interpreter lock, and keep the code on disk."""
-        options = jit_options(allocates=True, from_python=True)
-        return cached_on_disk(self._compile(function, nogil=True, **options), function)
+        return cached_on_disk(self._compile(function, allocates=True, from_python=True), function)
 
     def lean_kernel(self, function: Function) -> Function:
         """A kernel that makes no array, and so counts no references: quicker to build and call."""
-        options = jit_options(allocates=False, from_python=True)
-        return cached_on_disk(self._compile(function, nogil=True, **options), function)
+        return cached_on_disk(self._compile(function, allocates=False, from_python=True), function)
 
     def subkernel(self, function: Function) -> Function:
-        """A lean kernel that only kernels may call, which spares compiling a way in from Python."""
-        return self._compile(function, **jit_options(allocates=False, from_python=False))
+        """A lean kernel that only kernels may call. It is compiled as a part of each."""
+        return self._compile(function, allocates=False, from_python=False)
 
     def inlined(self, function: Function) -> Function:
         """A subkernel for an inner loop, where handing it its arrays would cost the most."""
-        options = jit_options(allocates=False, from_python=False)
-        return self._compile(function, forceinline=True, **options)
+        return self._compile(function, allocates=False, from_python=False, forceinline=True)
 
     def _compile(self, function: Function, **options: bool) -> Function:
-        return cast(Function, numba.njit(**options, **self._options)(function))
+        return cast(Function, jit(function, nogil=True, **options, **self._options))
+
+
+@contextmanager
+def compiling_ahead(kernel: Any, calls_it: Callable[[], None]) -> Iterator[None]:
+    """If a kernel is not on disk, let another process put it there, as numba uses only one core.
+
+    The kernel's first call waits for that process, and compiles it after all if that has failed.
+    """
+    if usable_cores() == 1 or not awaits_compiling(kernel):
+        yield
+        return
+    code = f"from {calls_it.__module__} import {calls_it.__name__} as run; run()"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command, quiet = [sys.executable, "-P", "-c", code], subprocess.DEVNULL
+    with subprocess.Popen(command, env=environment, stdout=quiet, stderr=quiet) as process:
+        before_loading(kernel, process.wait)
+        try:
+            yield
+        finally:
+            process.kill()
 
 
 def callback(function: Callable[..., Any], result: Any, *arguments: Any) -> Any:
@@ -53,8 +73,4 @@ _fast = Compiler({"reassoc", "contract", "nsz", "arcp"})
 kernel, lean_kernel, subkernel = _fast.kernel, _fast.lean_kernel, _fast.subkernel
 
 strict = Compiler(False)
-"""For results that must repeat to the last bit.
-
-Each caller optimises its own copy of a subkernel, and which copy runs depends on what the process
-loaded first. Under reordering, the copies round differently.
-"""
+"""For results that must repeat to the last bit, in whichever kernel a subkernel is optimised."""

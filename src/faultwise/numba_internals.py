@@ -9,14 +9,56 @@ from llvmlite import binding, ir
 from numba.core import cgutils, event
 from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 
 # Compiling
 
 
-def jit_options(*, allocates: bool, from_python: bool) -> dict[str, bool]:
-    """Options that leave out reference counting, and the wrappers that no caller needs."""
-    return {"_nrt": allocates, "no_cpython_wrapper": not from_python, "no_cfunc_wrapper": True}
+def jit(function: Any, *, allocates: bool, from_python: bool, **options: Any) -> Any:
+    """`numba.njit`, without reference counting and wrappers where they are not needed."""
+    options |= {"_nrt": allocates, "no_cpython_wrapper": not from_python, "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(pipeline_class=_Pipeline, **options)(function)
+    # Otherwise it is compiled again for each constant that another kernel passes to it.
+    resolve, general = dispatcher.get_call_template, numba.types.unliteral
+    dispatcher.get_call_template = lambda kinds, named: resolve(tuple(map(general, kinds)), named)
+    return dispatcher
+
+
+class _Pipeline(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        state = self.state
+        library = _SubkernelCode if state.flags.no_cpython_wrapper else _KernelCode
+        state.library = library(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        return super().define_pipelines()
+
+
+class _KernelCode(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        """Its copies of subkernels are private, so LLVM may drop the arguments that they ignore."""
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr" and "faultwise" in function.name:
+                function.linkage = "internal"
+        super()._optimize_final_module()
+
+
+class _SubkernelCode(JITCodeLibrary):  # type: ignore[misc]
+    """Optimised only as part of a kernel. numba would do it again at each level of calls."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self.codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for module, linkage in (
+            (self._shared_module, "linkonce_odr"),  # which callers link
+            (self._final_module, "available_externally"),  # which gives no machine code
+        ):
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.linkage = linkage
 
 
 def uncompiled_cfunc(function: Any, result: Any, arguments: Any, **options: Any) -> Any:
@@ -51,14 +93,27 @@ def cache_folder(kernel: Any) -> str | None:
     return kernel.stats.cache_path
 
 
+def awaits_compiling(kernel: Any) -> bool:
+    """Whether it has no code yet, and a cache through which another process could supply it."""
+    return bool(cache_folder(kernel)) and not (
+        kernel.overloads or kernel._cache._cache_file._load_index()
+    )
+
+
+def before_loading(kernel: Any, wait: Callable[[], object]) -> None:
+    kernel._cache.wait = wait
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Any, version: str) -> None:
         super().__init__(function)
         # The version is compared before anything is unpickled, so renamed classes do no harm.
         self._cache_file._version += version
+        self.wait: Callable[[], object] = lambda: None
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """numba's own method imports the whole compiler, which reading a file does not need."""
+        self.wait()
         rtsys.initialize(context)
         return self._load_overload(signature, context)
 
