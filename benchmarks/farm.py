@@ -1,9 +1,10 @@
 """A wind farm's year: cases, updates and sisters, on three real turbines.
 
-python -m benchmarks.farm [cases drift limits verdicts sisters idle bearings speed]
+python -m benchmarks.farm [cases drift limits verdicts sisters idle bearings backtests speed]
 """
 
 import sys
+import tempfile
 import time
 import warnings
 from datetime import UTC, datetime, timedelta
@@ -161,6 +162,27 @@ def bearings():
     show("The first-ranked case", ["test", "fault", "signal", "days ahead"], rows)
 
 
+def backtests():
+    field = DATA / "field"
+    with tempfile.TemporaryDirectory() as folder:
+        for turbine in TURBINES:
+            model(turbine).save(f"{folder}/{turbine}.fw")
+        logbook = field / "wind-farm/logbook.csv"
+        found = [fw.backtest(folder, field / "wind-farm/later", failures=logbook, horizon="60d")]
+    with tempfile.TemporaryDirectory() as folder:
+        parts = plants.field("bearings")
+        training, test = (
+            {run: own.drop("run") for (run,), own in p.group_by("run")} for p in parts
+        )
+        fw.fit_fleet(training, folder)
+        found += [fw.backtest(folder, test, failures=field / "bearings/failures.csv", horizon="5d")]
+    training, test = plants.field("turbofans")
+    logbook = field / "turbofans/failures.csv"
+    found += [fw.backtest(fw.Diagnoser().fit(training), test, failures=logbook, horizon=50)]
+    for name, own in zip(("Wind farm", "Bearings", "Turbofans"), found, strict=True):
+        print(name, *own.totals(), sep="\n")
+
+
 def speed():
     later = log("T01", "later")
     span = later["Timestamp"].max() - later["Timestamp"].min() + timedelta(minutes=10)
@@ -176,7 +198,8 @@ def speed():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parts = {
-        p.__name__: p for p in (cases, drift, limits, verdicts, sisters, idle, bearings, speed)
+        p.__name__: p
+        for p in (cases, drift, limits, verdicts, sisters, idle, bearings, backtests, speed)
     }
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()
