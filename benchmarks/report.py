@@ -77,7 +77,7 @@ def flickering(found):
     faulty = np.flatnonzero(found.rows["diagnosis"] != found.normal)
     rows = np.random.default_rng(0).choice(faulty, len(found.log))
     rows[::2] = np.flatnonzero(found.rows["diagnosis"] == found.normal)[0]
-    results = found.results._replace(verdicts=found.results.verdicts[rows])
+    results = found.results._replace(decisions=found.results.decisions[rows])
     return replace(found, rows=found.rows[rows], results=results)
 
 

@@ -1,4 +1,4 @@
-"""Names for the array types that packages pass to each other."""
+"""Names for the array types that packages pass to each other, and what many do with arrays."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -21,3 +21,15 @@ def arrays_in(group: Any, prefix: str) -> Iterator[tuple[str, NDArray[Any]]]:
             yield f"{prefix}.{field}", part
         else:
             yield from arrays_in(part, f"{prefix}.{field}")
+
+
+def thinned(rows: NDArray[Any], most: int) -> NDArray[Any]:
+    """Evenly spaced rows, at most so many."""
+    return rows[:: 1 + len(rows) // most]
+
+
+def forward_filled(rows: Floats) -> Floats:
+    """Each NaN takes the latest number above it in its column, if there is one."""
+    places = np.arange(len(rows)).reshape(-1, *[1] * (rows.ndim - 1))
+    latest = np.maximum.accumulate(np.where(np.isnan(rows), 0, places))
+    return np.take_along_axis(rows, latest, axis=0)

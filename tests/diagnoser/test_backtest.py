@@ -7,7 +7,7 @@ import pytest
 import faultwise as fw
 from faultwise.cli import main
 from faultwise.diagnoser.cases.backtest import Alarms, Terms, Timeline, score
-from faultwise.diagnoser.cases.logbook import concerned
+from faultwise.diagnoser.cases.logbook import asset_column, concerned
 from faultwise.logs import LogOptions
 from tests.diagnoser.pump import changed, healthy_run
 
@@ -67,6 +67,11 @@ def test_a_warning_concerns_the_component_or_is_said_not_to():
 )
 def test_a_component_is_found_by_its_words_or_by_the_sheet(component, parts, names):
     assert concerned(component, NAMES, parts) == set(names)
+
+
+@pytest.mark.parametrize(("heading", "found"), [("trial", None), ("run", None), ("unit", "unit")])
+def test_numbered_runs_are_not_taken_for_numbered_assets(heading, found):
+    assert asset_column(pl.DataFrame({heading: [1, 2]}), {"1", "2"}) == found
 
 
 def test_chance_is_the_share_of_the_logged_time_in_which_a_failure_would_be_warned_of():

@@ -7,14 +7,20 @@ from scipy import stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier
 
-from faultwise.diagnoser.calibration.fold_models import evidence_of
 from faultwise.diagnoser.calibration.stacking import pooled
 from faultwise.diagnoser.evidence.levels import LEVEL, update_levels
 from faultwise.diagnoser.evidence.sensors import SIGNS
-from faultwise.diagnoser.healthy.regressions import CELLS, LAGS, SPANS, as_matrix
+from faultwise.diagnoser.healthy.regressions import (
+    CELLS,
+    CHANNEL,
+    LAGS,
+    SPANS,
+    as_matrix,
+    fresh_window,
+    shift_window,
+)
 from faultwise.diagnoser.healthy.residuals import RESIDUAL, trace_of
 from faultwise.diagnoser.healthy.selection import Request, design_of, select
-from faultwise.diagnoser.healthy.window import CHANNEL, fresh_window, take_in
 from faultwise.diagnoser.hypotheses.likelihood import (
     DRIFT,
     SLOPE,
@@ -25,10 +31,12 @@ from faultwise.diagnoser.hypotheses.likelihood import (
 )
 from faultwise.diagnoser.labels import pool
 from faultwise.diagnoser.labels.classifiers import fit_discriminant, fit_forest
+from faultwise.diagnoser.precompile import compile_step
 from faultwise.diagnoser.settings import settings_for
+from faultwise.diagnoser.stepping import evidence_of, follow
 from faultwise.diagnoser.training import FOLDS, Training
 from faultwise.filtering.fault_sets import NONE
-from tests.diagnoser.pump import run
+from tests.diagnoser.pump import healthy_run, run
 
 
 def from_python(subkernel):
@@ -37,7 +45,7 @@ def from_python(subkernel):
 
 @numba.njit
 def move_on(channels, window, inputs, elapsed):
-    take_in(channels, window, inputs, elapsed)
+    shift_window(channels, window, inputs, elapsed)
 
 
 misfit = from_python(misfit_of)
@@ -227,3 +235,11 @@ def test_folds_are_whole_runs_or_else_blocks_of_time():
     assert all(len(set(training.folds[row : row + 100])) == 1 for row in range(0, 400, 100))
     assert np.all(np.diff(training.folds[450:]) >= 0)
     assert set(training.folds[450:]) == set(range(FOLDS))
+
+
+def test_the_step_that_is_compiled_ahead_serves_every_model(labelled, unlabelled):
+    compile_step()
+    for model in (labelled, unlabelled):
+        model.diagnose(healthy_run(50, seed=3))
+        model.start_filter()
+    assert len(follow.signatures) == 1

@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 
 import faultwise as fw
 from faultwise.diagnoser.healthy.regressions import CELLS
-from faultwise.diagnoser.hypotheses.components import Component, gathering
+from faultwise.diagnoser.hypotheses.faults import Component, components_for
 from faultwise.plants import turbine
 from tests.diagnoser.pump import changed, healthy_run, run, share
 
@@ -86,9 +86,9 @@ def test_another_years_weather_is_not_a_fault(turbine_model):
 
 def test_sensors_gather_under_the_smallest_component_that_holds_most_of_them():
     bearings, gearbox = Component("bearings", (0, 1), 2), Component("gearbox", (0, 1, 2, 3), 2)
-    assert gathering([bearings, gearbox], {0}) == []
-    assert gathering([bearings, gearbox], {0, 1, 9}) == [bearings]
-    assert gathering([bearings, gearbox], {0, 1, 2}) == [gearbox]
+    assert components_for([bearings, gearbox], {0}) == []
+    assert components_for([bearings, gearbox], {0, 1, 9}) == [bearings]
+    assert components_for([bearings, gearbox], {0, 1, 2}) == [gearbox]
 
 
 def warming(rows, seed):

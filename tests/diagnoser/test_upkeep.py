@@ -118,7 +118,7 @@ def test_harmless_silences_a_case_up_to_its_size_and_stays_so(model):
         assert named(own, hours(500, 8, start=100, motor=6), "motor") > 0.97
         assert named(own, hours(500, 8, start=100, motor=-3), "motor") > 0.97
         assert named(own, hours(500, 8, start=100, motor=3, flow=4), "flow") > 0.97
-        assert own.fitted.rooms.keys() == {"motor"}
+        assert own.fitted.headrooms.keys() == {"motor"}
 
 
 def test_normal_moves_one_baseline_and_leaves_other_open_cases_out(model):

@@ -8,7 +8,7 @@ import pytest
 
 import faultwise as fw
 from benchmarks.report import BROWSERS, launch, plant
-from faultwise.diagnoser.results.reasons import SYMPTOMS
+from faultwise.diagnoser.results.decision import SYMPTOMS
 
 _LOCAL = ("file:", "blob:", "data:")
 PUMP = """
@@ -42,7 +42,7 @@ def scripted(model):
         faulty = np.zeros(len(found.log), bool)
         for start, stop in spans:
             faulty[start:stop] = True
-        names, verdicts = ["s3", *beside], found.results.verdicts
+        names, verdicts = ["s3", *beside], found.results.decisions
         verdicts["because"] = [fitted.subjects.index("s3") * SYMPTOMS, -1, -1]
         verdicts["faults"], verdicts["status"] = -1, 0
         verdicts["faults"][faulty, : len(names)] = list(map(fitted.candidates.index, names))

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from faultwise.diagnoser.episodes import NOT_ASSESSED, Diagnosed, Episode
+from faultwise.diagnoser.diagnosed import Diagnosed
+from faultwise.diagnoser.episodes import NOT_ASSESSED, Episode
 from faultwise.diagnoser.estimator import Diagnoser, load
 from faultwise.diagnoser.evaluation import Evaluation, Score, evaluate
 from faultwise.diagnoser.results.diagnosis import Diagnosis

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from faultwise.arrays import Floats, Ints
-from faultwise.diagnoser.episodes import TEXTS, Comparison, Diagnosed
+from faultwise.diagnoser.diagnosed import Diagnosed
+from faultwise.diagnoser.episodes import TEXTS, Comparison
 from faultwise.filtering import diagnose_log
 from faultwise.filtering.model import CompiledNetwork, compiled
 from faultwise.filtering.readings.tables import tidy_sheets

@@ -1,27 +1,82 @@
 """A log with a diagnosis for each row, by any kind of model, and the episodes that they form."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from faultwise.arrays import Floats, Ints
-from faultwise.diagnoser.timing import Timed
 from faultwise.errors import FaultwiseError, counted, suggestion
 from faultwise.filtering.protocol import NOT_ASSESSED as NOT_ASSESSED
-from faultwise.logs import Signal, match_columns
-
-if TYPE_CHECKING:
-    from faultwise.diagnoser.cases.finding import Case
-    from faultwise.drawing import Svg
+from faultwise.logs import Log, Signal, match_columns
 
 TEXTS = ("mode", "faults", "alternatives", "because")
-_SIGNALS_DRAWN, _EPISODES_CONSULTED = 4, 200
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Timed:
+    """Everything is in the order of `log`: by run, then by time."""
+
+    log: Log
+
+    @cached_property
+    def time_key(self) -> pl.Series | None:
+        """The log's time column, in input order."""
+        times = self.log.times
+        return None if times is None or np.isnan(times).all() else self.log.keys.to_series(-1)
+
+    @property
+    def is_dated(self) -> bool:
+        return self.time_key is not None and self.time_key.dtype == pl.Datetime
+
+    @cached_property
+    def clock(self) -> Floats:
+        """Each row's time or, where the log has none, its number from 1 in its run."""
+        log = self.log
+        if self.time_key is None:
+            return np.arange(1.0, len(log) + 1) - np.repeat(log.starts[:-1], np.diff(log.starts))
+        return pl.Series(log.times, nan_to_null=True).forward_fill().backward_fill().to_numpy()
+
+    @cached_property
+    def has_one_clock(self) -> bool:
+        """Whether the runs follow each other in time, so that `clock` can serve as one axis."""
+        return bool(np.all(self.clock[1:] >= self.clock[:-1]))
+
+    @cached_property
+    def assets(self) -> list[tuple[str, int, int]]:
+        """Each one's name, and its rows' start and stop. Files that follow in time are one."""
+        log, names = self.log, self.log.run_names
+        if log.layout.run not in log.keys.columns and self.is_dated and self.has_one_clock:
+            return [(Path(names[0]).stem if len(names) == 1 else "", 0, len(log))]
+        starts = log.starts.tolist()
+        return list(zip(names, starts, starts[1:], strict=False))
+
+    def run_of(self, rows: Ints) -> Ints:
+        return np.searchsorted(self.log.starts, rows, "right") - 1
+
+    def describe_span(self, start: int, stop: int) -> str:
+        """By the log's own times or, where it has none, by rows counted from 1 in their run."""
+        ends, key = sorted({start, stop - 1}), self.time_key
+        if key is None:
+            numbers = " to ".join(f"{number:.0f}" for number in self.clock[ends])
+            return f"row{'s' * (len(ends) - 1)} {numbers}"
+        span = " to ".join(map(_moment, key.gather(self.log.order[ends])))
+        if isinstance(key.dtype, pl.Datetime):
+            return f"{span} {key.dtype.time_zone or ''}".strip()
+        return f"{key.name} {span}"
+
+
+def _moment(time: object) -> str:
+    if isinstance(time, datetime):
+        text = time.replace(tzinfo=None).isoformat(" ", "milliseconds")
+        return text.removesuffix(".000").removesuffix(":00")
+    return f"{time:.12g}" if isinstance(time, float) else "?" if time is None else str(time)
 
 
 class Episode(NamedTuple):
@@ -52,7 +107,7 @@ class Comparison(NamedTuple):
     """How far apart the two usually are."""
 
 
-class Room(NamedTuple):
+class Headroom(NamedTuple):
     """The deviations at which a signal, at the healthy end of its range, reaches its limits."""
 
     below: float | None
@@ -71,7 +126,7 @@ class Deviations(NamedTuple):
     sizes: Floats
     wander: float
     """Their standard deviation in health."""
-    room: Room | None
+    room: Headroom | None
 
 
 def stretches(codes: Ints, starts: Ints) -> Ints:
@@ -80,7 +135,7 @@ def stretches(codes: Ints, starts: Ints) -> Ints:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnosed(Timed, ABC):
+class DiagnosedRows(Timed, ABC):
     rows: pl.DataFrame
     """diagnosis, probability, mode, faults, alternatives, because and size."""
     normal: str
@@ -110,20 +165,6 @@ class Diagnosed(Timed, ABC):
     def deviations(self, fault: str, rows: Ints) -> Deviations | None:
         """Those of the signal that best shows a fault on these rows, if the model gives sizes."""
         return None
-
-    @cached_property
-    def case_list(self) -> "list[Case]":
-        """The most pressing first."""
-        from faultwise.diagnoser.cases.finding import find_cases
-
-        return find_cases(self)
-
-    @cached_property
-    def cases(self) -> pl.DataFrame:
-        """One row for each problem on each asset, however often its alarm comes and goes."""
-        from faultwise.diagnoser.cases.table import cases_table
-
-        return cases_table(self, self.case_list)
 
     @property
     @abstractmethod
@@ -210,38 +251,6 @@ class Diagnosed(Timed, ABC):
             self.signals_behind(typical["because"]),
         )
         return list(map(Episode._make, zip(*fields, strict=True)))
-
-    def draw(self) -> "Svg":
-        """The chance of a fault and the signals that mattered most, with the episodes shaded."""
-        from faultwise.drawing import Panel, Span, draw_series
-
-        table = self.episode_table
-        weights = Counter[int]()
-        for episode in self.episodes_at(self.longest(_EPISODES_CONSULTED)):
-            for place, position in enumerate(episode.signals, 1):
-                weights[position] += (episode.stop - episode.start) // place**2
-        panels = [Panel("Chance of a fault", {"": self.fault_chance}, limits=(0, 1))]
-        for position, _ in weights.most_common(_SIGNALS_DRAWN):
-            signal, measured, expected, _ = self.comparison(position)
-            lines = {"measured": measured} | ({} if expected is None else {"expected": expected})
-            panels.append(Panel(signal.name, lines))
-        times = self.clock if self.has_one_clock else np.arange(1, len(self.log) + 1)
-        if self.has_one_clock and self.is_dated:
-            times = (times * 1000).astype("datetime64[ms]")
-        # Labels go to whichever comes first, so blips must not crowd out the long episodes.
-        least = len(self.log) / 100 if len(table) > _SIGNALS_DRAWN else 0
-        spans = [
-            Span(start, stop, name if stop - start >= least else "")
-            for start, stop, name, _ in table.iter_rows()
-        ]
-        return draw_series(panels, times, spans)
-
-    def _repr_svg_(self) -> str:
-        return self.draw().text
-
-    def __repr__(self) -> str:
-        sizes = f"{len(self.log):,} rows, {len(self.episode_table):,} fault episodes"
-        return f"<{type(self).__name__}: {sizes}>"
 
 
 def _commonest(texts: pl.Series, rows: Ints, owners: Ints) -> Ints:

@@ -9,19 +9,22 @@ from typing import TYPE_CHECKING, Any, SupportsFloat
 
 import polars as pl
 
+from faultwise.compiled import compiling_ahead
 from faultwise.diagnoser import networks
-from faultwise.diagnoser.episodes import Diagnosed
+from faultwise.diagnoser.diagnosed import Diagnosed
+from faultwise.diagnoser.episodes import Timed
 from faultwise.diagnoser.evaluation import Evaluation, evaluate
 from faultwise.diagnoser.fitted import MOST_FALSE_ALARMS, Fitted
 from faultwise.diagnoser.following import Follower
 from faultwise.diagnoser.knowledge.background import Arcs, Background
 from faultwise.diagnoser.knowledge.rules import Rules
+from faultwise.diagnoser.precompile import compile_step
 from faultwise.diagnoser.results.diagnosis import Diagnosis
-from faultwise.diagnoser.results.equations import Equation, equations_of, signatures_of
+from faultwise.diagnoser.results.equations import Equation, draw_model, equations_of, signatures_of
 from faultwise.diagnoser.results.overview import draft_sheet, overview_lines
 from faultwise.diagnoser.results.wording import Wording
+from faultwise.diagnoser.stepping import follow
 from faultwise.diagnoser.storage import file as storage
-from faultwise.diagnoser.timing import Timed
 from faultwise.errors import FaultwiseError, LogWarning
 from faultwise.files import PathLike, rows_beside
 from faultwise.logs import LogOptions, SampleReader, Table, read_log_as
@@ -31,7 +34,7 @@ from faultwise.progress import Progress, silent
 
 if TYPE_CHECKING:
     from faultwise.diagnoser.cases.verdicts import Verdict
-    from faultwise.diagnoser.networks.feeding import Engineered
+    from faultwise.diagnoser.networks.fitting import Engineered
     from faultwise.drawing import Svg
     from faultwise.filtering.model import CompiledNetwork
     from faultwise.network import DynamicNetwork
@@ -90,17 +93,18 @@ class Diagnoser:
         known = (background or Background()).given(signals, when, settle, rules, arcs, chosen)
         description, settings = described(ontology, bind), (self.false_alarms, self.seed)
         engineered = None if network is None else networks.opened(network)
-        if like is None:
-            task = task_of(logs, chosen, known, description, settings, keep_all)
-        elif description or known != Background():
+        if like is not None and (description or known != Background()):
             raise FaultwiseError(
                 "--like takes what is known from that model; give it there instead"
             )
-        else:
-            sisters = (like if isinstance(like, Diagnoser) else load(like)).fitted
-            networks.refuse_if_held(None if engineered else sisters, "--like")
-            task = task_like(sisters, read_log_as(sisters.layout, logs, chosen), *settings)
-        fitted = fit(task, progress)
+        with compiling_ahead(follow, compile_step):
+            if like is None:
+                task = task_of(logs, chosen, known, description, settings, keep_all)
+            else:
+                sisters = (like if isinstance(like, Diagnoser) else load(like)).fitted
+                networks.refuse_if_held(None if engineered else sisters, "--like")
+                task = task_like(sisters, read_log_as(sisters.layout, logs, chosen), *settings)
+            fitted = fit(task, progress)
         if engineered:
             fitted = networks.with_network(fitted, engineered, task.history, progress)
         return self._holding(fitted)
@@ -218,8 +222,6 @@ class Diagnoser:
 
     def draw(self) -> "Svg":
         """A picture of which signals explain which, that a notebook shows and `save` writes."""
-        from faultwise.diagnoser.results.pictures import draw_model
-
         return draw_model(self.fitted)
 
     def _repr_svg_(self) -> str | None:

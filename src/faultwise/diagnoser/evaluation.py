@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from faultwise.arrays import Bools, Ints
-from faultwise.diagnoser.episodes import NOT_ASSESSED, Diagnosed, stretches
+from faultwise.diagnoser.diagnosed import Diagnosed
+from faultwise.diagnoser.episodes import NOT_ASSESSED, stretches
 from faultwise.errors import FaultwiseError
 
 

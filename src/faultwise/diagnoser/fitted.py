@@ -8,14 +8,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from faultwise.arrays import Ints, arrays_in
-from faultwise.diagnoser.episodes import NOT_ASSESSED, Room
+from faultwise.diagnoser.episodes import NOT_ASSESSED, Headroom
 from faultwise.diagnoser.healthy.inputs import Inputs
-from faultwise.diagnoser.history import History
-from faultwise.diagnoser.hypotheses.blame import Blamed, blamed_by
-from faultwise.diagnoser.hypotheses.components import Component
+from faultwise.diagnoser.hypotheses.faults import Blamed, Component, blamed_by
 from faultwise.diagnoser.knowledge.background import Background
 from faultwise.diagnoser.knowledge.laws import Law
 from faultwise.diagnoser.model import Model
+from faultwise.diagnoser.training import History
 from faultwise.indicators.expressions.derivation import Derivation
 from faultwise.logs import Layout
 
@@ -44,7 +43,7 @@ class Fitted:
     """What was read and learnt."""
     caveats: tuple[str, ...]
     """What it cannot detect or tell apart."""
-    rooms: Mapping[str, Room] = field(default_factory=dict)
+    headrooms: Mapping[str, Headroom] = field(default_factory=dict)
     """For each signal with a limit."""
     history: History | None = None
     """The rows that an update learns from again."""

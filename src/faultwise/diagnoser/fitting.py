@@ -8,29 +8,36 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from faultwise.arrays import Bools, Floats
+from faultwise.arrays import Bools, Floats, Records
+from faultwise.cores import in_threads
+from faultwise.diagnoser.calibration.cross_validation import FoldModel
 from faultwise.diagnoser.calibration.thresholds import calibrate
-from faultwise.diagnoser.episodes import Room
+from faultwise.diagnoser.episodes import Headroom
+from faultwise.diagnoser.evidence.coverage import find_loads, least_readings, load_ranges
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.healthy.curves import find_curves
+from faultwise.diagnoser.healthy.fitting import fit_healthy
 from faultwise.diagnoser.healthy.inputs import Inputs
 from faultwise.diagnoser.healthy.plan import Problem
-from faultwise.diagnoser.history import History
-from faultwise.diagnoser.hypotheses.blame import blamed_by
-from faultwise.diagnoser.hypotheses.components import components_of
+from faultwise.diagnoser.hypotheses.directions import Sensors, fit_hypotheses
+from faultwise.diagnoser.hypotheses.faults import Component, blamed_by, components_of
+from faultwise.diagnoser.hypotheses.likelihood import Hypotheses
 from faultwise.diagnoser.knowledge.applying import Applied, apply, model_layout
 from faultwise.diagnoser.knowledge.background import Background
 from faultwise.diagnoser.knowledge.laws import Sample
 from faultwise.diagnoser.knowledge.priors import Priors
-from faultwise.diagnoser.learning import fit_folds
-from faultwise.diagnoser.results.account import caveats_of, findings, performance
+from faultwise.diagnoser.labels.fitting import fit_labels, standards_of
+from faultwise.diagnoser.labels.pool import Labels
+from faultwise.diagnoser.model import Model
 from faultwise.diagnoser.results.diagnosis import follow_rows
-from faultwise.diagnoser.stepping import Results
-from faultwise.diagnoser.training import FEWEST_ROWS, Training
+from faultwise.diagnoser.results.summary import caveats_of, findings, performance
+from faultwise.diagnoser.settings import DEFAULTS, settings_for
+from faultwise.diagnoser.stepping import Results, evidence_of
+from faultwise.diagnoser.training import FEWEST_ROWS, FOLDS, History, Training
 from faultwise.diagnoser.upkeep.screening import Stretch, suspect_stretches
-from faultwise.diagnoser.upkeep.tolerances import tolerating
+from faultwise.diagnoser.upkeep.tolerances import with_tolerances
 from faultwise.errors import FaultwiseError, counted, listing
-from faultwise.indicators.expressions.derivation import HOLDS
+from faultwise.indicators.expressions.derivation import HOLDS, Stages
 from faultwise.logs import Layout
 from faultwise.progress import Progress
 
@@ -49,7 +56,7 @@ class Task(NamedTuple):
     seed: int
     summary: Sequence[str]
     """What was read."""
-    doubted: Bools | None = None
+    screened: Bools | None = None
     """Of one asset, the healthy rows that are left out if the others contradict them."""
     describe: Callable[[int, int], str] | None = None
     """A span of rows in the log's own terms."""
@@ -66,47 +73,45 @@ def fit(task: Task, progress: Progress) -> Fitted:
         )
         values, states = applied.derivation.of(rows.values, rows.elapsed)
         rows = replace(rows, labels=np.where(states == HOLDS, rows.labels, -1))
-        doubted = rows.healthy & (False if task.doubted is None else task.doubted)
-        suspects = _suspects(values, rows.settled, doubted, priors) if doubted.any() else []
+        screened = rows.healthy & (False if task.screened is None else task.screened)
+        suspects = _contradicted(values, rows.settled, screened, priors) if screened.any() else []
         while True:
             labels = rows.labels.copy()
             for start, stop, *_ in suspects:
-                labels[start:stop][doubted[start:stop]] = -1
-            notes = (*applied.notes, *(_note(task, own, doubted, priors) for own in suspects))
+                labels[start:stop][screened[start:stop]] = -1
+            notes = (*applied.notes, *(_note(task, own, screened, priors) for own in suspects))
             history = replace(task.history, rows=replace(rows, labels=labels))
             derived = replace(history.rows, values=values).only(states == HOLDS)
             own = task._replace(history=history), applied._replace(notes=notes)
             fitted = _fitted(*own, priors, derived, progress)
-            confirmed = [own for own in suspects if _alarms_on(fitted, rows, own, doubted)]
+            confirmed = [own for own in suspects if _alarms_on(fitted, rows, own, screened)]
             if len(confirmed) == len(suspects):
                 progress("Fitted", 1.0)
                 return fitted
             suspects = confirmed
 
 
-def _suspects(values: Floats, healthy: Bools, doubted: Bools, priors: Priors) -> list[Stretch]:
+def _contradicted(values: Floats, healthy: Bools, screened: Bools, priors: Priors) -> list[Stretch]:
     signals = priors.layout.signals[: len(priors.layout.signals) - len(priors.laws)]
     numeric = np.flatnonzero([not signal.states for signal in signals])
-    return list(suspect_stretches(values, healthy, doubted, numeric, priors.is_input))
+    return list(suspect_stretches(values, healthy, screened, numeric, priors.is_input))
 
 
-def _alarms_on(fitted: Fitted, rows: Training, stretch: Stretch, doubted: Bools) -> bool:
+def _alarms_on(fitted: Fitted, rows: Training, stretch: Stretch, screened: Bools) -> bool:
     """On most rows of some quarter of it."""
     span = slice(stretch.start, stretch.stop)
-    steps, results = (
-        rows.elapsed[span].astype(float),
-        Results.of(fitted.model, span.stop - span.start),
-    )
+    steps = rows.elapsed[span].astype(float)
+    results = Results.of(fitted.model, span.stop - span.start)
     steps[0] = 0.0
     follow_rows(fitted, rows.values[span], steps, results)
-    verdicts = results.verdicts[doubted[span]]
-    quarters = np.array_split((verdicts["diagnosis"] > 0) & (verdicts["status"] == 0), 4)
+    decisions = results.decisions[screened[span]]
+    quarters = np.array_split((decisions["diagnosis"] > 0) & (decisions["status"] == 0), 4)
     return any(own.sum() > _CONFIRMING * len(own) for own in quarters)
 
 
-def _note(task: Task, stretch: Stretch, doubted: Bools, priors: Priors) -> str:
+def _note(task: Task, stretch: Stretch, screened: Bools, priors: Priors) -> str:
     start, stop, at, size = stretch
-    signal, rows = priors.layout.signals[at], counted(doubted[start:stop].sum(), "row")
+    signal, rows = priors.layout.signals[at], counted(screened[start:stop].sum(), "row")
     span = f" ({task.describe(start, stop)}; --keep-all keeps them)" if task.describe else ""
     return (
         f"Left out, as the rest of the log contradicts them: {rows}{span}, where {signal.name} is "
@@ -117,10 +122,8 @@ def _note(task: Task, stretch: Stretch, doubted: Bools, priors: Priors) -> str:
 def _fitted(
     task: Task, applied: Applied, priors: Priors, derived: Training, progress: Progress
 ) -> Fitted:
-    (history, _, background, false_alarms, seed, summary, *_), (derivation, laws, notes) = (
-        task,
-        applied,
-    )
+    history, _, background, false_alarms, seed, summary, *_ = task
+    derivation, laws, notes = applied
     training, labels = derived.learnable(history.names)
     progress("Searching for which signals explain which", 0.0)
     problem = Problem.of(training, priors, seed)
@@ -150,13 +153,13 @@ def _fitted(
         seed,
         tuple(summary),
         tuple(caveats),
-        dict(_rooms(problem)),
+        dict(_headrooms(problem)),
         history.sampled(),
     )
-    return tolerating(fitted)
+    return with_tolerances(fitted)
 
 
-def _rooms(problem: Problem) -> Iterator[tuple[str, Room]]:
+def _headrooms(problem: Problem) -> Iterator[tuple[str, Headroom]]:
     training, names = problem.training, problem.inputs.layout.names
     for entry in problem.priors.background.signals:
         if entry.column in names and (entry.low, entry.high) != (None, None):
@@ -165,7 +168,7 @@ def _rooms(problem: Problem) -> Iterator[tuple[str, Room]]:
                 low, high = np.nanquantile(readings, (1 - _HIGH_LOAD, _HIGH_LOAD)).tolist()
                 pairs = (entry.low, low), (entry.high, high)
                 below, above = (None if limit is None else limit - usual for limit, usual in pairs)
-                yield entry.column, Room(below, above, entry.low, entry.high)
+                yield entry.column, Headroom(below, above, entry.low, entry.high)
 
 
 def _check_size(history: History, layout: Layout) -> None:
@@ -184,3 +187,56 @@ def _check_size(history: History, layout: Layout) -> None:
             f"{len(history.names):,} different labels, and a model takes {MOST_LABELS}; "
             "check that --label names the column of faults"
         )
+
+
+def fit_folds(
+    problem: Problem, stages: Stages, components: Sequence[Component], seed: int, progress: Progress
+) -> tuple[Model, list[FoldModel]]:
+    """Neither the model nor those of the folds have thresholds yet."""
+    training, inputs, count = problem.training, problem.inputs, problem.training.label_count
+    ordered = inputs.subjects[problem.plan.channels]
+    numeric = ordered[
+        np.isin(ordered, np.setdiff1d(inputs.subjects[inputs.sensors], inputs.angles["signal"]))
+    ]
+    values = training.without_spikes(training.values)
+    signals, beyond = find_loads(values, numeric, training.healthy)
+    settings, sensors = _settings(problem, beyond), Sensors.of(problem, components)
+    blank = Labels.blank(inputs.plain_count, count)
+    undirected = Hypotheses.blank(sensors.sensor_traits, sensors.kinds, count)
+    if count > 1:
+        blank = blank._replace(standards=standards_of(problem))
+
+    def fit_without(fold: int) -> Model | FoldModel:
+        progress("Fitting relations and faults", 0.2 + 0.6 * fold / FOLDS)
+        chosen = (training.folds != fold) & (training.labels >= 0)
+        healthy, trace = fit_healthy(problem, settings, chosen)
+        loads = load_ranges(values[chosen], signals, numeric[problem.priors.is_input[numeric]])
+        model = Model(settings, stages, healthy, loads, undirected, blank)
+        _, signs, _, features = evidence_of(model, inputs, training.values, training.elapsed, True)
+        error = settings["slope_error"][0]
+        model = model._replace(
+            hypotheses=fit_hypotheses(problem, healthy, sensors, error, signs, chosen)
+        )
+        if count > 1:
+            model = model._replace(
+                labels=fit_labels(problem, blank, trace.innovation, features, chosen, seed)
+            )
+        return FoldModel.of(model, inputs, training, fold) if fold < FOLDS else model
+
+    # The last number is no fold's, so that fit sees every row.
+    *fold_models, model = in_threads(fit_without, range(FOLDS + 1))
+    assert isinstance(model, Model)
+    return model, [fold_model for fold_model in fold_models if isinstance(fold_model, FoldModel)]
+
+
+def _settings(problem: Problem, beyond: int) -> Records:
+    training = problem.training
+    # Short runs are an asset's early life, and what follows them may be wear.
+    lengths = np.bincount(training.runs[training.healthy])
+    span = min(DEFAULTS["baseline_span"], np.median(lengths[lengths > 0]) / 2)
+    return settings_for(
+        training.has_process_faults,
+        baseline_span=max(span, 1.0),
+        least_beyond=beyond,
+        least_readings=least_readings(training.values),
+    )

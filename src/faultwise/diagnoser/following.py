@@ -16,7 +16,7 @@ from faultwise.diagnoser.evidence.coverage import NEW_LOAD, UNSETTLED
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.hypotheses.likelihood import MODES
 from faultwise.diagnoser.model import Evidence, Memory, Scratch
-from faultwise.diagnoser.results.reasons import SYMPTOMS
+from faultwise.diagnoser.results.decision import SYMPTOMS
 from faultwise.diagnoser.results.wording import WORDS_START, Wording
 from faultwise.diagnoser.stepping import DIAGNOSE, Batch, Results, follow
 from faultwise.diagnoser.storage import state1
@@ -50,9 +50,9 @@ class _Shared:
         self.fresh, (memory, rows) = in_one_block(_Own.of(fitted))
         work = Scratch.of(model), rows, Evidence.of(model), Results.of(model, 1)
         self.kernel = BoundKernel(follow, (model, memory, *work, np.array([DIAGNOSE])), self.fresh)
-        self.row, self.steps, self.verdict, self.probabilities = (
+        self.row, self.steps, self.decision, self.probabilities = (
             span_of(array, self.fresh)
-            for array in (rows.values, rows.steps, memory.verdict, memory.probabilities)
+            for array in (rows.values, rows.steps, memory.decision, memory.probabilities)
         )
         self._memory, self._context, self._loads = memory, model.healthy.context, len(model.loads)
 
@@ -63,22 +63,22 @@ class _Shared:
             return block[span_of(array, self.fresh)].view(array.dtype).reshape(array.shape)
 
         memory, (cycle, modes) = self._memory, self._context
-        [place], [verdict], belief = map(
-            saved, (memory.observer.place, memory.verdict, memory.belief)
+        [place], [decision], belief = map(
+            saved, (memory.observer.place, memory.decision, memory.belief)
         )
         [away] = saved(memory.excursion)
         faults, chances, count = belief["faults"], belief["chance"], len(memory.probabilities)
-        reasons = self._loads if verdict["status"] == NEW_LOAD else SYMPTOMS * len(memory.credits)
+        reasons = self._loads if decision["status"] == NEW_LOAD else SYMPTOMS * len(memory.credits)
         [clock] = saved(memory.clock)
         limits = {"mode": len(MODES), "faults": count, "alternatives": count, "because": reasons}
         return bool(
             0 <= place["mode"] < len(modes.groups)
             and 0 <= place["cell"] < len(cycle.profile)
             and -1 <= place["step"] < len(cycle.values)
-            and 0 <= verdict["diagnosis"] < count
-            and 0 <= verdict["status"] <= UNSETTLED
+            and 0 <= decision["diagnosis"] < count
+            and 0 <= decision["status"] <= UNSETTLED
             and all(
-                -1 <= verdict[field].min() <= verdict[field].max() < most
+                -1 <= decision[field].min() <= decision[field].max() < most
                 for field, most in limits.items()
             )
             and (not away["left"] or 0 <= away["load"] < self._loads)
@@ -118,8 +118,8 @@ class Follower:
         self.row: Any = block[shared.row].cast("d")
         """The last sample's readings, with NaN where one is missing."""
         self._steps = block[shared.steps].cast("d")
-        self._numbers = block[shared.verdict][:WORDS_START].cast("d")
-        self._verdict = block[shared.verdict][WORDS_START:]
+        self._numbers = block[shared.decision][:WORDS_START].cast("d")
+        self._decision = block[shared.decision][WORDS_START:]
         self._states = [at for at, signal in enumerate(fitted.layout.signals) if signal.states]
         self.reset()
 
@@ -173,7 +173,7 @@ class Follower:
         self._steps[0] = steps if self._started else 0
         self._follow(self._address)
         self._started = True
-        words = self._words(self._verdict.tobytes())
+        words = self._words(self._decision.tobytes())
         reply["diagnosis"], reply["probability"] = words[0], self._numbers[0]
         _, reply["mode"], reply["faults"], reply["alternatives"], reply["because"] = words
         size = self._numbers[1]
@@ -198,10 +198,8 @@ class Follower:
         }
 
     def restore(self, state: State) -> None:
-        owner, clock = (
-            np.asarray(state.get("model", ())).tobytes(),
-            np.asarray(state.get("clock", ())),
-        )
+        owner = np.asarray(state.get("model", ())).tobytes()
+        clock = np.asarray(state.get("clock", ()))
         is_own = owner == self._fitted.fingerprint
         if not (is_own or owner.hex() in self._fitted.ancestors):
             raise FaultwiseError("this state belongs to another model; start afresh")

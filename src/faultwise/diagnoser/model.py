@@ -19,7 +19,7 @@ from faultwise.indicators.expressions.derivation import Derived, Stages
 
 SHOWN = 3
 """How many alternatives, and how many reasons."""
-VERDICT = np.dtype(
+DECISION = np.dtype(
     [
         ("probability", "f8"),
         ("size", "f8"),  # a sensor's offset, or else the level of the first reason
@@ -82,7 +82,7 @@ class Memory(NamedTuple):
     sensors: Records
     smoothers: Records
     belief: Records
-    verdict: Records
+    decision: Records
     credits: Floats
     """Each relation's recent part in the evidence for the diagnosis."""
     probabilities: Floats
@@ -101,7 +101,7 @@ class Memory(NamedTuple):
             np.zeros(relations, SENSOR),
             np.zeros(relations * (labels > 1), SMOOTHER),
             healthy_belief(MOST_KEPT),
-            np.zeros(1, VERDICT),
+            np.zeros(1, DECISION),
             np.zeros(relations),
             np.zeros(faults),
         )

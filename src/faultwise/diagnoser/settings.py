@@ -1,4 +1,4 @@
-"""Spans, costs and limits that shape a verdict. Each model stores its own; see docs/model.md.
+"""Spans, costs and limits that shape a decision. Each model stores its own; see docs/model.md.
 
 Spans are in sampling periods of the training log, and evidence is in nats.
 """
@@ -44,16 +44,16 @@ DEFAULTS = {
     "silent_rule": 0.4,  # what each rule costs that such a fault can break, and that holds
     "recovery_cost": 0.3,
     "most_evidence": 4.0,  # that one row may bring, so that no single row starts an episode
-    # Verdicts
+    # Decisions
     "hysteresis": 4.0,  # the odds by which a rival must lead to take over
-    "most_sureness": 0.98,
+    "most_probability": 0.98,
 }
-OPERATING_POINTS = np.dtype([(name, "f8") for name in DEFAULTS])
+_SETTINGS = np.dtype([(name, "f8") for name in DEFAULTS])
 
 
 def settings_of(values: Mapping[str, float]) -> Records:
     """One record, in an array so that kernels can take it."""
-    return np.array([tuple(values[name] for name in DEFAULTS)], OPERATING_POINTS)
+    return np.array([tuple(values[name] for name in DEFAULTS)], _SETTINGS)
 
 
 def settings_for(is_labelled: bool, **changes: float) -> Records:

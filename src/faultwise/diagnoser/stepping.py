@@ -1,4 +1,4 @@
-"""One step of diagnosis after another: evidence, likelihoods, the filter, and a verdict."""
+"""One step of diagnosis after another: evidence, likelihoods, the filter, and a decision."""
 
 from typing import NamedTuple
 
@@ -8,15 +8,19 @@ from faultwise.arrays import Floats, Ints, Record, Records
 from faultwise.compiled import strict
 from faultwise.diagnoser.evidence.coverage import ASSESSED, IDLE, UNREAD, UNSETTLED
 from faultwise.diagnoser.evidence.perception import perceive
-from faultwise.diagnoser.healthy.inputs import READING
+from faultwise.diagnoser.healthy.inputs import READING, Inputs
 from faultwise.diagnoser.healthy.regressions import CELLS
-from faultwise.diagnoser.hypotheses.likelihood import MODES, Observation, misfit_cost, misfit_of
+from faultwise.diagnoser.hypotheses.likelihood import (
+    MODES,
+    Observation,
+    check_signs,
+    misfit_cost,
+    misfit_of,
+)
 from faultwise.diagnoser.hypotheses.search import weigh_sets
-from faultwise.diagnoser.hypotheses.support import weigh_support
 from faultwise.diagnoser.labels.pool import pool
-from faultwise.diagnoser.model import VERDICT, Evidence, Memory, Model, Scratch
-from faultwise.diagnoser.results.sizes import note_sizes
-from faultwise.diagnoser.results.verdicts import conclude
+from faultwise.diagnoser.model import DECISION, Evidence, Memory, Model, Scratch
+from faultwise.diagnoser.results.decision import decide, note_sizes
 from faultwise.filtering.fault_sets import NONE, faults_of, update
 from faultwise.indicators.expressions.derivation import FAILS, HOLDS, derive_row
 
@@ -36,7 +40,7 @@ class Batch(NamedTuple):
 
 
 class Results(NamedTuple):
-    verdicts: Records
+    decisions: Records
     probabilities: Floats
     """Rows x faults, or fewer columns where they are not wanted."""
     expected: Floats
@@ -59,12 +63,29 @@ class Results(NamedTuple):
         """The probability of health, which comes first, is kept even where the others are not."""
         relations, _, faults = model.sizes
         return cls(
-            np.zeros(rows, VERDICT),
+            np.zeros(rows, DECISION),
             np.zeros((rows, faults if probabilities else 1), np.float32),
             np.zeros((rows, relations * expected), np.float32),
             np.zeros((rows, faults * statistics, len(MODES)), np.float32),
             np.full((rows // STRIDE * levels, 2, relations), np.nan, np.float32),
         )
+
+
+def evidence_of(
+    model: Model, inputs: Inputs, values: Floats, elapsed: Ints, features: bool = False
+) -> Evidence:
+    evidence = Evidence.of(model, len(values), features)
+    rows = Batch(values, elapsed.astype(float), np.zeros(0, np.int64))
+    follow_afresh(model, inputs, rows, evidence, Results.of(model, 0), PERCEIVE)
+    return evidence
+
+
+def follow_afresh(
+    model: Model, inputs: Inputs, rows: Batch, evidence: Evidence, results: Results, task: int
+) -> Results:
+    memory = Memory.of(model, inputs)
+    follow(model, memory, Scratch.of(model), rows, evidence, results, np.array([task]))
+    return results
 
 
 @strict.lean_kernel
@@ -92,16 +113,14 @@ def follow(
             continue
         if elapsed >= 0:
             _judge(model, memory, scratch, evidence, at, task[0] == FILTER)
-        results.verdicts[row] = memory.verdict[0]
+        results.decisions[row] = memory.decision[0]
         for fault in range(results.probabilities.shape[1]):
             results.probabilities[row, fault] = memory.probabilities[fault]
         if results.expected.shape[1]:
             _note_expected(model, memory, elapsed >= 0, results.expected[row])
-        if row % STRIDE == STRIDE - 1 and len(results.levels) and not memory.verdict[0].status:
-            observed, leader = (
-                _observed_of(model, scratch, evidence, at),
-                faults_of(memory.belief[0]),
-            )
+        if row % STRIDE == STRIDE - 1 and len(results.levels) and not memory.decision[0].status:
+            observed = _observed_of(model, scratch, evidence, at)
+            leader = faults_of(memory.belief[0])
             out = results.levels[row // STRIDE]
             note_sizes(model, memory, observed, scratch.search.work, leader, out)
 
@@ -122,8 +141,8 @@ def _take_in(model: Model, memory: Memory, values: Floats, step: float) -> int:
     if state != HOLDS:
         # To the model, as to its fit, the time for which the condition fails is a gap.
         clock.idle += elapsed
-        memory.verdict[0].status = IDLE if state == FAILS else UNSETTLED
-        memory.verdict[0].probability = 1.0
+        memory.decision[0].status = IDLE if state == FAILS else UNSETTLED
+        memory.decision[0].probability = 1.0
         return -1
     elapsed = int((elapsed + clock.idle) * clock.is_under_way)
     clock.idle, clock.is_under_way = 0.0, 1.0
@@ -163,19 +182,19 @@ def _judge(
     settings, row, proposal = model.settings[0], evidence.rows[at], scratch.search.proposal
     observed = _observed_of(model, scratch, evidence, at)
     # The pool never saw rows from behind a dead band.
-    doubt = misfit_cost(settings, 1.0) if row.has_dead_band else 0.0
-    pool(model.labels, settings, evidence.scores[at], doubt, scratch.evidence)
+    penalty = misfit_cost(settings, 1.0) if row.has_dead_band else 0.0
+    pool(model.labels, settings, evidence.scores[at], penalty, scratch.evidence)
     for kept in range(0 if row.elapsed else len(memory.belief)):
         memory.belief[kept].chance = not kept
         for place in range(len(memory.belief[kept].faults)):
             memory.belief[kept].faults[place] = NONE
-    weigh_support(observed, settings, scratch.supports)
+    check_signs(observed, settings, scratch.supports)
     weigh_sets(observed, settings, memory.belief, scratch.search)
     for place in range(proposal.size[0] if row.status == UNREAD else 0):
         proposal.sets[place].log_likelihood = 0.0
     chains = model.hypotheses.chains
     update(chains, memory.belief, proposal, float(row.elapsed), _LEAST_CHANCE, scratch.ranking)
-    conclude(model, memory, scratch, observed, row, is_brief)
+    decide(model, memory, scratch, observed, row, is_brief)
 
 
 @strict.subkernel

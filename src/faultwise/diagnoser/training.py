@@ -1,4 +1,4 @@
-"""The rows that a fit learns from, and how they are split to judge it."""
+"""The rows that a fit learns from, their folds, and the sample that a model keeps for updates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -17,10 +17,18 @@ _MOST_CELLS = 3_000_000
 _MOST_ROWS = 120_000
 _BLOCK = 2_000
 _LONG_GAP = 1_000  # periods
-_AFTERMATH = 20
+_RECOVERY = 20
 _LATE_END = 5
 _LEAD = 0.25
 _MOST_FAULTY_STARTS = 0.25
+
+NO_HISTORY = "the model lacks the .rows file that was saved beside it"
+_KEPT_ROWS, _KEPT_CELLS = 60_000, 1_500_000
+
+
+def enough(preferred: Bools, rows: Bools) -> Bools:
+    """The preferred ones of these rows, unless they are too few."""
+    return preferred & rows if np.count_nonzero(preferred & rows) >= FEWEST_ROWS else rows
 
 
 def steps_of(log: Log) -> Ints:
@@ -65,11 +73,9 @@ class Training:
         rows = np.flatnonzero(kept)
         elapsed = np.diff(np.cumsum(self.elapsed)[rows], prepend=0)
         elapsed[np.diff(self.runs[rows], prepend=-1) > 0] = 0
-        values, labels, keys = (
-            self.values[rows],
-            self.labels[rows],
-            self.keys[rows[: len(self.keys)]],
-        )
+        values = self.values[rows]
+        labels = self.labels[rows]
+        keys = self.keys[rows[: len(self.keys)]]
         return replace(self, values=values, elapsed=elapsed, labels=labels, keys=keys)
 
     def followed_by(self, later: "Training", is_one_run: bool) -> "Training":
@@ -111,10 +117,10 @@ class Training:
     def occasions(self) -> Ints:
         """Runs, cut after each fault, so that a long log with work orders counts as many."""
         rows = np.flatnonzero(self.labels > 0)
-        apart = (np.diff(rows) > 3 * _AFTERMATH) | (np.diff(self.labels[rows]) != 0)
+        apart = (np.diff(rows) > 3 * _RECOVERY) | (np.diff(self.labels[rows]) != 0)
         apart &= np.diff(self.runs[rows]) == 0
         starts = self.elapsed == 0
-        starts[np.minimum(rows[:-1] + 1 + _AFTERMATH, rows[1:])[apart]] = True
+        starts[np.minimum(rows[:-1] + 1 + _RECOVERY, rows[1:])[apart]] = True
         return np.cumsum(starts) - 1
 
     @cached_property
@@ -129,9 +135,9 @@ class Training:
     @cached_property
     def settled(self) -> Bools:
         """The sound rows on which the plant has also had time to recover."""
-        return self._clear_of_faults(_AFTERMATH)
+        return self._clear_of_faults(_RECOVERY)
 
-    def _clear_of_faults(self, wake: int) -> Bools:
+    def _clear_of_faults(self, recovery: int) -> Bools:
         """A work order is opened some time after its fault began, and later for a long one."""
         edges = np.flatnonzero((np.diff(self.labels, prepend=-2) != 0) | (self.elapsed == 0))
         lengths, labels = np.diff(edges, append=len(self.labels)), self.labels[edges]
@@ -141,7 +147,7 @@ class Training:
             if labels[at] > 0:
                 clear[edges[at] - int(_LEAD * min(before, after)) : edges[at]] = False
             elif labels[at - 1] > 0:
-                clear[edges[at] : edges[at] + min(wake, after)] = False
+                clear[edges[at] : edges[at] + min(recovery, after)] = False
         return clear if 2 * clear.sum() > self.healthy.sum() else self.healthy
 
     @cached_property
@@ -177,3 +183,39 @@ class Training:
             rows = (kinds == kind) & (self.labels >= 0)
             cleaned[rows] = without_spikes(series[rows])
         return cleaned
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    rows: Training
+    """With the log's own signals."""
+    names: tuple[str, ...]
+    """Of the labels."""
+
+    @classmethod
+    def of(cls, log: Log) -> "History":
+        return cls(replace(Training.of(log), keys=_keys_of(log)), log.label_names)
+
+    def sampled(self) -> "History":
+        return replace(self, rows=self.rows.thinned(_KEPT_ROWS, _KEPT_CELLS))
+
+    def followed_by(self, later: "History", is_one_run: bool) -> "History":
+        names = tuple(dict.fromkeys((*self.names, *later.names[1:])))
+        codes = np.array([0, *map(names.index, later.names[1:]), -1])
+        rows = replace(later.rows, labels=codes[later.rows.labels])
+        return History(
+            replace(self.rows.followed_by(rows, is_one_run), label_count=len(names)), names
+        )
+
+
+def _keys_of(log: Log) -> Ints:
+    """A hash of each row's time and readings, by which a row that is given again is known."""
+    places = np.arange(len(log)) - np.repeat(log.starts[:-1], np.diff(log.starts))
+    factors = np.random.default_rng(0).integers(2**62, size=log.values.shape[1] + 1) * 2 + 1
+    keys = (places * 1.0 if log.times is None else log.times).view(np.int64) >> 8
+    keys = keys * factors[-1]
+    for start in range(0, len(log), 1 << 14):
+        # In single precision, so that it does not matter in which format a log was saved.
+        block = np.nan_to_num(log.values[start : start + (1 << 14)]).astype(np.float32)
+        keys[start : start + len(block)] += block.view(np.int32) @ factors[:-1]
+    return keys

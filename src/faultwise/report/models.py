@@ -8,9 +8,13 @@ from faultwise.diagnoser import Diagnosed, Diagnosis, Equation, NetworkDiagnosis
 from faultwise.diagnoser.fitted import UNKNOWN, Fitted
 from faultwise.diagnoser.hypotheses.likelihood import BROKEN, LOWERED, RAISED
 from faultwise.diagnoser.knowledge.sheet import INPUT
-from faultwise.diagnoser.results.equations import equations_of, offset_signatures_of, signatures_of
+from faultwise.diagnoser.results.equations import (
+    draw_model,
+    equations_of,
+    offset_signatures_of,
+    signatures_of,
+)
 from faultwise.diagnoser.results.overview import lookalikes_of, smallest_offsets
-from faultwise.diagnoser.results.pictures import draw_model
 from faultwise.drawing import if_drawable
 from faultwise.errors import listing
 from faultwise.filtering.answers.diagnosis import PLANT_FAULT

@@ -8,7 +8,7 @@ import numpy as np
 
 from faultwise.diagnoser import Diagnosed, Diagnosis
 from faultwise.diagnoser.cases.finding import SILENT, Case
-from faultwise.diagnoser.results.reasons import STILL, SYMPTOMS, UNSTEADY
+from faultwise.diagnoser.results.decision import STILL, SYMPTOMS, UNSTEADY
 from faultwise.report.cases import percents
 from faultwise.report.episodes import Lane
 
@@ -75,7 +75,7 @@ def _signals_behind(found: Diagnosed, row: int) -> Iterator[tuple[str, str]]:
     for place, signal in enumerate(signals):
         name = found.signals[signal]
         if isinstance(found, Diagnosis):
-            yield name, _MANNERS.get(found.results.verdicts["because"][row, place] % SYMPTOMS, "")
+            yield name, _MANNERS.get(found.results.decisions["because"][row, place] % SYMPTOMS, "")
         else:
             state = f"; {found.rows['because'][row]}".partition(f"; {name}=")[2]
             yield name, state.partition("; ")[0]

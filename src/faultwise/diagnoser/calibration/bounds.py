@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import minimum_filter1d
 from scipy.special import stdtrit
 
-from faultwise.arrays import Floats, Records
+from faultwise.arrays import Floats, Records, thinned
 from faultwise.diagnoser.hypotheses.likelihood import DRIFT, ERRATIC, MODES, OFFSET, SIGNED, STUCK
 from faultwise.diagnoser.model import Model
 
@@ -14,46 +14,42 @@ _STRETCHES, _LONG_STRETCH = 8, 500
 _RUN_SHARE = 0.03  # of the variance between runs, that a change of setting may bring within one
 _MOST_RUN_VARIANCE = 100.0  # that this adds to a level
 _COMMON = 0.7  # the quantile of the relations' held-out variances, below which none is put
-_SEASON, _WIDESPREAD_SEASON = 3.3, 9.0  # times the spread of the stretches' means
+_SEASON, _JOINT_SEASON = 3.3, 9.0  # times the spread of the stretches' means
 _LEAST_DRIFT, _LEAST_JUMP, _PLAIN_JUMP = 4.0, 5.0, 40.0  # standard errors
 _LEAST_VOLATILITY, _LEAST_HOLD, _HOLD_MARGIN, _MARGIN = 2.3, 8.0, 3.0, 1.25
 # For the statistics of all relations together: the usual size, and the share of the bound kept.
-_WIDESPREAD = {DRIFT: (1.0, 1.0), OFFSET: (0.3, 0.62), ERRATIC: (0.05, 1.0)}
+_JOINT = {DRIFT: (1.0, 1.0), OFFSET: (0.3, 0.62), ERRATIC: (0.05, 1.0)}
 _LABEL_MARGIN = 4.0
 
 
 def level_weights(model: Model, signs: Records, group: int) -> Floats:
     """One over each level's variance on held-out healthy rows, where that is above the fitted."""
-    squares = (signs["weight"] * signs["level"] ** 2)[:: 1 + len(signs) // _MOST_ROWS]
+    squares = thinned(signs["weight"] * signs["level"] ** 2, _MOST_ROWS)
     squares = np.minimum(squares, np.quantile(squares, 0.9, axis=0))
     between = model.healthy.traits["run_variance"] / model.hypotheses.sensor_traits["scale"] ** 2
     variances = np.maximum(squares.mean(axis=0), 1.0) + np.minimum(
         _RUN_SHARE * between[group], _MOST_RUN_VARIANCE
     )
-    # Where many relations strayed on new occasions, any may.
+    # A floor, since few held-out occasions understate some relations' variances.
     return 1 / np.maximum(variances, np.quantile(variances, _COMMON))
 
 
 def healthy_bounds(model: Model, statistics: Floats, seen: Floats, rate: float) -> Floats:
     """Faults x modes, for rows in order of time. `seen` is each sensor's share of readings."""
     relations, unknown, faults = model.sizes
-    thinning, sensors = (
-        1 + len(statistics) // _MOST_ROWS,
-        slice(unknown + 1, unknown + 1 + relations),
-    )
+    thinning = 1 + len(statistics) // _MOST_ROWS
+    sensors = slice(unknown + 1, unknown + 1 + relations)
     jumps = minimum_filter1d(statistics[:, sensors, OFFSET], _SPAN, 0)[::thinning]
     statistics, lag = statistics[::thinning].astype(float), max(_SPAN // thinning, 1)
     statistics[:, sensors, OFFSET] = jumps  # one that does not last raises no alarm
     # Many statistics share the rate, so each gets a part of it.
-    reached, bounds = (
-        _recurring(np.abs(statistics), rate / 5),
-        np.full((faults, len(MODES)), np.inf),
-    )
+    reached = _upper_quantile(np.abs(statistics), rate / 5)
+    bounds = np.full((faults, len(MODES)), np.inf)
 
     shifts = np.clip(statistics[:, :, DRIFT], -reached[:, DRIFT], reached[:, DRIFT])
     spread = np.maximum(np.sqrt(np.mean(shifts**2, axis=0)), 0.5)
     tail = min(2 * rate / np.sqrt(faults - unknown), 0.25)
-    wander = np.maximum(reached[:, DRIFT], -stdtrit(_swings(shifts, lag), tail) * spread)
+    wander = np.maximum(reached[:, DRIFT], -stdtrit(_effective_rows(shifts, lag), tail) * spread)
     # Seasons and wear move a relation further than any stretch of the log has shown.
     seasons = _SEASON * np.sqrt(np.mean(_stretch_means(shifts) ** 2, axis=0))
     bounds[:, DRIFT] = np.maximum(wander + seasons, _LEAST_DRIFT)
@@ -66,12 +62,12 @@ def healthy_bounds(model: Model, statistics: Floats, seen: Floats, rate: float) 
     # A sensor that was seldom read has shown little of what it does when healthy.
     bounds[sensors] *= np.clip(0.5 / (seen[:, None] + 1e-9), 1.0, 3.0)
 
-    for mode, (usual, share) in _WIDESPREAD.items():
+    for mode, (usual, share) in _JOINT.items():
         own = statistics[:, unknown, mode]
         logs = np.log(usual + own)
-        reach = -stdtrit(_swings(logs - logs.mean(), lag), rate / 2) * logs.std()
+        reach = -stdtrit(_effective_rows(logs - logs.mean(), lag), rate / 2) * logs.std()
         most = max(reached[unknown, mode], np.exp(logs.mean() + min(reach, 5.0)) - usual, usual)
-        seasons = _WIDESPREAD_SEASON * _stretch_means(np.minimum(own, most)).std()
+        seasons = _JOINT_SEASON * _stretch_means(np.minimum(own, most)).std()
         bounds[unknown, mode] = share * most + seasons
     hypotheses = model.hypotheses
     is_input = (hypotheses.kinds[sensors] == SIGNED) & (hypotheses.sensor_traits["weight"][0] == 0)
@@ -81,8 +77,7 @@ def healthy_bounds(model: Model, statistics: Floats, seen: Floats, rate: float) 
 
 def label_bounds(statistics: Floats, unknown: int) -> Floats:
     """Faults x modes: what a label leaves on nearly all of its held-out rows, and room to spare."""
-    thinned = statistics[:: 1 + len(statistics) // _MOST_ROWS]
-    bounds = _LABEL_MARGIN * np.quantile(np.abs(thinned), 0.95, axis=0)
+    bounds = _LABEL_MARGIN * np.quantile(np.abs(thinned(statistics, _MOST_ROWS)), 0.95, axis=0)
     bounds[unknown + 1 :, OFFSET] = np.inf  # a labelled fault may well make readings jump
     return bounds
 
@@ -91,10 +86,8 @@ def _least_jumps(model: Model, wander: Floats) -> Floats:
     """In each sensor's unit: half its wander unless it is very plain, and a change of setting."""
     (relations, labels, _), hypotheses, healthy = model.sizes, model.hypotheses, model.healthy
     starts = hypotheses.starts[0, labels + 1 : labels + relations + 2]
-    slopes, weights = (
-        hypotheses.slopes[starts[0] : starts[-1]],
-        hypotheses.sensor_traits["weight"][0],
-    )
+    slopes = hypotheses.slopes[starts[0] : starts[-1]]
+    weights = hypotheses.sensor_traits["weight"][0]
     owners = np.repeat(np.arange(relations), np.diff(starts))
     level_error, impulse_error = (
         (np.bincount(owners, information, relations) + 1e-200) ** -0.5
@@ -115,14 +108,16 @@ def _stretch_means(series: Floats) -> Floats:
     return np.array([part.mean(axis=0) for part in parts])
 
 
-def _swings(series: Floats, lag: int) -> Floats:
-    """How many independent values each column holds. With few, its future may lie far out."""
+def _effective_rows(series: Floats, lag: int) -> Floats:
+    """How many independent values each column holds, as an AR(1) series."""
     lag = max(min(lag, len(series) // 4), 1)
-    alike = np.sum(series[lag:] * series[:-lag], axis=0) / (np.sum(series**2, axis=0) + 1e-300)
-    return np.maximum(len(series) * -np.log(np.clip(alike, 0.2, 0.999)) / (2 * lag), 1.0)
+    correlation = np.sum(series[lag:] * series[:-lag], axis=0) / (
+        np.sum(series**2, axis=0) + 1e-300
+    )
+    return np.maximum(len(series) * -np.log(np.clip(correlation, 0.2, 0.999)) / (2 * lag), 1.0)
 
 
-def _recurring(series: Floats, tail: float) -> Floats:
+def _upper_quantile(series: Floats, tail: float) -> Floats:
     """The upper quantile over rows. In a long log, each statistic's worst stretch does not count.
 
     That stretch is most likely a real fault, or a regime that only the full model has seen.

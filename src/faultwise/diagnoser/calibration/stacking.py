@@ -5,9 +5,9 @@ import numpy as np
 from faultwise.arrays import Floats, Ints
 from faultwise.diagnoser.labels.pool import DETECTION, ISOLATION
 
-# For detection and for isolation. Raw readings tell runs apart, so they must earn their weight.
+# For detection and for isolation. Members that read raw values overfit runs, so they start low.
 _PRIOR = np.array([[0.3, 0.0, 0.4, 0.01, 0.28, 0.01], [0.15, 0.1, 0.3, 0.1, 0.2, 0.15]])
-_PULL = 0.1
+_SHRINKAGE = 0.1
 _GAIN = 1.2  # the sum of the weights
 _MOST_ROWS = 6_000
 
@@ -22,14 +22,14 @@ def pooled(weights: Floats, scores: Floats) -> Floats:
 def fit_weights(scores: Floats, labels: Ints, occasions: float) -> Floats:
     """By the cross-entropy, with every label counting alike, and a prior that few occasions keep.
 
-    Blocks of a label's only run flatter whichever member remembers that run best.
+    Where a label has one run, its held-out blocks favour the member that overfits most.
     """
     from scipy.optimize import minimize  # slow to import, and only labels need it
 
-    thinned = np.random.default_rng(0).permutation(len(labels))[:_MOST_ROWS]
-    scores, labels = scores[thinned].astype(float), labels[thinned]
+    sample = np.random.default_rng(0).permutation(len(labels))[:_MOST_ROWS]
+    scores, labels = scores[sample].astype(float), labels[sample]
     shares, own = 1 / np.bincount(labels)[labels] / scores.shape[2], (range(len(labels)), labels)
-    pull = _PULL / max(occasions - 1, 0.1)
+    shrinkage = _SHRINKAGE / max(occasions - 1, 0.1)
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         weights, margin = flat[:-1].reshape(_PRIOR.shape), flat[-1]
@@ -44,12 +44,14 @@ def fit_weights(scores: Floats, labels: Ints, occasions: float) -> Floats:
             -errors[:, 0] @ scores[:, :, 0],
             np.einsum("rk,rmk->m", errors[:, 1:], scores[:, :, 1:]),
         ]
-        return value + pull * np.sum(gap**2), np.append(slopes + 2 * pull * gap, errors[:, 0].sum())
+        return value + shrinkage * np.sum(gap**2), np.append(
+            slopes + 2 * shrinkage * gap, errors[:, 0].sum()
+        )
 
     limits = [(0, None if weight else 0) for weight in _PRIOR.ravel()] + [(None, None)]
     weights = (
         minimize(loss, np.append(_PRIOR, 0), jac=True, bounds=limits).x[:-1].reshape(_PRIOR.shape)
     )
     weights += 1e-3 * _PRIOR
-    # Successive rows repeat each other, so the members only share a fixed worth.
+    # Successive rows are not independent evidence, so the sum of the weights is fixed.
     return _GAIN * weights / weights.sum(axis=1, keepdims=True)

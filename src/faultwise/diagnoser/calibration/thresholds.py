@@ -8,26 +8,30 @@ from scipy.ndimage import uniform_filter1d
 
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.diagnoser.calibration.bounds import healthy_bounds
-from faultwise.diagnoser.calibration.fold_models import FoldModel, leading_up
-from faultwise.diagnoser.calibration.held_out import HeldOut, Thresholds, enough
+from faultwise.diagnoser.calibration.cross_validation import (
+    FoldModel,
+    HeldOut,
+    Thresholds,
+    leading_up,
+)
 from faultwise.diagnoser.model import Model
-from faultwise.diagnoser.training import Training
+from faultwise.diagnoser.training import Training, enough
 
 # The share of the rate that sensors' bounds aim at, as new occasions stray more than held-out ones.
 _AIM, _LABELLED_AIM = 0.4, 0.1
 _LABELLED_ROOM = 2.5  # times the bounds, where labels carry the diagnosis
 _BOUND_STEP, _PATIENCE = 1.3, 8
-_LINGERING = 60  # faulty rows that are filtered before a repair
+_BEFORE_REPAIR = 60  # faulty rows that are filtered before a repair
 _SPAN = 16  # the rows that evidence is averaged over: about the filter's own memory
 _MARGINS = np.arange(0.2, 16, 0.2)
 _CLEAR_LOSS, _MOST_RESTORED = 0.05, 8
 _NEVER = 1e6
-_PRICE = 0.05  # of a label's recall, for as many false alarms as were asked for
+_ALARM_COST = 0.05  # of a label's recall, for as many false alarms as were asked for
 # Healthy rows that training lacks, which fall off with the margin: more, with few occasions.
 _UNSEEN, _UNSEEN_EACH = 0.002, 0.01
 _LEAST_HEALTHY_ODDS = 1 / 3
 _NOVEL_SHARE = 0.02  # of rows, that are taken to have a fault which no label describes
-_UNMET = 0.05  # the chance that a label met once is wrong, whatever its held-out rows say
+_SINGLE_OCCASION = 0.05  # the chance that a label met once is wrong, whatever its held-out rows say
 
 
 def calibrate(
@@ -38,10 +42,8 @@ def calibrate(
     Gives each row's diagnosis with thresholds from the other folds alone, and the share of held-out
     false alarms that the model's own thresholds leave, which is never above the rate.
     """
-    held_out, unseen = (
-        HeldOut.of(model, fold_models, training),
-        np.zeros(len(training.labels), np.int64),
-    )
+    held_out = HeldOut.of(model, fold_models, training)
+    unseen = np.zeros(len(training.labels), np.int64)
     for fold, fold_model in enumerate(fold_models):
         unseen += held_out.diagnoses(
             thresholds_from(held_out, training.folds != fold, rate), [fold_model]
@@ -59,7 +61,7 @@ def thresholds_from(held_out: HeldOut, chosen: Bools, rate: float) -> Thresholds
     """From the chosen healthy rows alone, on which they keep to the rate."""
     training = held_out.training
     healthy, is_labelled = enough(chosen, training.settled), training.label_count > 1
-    near = leading_up(healthy, training.runs, _LINGERING)
+    near = leading_up(healthy, training.runs, _BEFORE_REPAIR)
     fold_models = [fold_model.within(near) for fold_model in held_out.fold_models]
     aim = rate * (_LABELLED_AIM if training.has_process_faults else _AIM)
     statistics = held_out.statistics[enough(held_out.is_assessed, healthy)]
@@ -74,21 +76,21 @@ def thresholds_from(held_out: HeldOut, chosen: Bools, rate: float) -> Thresholds
 def _raised(
     held_out: HeldOut, bounds: Floats, fold_models: Sequence[FoldModel], healthy: Bools, rate: float
 ) -> Floats:
-    """With the labels out of the way, raise the bounds behind most alarms until few are left."""
+    """With the labels disabled, raise the bounds behind most alarms until few are left."""
     alone = Thresholds(bounds, np.full(held_out.training.label_count, _NEVER))
     for attempt in count():
         rows = np.flatnonzero(healthy & (held_out.diagnoses(alone, fold_models) > 0))
         strengths = (np.abs(held_out.statistics[rows]) / bounds).reshape(len(rows), bounds.size)
         causes = strengths.argmax(axis=1)
-        if not len(loud := _loudest(causes, rate * healthy.sum())):
+        if not len(main := _main_causes(causes, rate * healthy.sum())):
             break
-        for cause in loud:
+        for cause in main:
             bounds.flat[cause] *= _BOUND_STEP * max(np.median(strengths[causes == cause, cause]), 1)
         bounds *= _BOUND_STEP ** max(attempt - _PATIENCE, 0)  # an alarm may outlast its cause
     return bounds
 
 
-def _loudest(causes: Ints, allowed: float) -> Ints:
+def _main_causes(causes: Ints, allowed: float) -> Ints:
     """The fewest causes without which no more than so many rows are left."""
     kinds, counts = np.unique(causes, return_counts=True)
     order = np.argsort(counts, kind="stable")
@@ -98,9 +100,9 @@ def _loudest(causes: Ints, allowed: float) -> Ints:
 def _margins(
     held_out: HeldOut, bounds: Floats, fold_models: Sequence[FoldModel], healthy: Bools, rate: float
 ) -> Floats:
-    """Each label trades recall for false alarms at one price.
+    """Each label trades recall for false alarms at one cost.
 
-    That price and the least margin rise together, by doubling and then bisection, until the filter
+    That cost and the least margin rise together, by doubling and then bisection, until the filter
     keeps to the rate. The labels that lost most recall by that get it back, if the rate allows.
     """
     training, means = held_out.training, uniform_filter1d(held_out.evidence, _SPAN, axis=0)
@@ -109,7 +111,7 @@ def _margins(
     alarms += (_UNSEEN + _UNSEEN_EACH / training.occasion_counts[0]) * np.exp(-_MARGINS)
 
     def places_at(step: float) -> Ints:
-        gains = recalls - _PRICE / rate * 2 ** (step / 2) * alarms
+        gains = recalls - _ALARM_COST / rate * 2 ** (step / 2) * alarms
         return np.maximum(gains.argmax(axis=1), min(int(step), len(_MARGINS) - 1))
 
     def suffices(places: Ints) -> bool:
@@ -140,15 +142,13 @@ def _above(evidence: Floats) -> Floats:
 def _confusion(said: Ints, training: Training) -> Floats:
     """Said x true, over the labels and `unknown`. Each row adds up to 1."""
     unknown, truth = training.label_count, training.labels
-    counts, rows = (
-        np.zeros((unknown + 1, unknown + 1)),
-        (truth >= 0) & (said >= 0) & (said <= unknown),
-    )
+    counts = np.zeros((unknown + 1, unknown + 1))
+    rows = (truth >= 0) & (said >= 0) & (said <= unknown)
     np.add.at(counts, (said[rows], truth[rows]), 1.0)
     # A log gathered to show faults may have far fewer healthy rows than any plant in use.
     counts[:, 0] *= max(1.0, _LEAST_HEALTHY_ODDS * np.sum(truth > 0) / np.sum(truth == 0))
     counts[unknown, unknown] = _NOVEL_SHARE * len(truth)
     counts += 5 * np.eye(len(counts)) + 1 / len(counts)
-    unmet = _UNMET / training.occasion_counts * (unknown > 1)
-    unmet = np.array([unmet.mean(), *unmet[1:], unmet.mean()])[:, None]
-    return (1 - unmet) * counts / counts.sum(axis=1, keepdims=True) + unmet / len(counts)
+    error = _SINGLE_OCCASION / training.occasion_counts * (unknown > 1)
+    error = np.array([error.mean(), *error[1:], error.mean()])[:, None]
+    return (1 - error) * counts / counts.sum(axis=1, keepdims=True) + error / len(counts)

@@ -16,7 +16,7 @@ from faultwise.diagnoser.cases.finding import SILENT, Case
 from faultwise.diagnoser.cases.logbook import Logbook, concerned, read_logbook, spellings
 from faultwise.diagnoser.cases.spells import LEAST_EVIDENCE, evidence_of
 from faultwise.diagnoser.cases.table import row_lengths
-from faultwise.diagnoser.episodes import Diagnosed
+from faultwise.diagnoser.diagnosed import Diagnosed
 from faultwise.diagnoser.results.diagnosis import Diagnosis
 from faultwise.errors import FaultwiseError, counted, listing
 from faultwise.logs import LogOptions, Table
@@ -259,21 +259,23 @@ def score(
     """A case warns of a failure if one of its spells stood within the horizon before it."""
     known = {name for timeline in timelines for name in timeline.spellings}
     book = read_logbook(failures, known, options)
-    dealt, notes = _dealt(book, timelines, terms)
+    assigned, notes = _assigned(book, timelines, terms)
     rng = np.random.default_rng(0)
     rows, needless = list[tuple[Any, ...]](), list[tuple[Any, ...]]()
     by_chance, needless_by_chance = np.zeros(_SHIFTS), 0.0
-    for timeline, own in zip(timelines, dealt, strict=True):
+    for timeline, own in zip(timelines, assigned, strict=True):
         shifts = np.append(0.0, rng.random(_SHIFTS))
         is_useful = np.zeros((len(timeline.alarms), len(shifts)), bool)
         for failure in own:
             is_warned, best = np.zeros(len(shifts), bool), list[tuple[float, str]]()
             for at, alarms in enumerate(timeline.alarms):
                 if failure.admits(alarms):
-                    meets = _meetings(timeline, alarms, failure, shifts)
-                    is_useful[at] |= meets.any(axis=1)
-                    is_warned |= meets.any(axis=1)
-                    best += [(start, alarms.case) for start, _ in compress(alarms.spells, meets[0])]
+                    overlaps = _overlaps(timeline, alarms, failure, shifts)
+                    is_useful[at] |= overlaps.any(axis=1)
+                    is_warned |= overlaps.any(axis=1)
+                    best += [
+                        (start, alarms.case) for start, _ in compress(alarms.spells, overlaps[0])
+                    ]
             start, case = min(best, default=(failure.time, None))
             warning = case and failure.time - max(start, failure.since)
             what = timeline.asset, failure.time, failure.component
@@ -286,9 +288,9 @@ def score(
                 needless.append((timeline.asset, alarms.case, alarms.fault, *span, alarms.is_open))
     zone = timelines[0].zone
     table = _table(rows, "asset time component case warning any_case chance", "sfssfbf", zone)
-    if vague := table.filter("any_case")["component"].unique(maintain_order=True).to_list():
+    if unmatched := table.filter("any_case")["component"].unique(maintain_order=True).to_list():
         notes.append(
-            f"Any case was counted for {listing(name or '(no component)' for name in vague)}: "
+            f"Any case was counted for {listing(name or '(no component)' for name in unmatched)}: "
             "no fault or signal is named alike; a signals sheet can give each signal's component"
         )
     means = float(by_chance.mean()), float(needless_by_chance)
@@ -313,16 +315,18 @@ def _position(timeline: Timeline, times: Any) -> Floats:
     return np.interp(times, ends.ravel(), passed / passed[-1])
 
 
-def _meetings(timeline: Timeline, alarms: Alarms, failure: _Failure, shifts: Floats) -> Any:
+def _overlaps(timeline: Timeline, alarms: Alarms, failure: _Failure, shifts: Floats) -> Any:
     """Shifts x spells: whether the spell, moved round the log as a circle, stands in time."""
     starts, ends = _position(timeline, alarms.spells).T
     since, until = _position(timeline, (failure.since, failure.until))
     moved = (starts + shifts[:, None]) % 1
-    meets = (moved < until) & (moved + ends - starts > since) | (moved + ends - starts - 1 > since)
-    return meets & (since < until)
+    overlaps = (moved < until) & (moved + ends - starts > since) | (
+        moved + ends - starts - 1 > since
+    )
+    return overlaps & (since < until)
 
 
-def _dealt(
+def _assigned(
     book: Logbook, timelines: Sequence[Timeline], terms: Terms
 ) -> tuple[list[list[_Failure]], list[str]]:
     """Each asset's failures that have some of its log in their horizon, and notes on the others."""
@@ -335,16 +339,16 @@ def _dealt(
         for name in {*timeline.spellings, *[""] * (len(assets) == 1)}:
             owners[name].append(at)
     keys = list(map(state_key, book.assets))
-    strangers = {name: 0 for name, key in zip(book.assets, keys, strict=True) if key not in owners}
+    unlogged = {name: 0 for name, key in zip(book.assets, keys, strict=True) if key not in owners}
     if not any(key in owners for key in keys):
-        named = listing(filter(None, strangers), 4) or "no asset"
+        named = listing(filter(None, unlogged), 4) or "no asset"
         raise FaultwiseError(
             f"{book.place}: it names {named}, and the logs are of "
             f"{listing(filter(None, assets), 4) or 'an unnamed asset'}; "
             "name each asset as its file, folder or run is named"
         )
     clocks = {zone: _on_clock(book, zone) for zone in {timeline.zone for timeline in timelines}}
-    dealt, outside = [list[_Failure]() for _ in timelines], 0
+    assigned, outside = [list[_Failure]() for _ in timelines], 0
     previous: dict[tuple[str, str], float] = {}
     for row in np.argsort(book.times.seconds, kind="stable").tolist():
         component, candidates = book.components[row], owners.get(keys[row], [])
@@ -357,20 +361,20 @@ def _dealt(
             if np.ptp(_position(timeline, (time - horizon, time))):
                 names = concerned(component, timeline.names, timeline.parts)
                 since = max(time - horizon, before)
-                dealt[at].append(_Failure(time, component, since, time - notice, names))
+                assigned[at].append(_Failure(time, component, since, time - notice, names))
                 break
         else:
             outside += bool(candidates)
         if candidates:
             previous[which] = time
-    if not any(dealt):
+    if not any(assigned):
         raise FaultwiseError(
             f"{book.place}: none of its failures falls in or just after the logs; "
             "give logs that lead up to one"
         )
-    notes = [f"No log of: {listing(name or '(blank)' for name in strangers)}"] * bool(strangers)
+    notes = [f"No log of: {listing(name or '(blank)' for name in unlogged)}"] * bool(unlogged)
     left_out = f"Left out, with no log in the horizon before: {counted(outside, 'failure')}"
-    return dealt, notes + [left_out] * bool(outside)
+    return assigned, notes + [left_out] * bool(outside)
 
 
 def _on_clock(book: Logbook, zone: str | None) -> Floats:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from faultwise.arrays import Bools, Floats, Ints
+from faultwise.arrays import Bools, Floats, Ints, thinned
 from faultwise.diagnoser.cases.spells import LAPSE, evidence_of, group_alarms
 from faultwise.diagnoser.cases.trends import Trend, latest_size, trend_of
-from faultwise.diagnoser.episodes import NOT_ASSESSED, Deviations, Diagnosed
+from faultwise.diagnoser.episodes import NOT_ASSESSED, Deviations, DiagnosedRows
 from faultwise.diagnoser.fitted import UNKNOWN
 
 SILENT = "silent"
@@ -52,7 +52,7 @@ def urgency(case: Case) -> tuple[bool, bool, float]:
     return not case.is_open, case.fault == UNKNOWN or case.mode == SILENT, -case.evidence
 
 
-def find_cases(found: Diagnosed) -> list[Case]:
+def find_cases(found: DiagnosedRows) -> list[Case]:
     diagnoses = found.rows["diagnosis"]
     is_assessed = (diagnoses != NOT_ASSESSED).to_numpy()
     is_alarm = is_assessed & (diagnoses != found.normal).to_numpy()
@@ -78,7 +78,7 @@ def find_cases(found: Diagnosed) -> list[Case]:
     return sorted([*cases, *_silences(found, is_assessed)], key=urgency)
 
 
-def alarms_by_fault(found: Diagnosed, alarms: Ints) -> dict[str, Ints]:
+def alarms_by_fault(found: DiagnosedRows, alarms: Ints) -> dict[str, Ints]:
     texts = found.rows.select("diagnosis", "faults")[alarms].with_columns(row=pl.Series(alarms))
     parts = defaultdict(list)
     for rows in texts.group_by("diagnosis", "faults").agg("row")["row"]:
@@ -87,12 +87,12 @@ def alarms_by_fault(found: Diagnosed, alarms: Ints) -> dict[str, Ints]:
     return {fault: np.unique(np.concatenate(parts[fault])) for fault in sorted(parts)}
 
 
-def _name(found: Diagnosed, asset: str, problem: str, first: int) -> str:
+def _name(found: DiagnosedRows, asset: str, problem: str, first: int) -> str:
     owner = f"{asset}: " * (len(found.assets) > 1 or found.log.layout.run in found.log.keys.columns)
     return f"{owner}{problem} from {found.describe_span(first, first + 1)}"
 
 
-def _described(found: Diagnosed, case: Case) -> Case:
+def _described(found: DiagnosedRows, case: Case) -> Case:
     """By the latest rows on which it was the diagnosis, since a visit is for what is wrong now."""
     latest = found.rows[case.rows[-_MOST_CONSULTED:]]
     own = latest.filter(diagnosis=case.fault).tail(_LATEST_ROWS)
@@ -101,8 +101,8 @@ def _described(found: Diagnosed, case: Case) -> Case:
     return case._replace(mode=mode, because=because, probability=float(np.median(chances)))
 
 
-def _sized(found: Diagnosed, case: Case) -> Case:
-    deviations = found.deviations(case.fault, case.rows[:: 1 + len(case.rows) // _MOST_CONSULTED])
+def _sized(found: DiagnosedRows, case: Case) -> Case:
+    deviations = found.deviations(case.fault, thinned(case.rows, _MOST_CONSULTED))
     if deviations is None:
         return case
     # A level lags, so it is read up to the last spell's end. Any later blips would dilute it.
@@ -129,7 +129,7 @@ def _sized(found: Diagnosed, case: Case) -> Case:
     return case._replace(limit=times)
 
 
-def _silences(found: Diagnosed, is_assessed: Bools) -> Iterator[Case]:
+def _silences(found: DiagnosedRows, is_assessed: Bools) -> Iterator[Case]:
     log = found.log
     for signal in np.flatnonzero(np.isnan(log.values.sum(axis=0))).tolist():
         name, is_blank = log.layout.names[signal], np.isnan(log.values[:, signal])

@@ -18,7 +18,7 @@ from faultwise.logs.names import first_named, words
 from faultwise.logs.timing.timeline import named_like_asset, named_like_run, read_times
 from faultwise.logs.timing.times import Times, holds_dates
 
-_RUN_COLUMNS = "run batch lot experiment fold_model episode session flight"
+_RUN_COLUMNS = "run batch lot experiment trial episode session flight"
 _TIMES = "time timestamp datetime date failuretime failuredate failed failedat failedon when start "
 _TIMES += "cycle row"
 _COMPONENTS = (

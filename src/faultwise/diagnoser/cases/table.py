@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from faultwise.arrays import Floats
+from faultwise.arrays import Floats, thinned
 from faultwise.diagnoser.cases.finding import Case
-from faultwise.diagnoser.episodes import Diagnosed
+from faultwise.diagnoser.episodes import DiagnosedRows
 from faultwise.errors import counted
 from faultwise.logs.timing.durations import describe_seconds
 
@@ -16,10 +16,10 @@ _DAY = 86_400.0
 _FARTHEST = 100 * 365 * _DAY
 
 
-def row_lengths(found: Diagnosed) -> Floats:
+def row_lengths(found: DiagnosedRows) -> Floats:
     """The time that each row stands for: until the next, unless that comes after a gap."""
     steps = np.diff(found.clock, append=np.inf)
-    sample = steps[:: 1 + len(steps) // 10_000]
+    sample = thinned(steps, 10_000)
     sample = sample[(sample > 0) & (sample < np.inf)]
     period = found.log.layout.period or 1.0
     usual, long = np.quantile(sample, (0.5, 0.75)) if len(sample) else (period, period)
@@ -28,7 +28,7 @@ def row_lengths(found: Diagnosed) -> Floats:
     return np.where((steps >= 0) & (steps <= most), steps, usual)
 
 
-def cases_table(found: Diagnosed, cases: Sequence[Case]) -> pl.DataFrame:
+def cases_table(found: DiagnosedRows, cases: Sequence[Case]) -> pl.DataFrame:
     def column(kind: Any, values: Iterator[Any]) -> pl.Series:
         return pl.Series(list(values), dtype=kind)
 
@@ -61,7 +61,7 @@ def cases_table(found: Diagnosed, cases: Sequence[Case]) -> pl.DataFrame:
     return pl.DataFrame(columns).with_columns(verdict=pl.lit(None, pl.String))
 
 
-def times_of(found: Diagnosed, clocks: Sequence[Any], is_rough: bool = False) -> pl.Series:
+def times_of(found: DiagnosedRows, clocks: Sequence[Any], is_rough: bool = False) -> pl.Series:
     """Values of `clock`, in the type and the zone of the log's own times."""
     values, key = pl.Series(clocks, dtype=pl.Float64), found.time_key
     if key is None or not isinstance(key.dtype, pl.Datetime):

@@ -53,8 +53,10 @@ def trend_of(times: Floats, sizes: Floats, wander: float) -> Trend | None:
     slope = (x - centre) @ y / spread
     errors = y - level - slope * (x - centre)
     # Fitting a line takes about 4/n from the errors' lag-one correlation.
-    alike = np.clip(errors[1:] @ errors[:-1] / (errors @ errors + 1e-300) + 4 / count, 0.0, 0.8)
-    variance = errors @ errors / (count - 2) * (1 + alike) / (1 - alike)
+    correlation = np.clip(
+        errors[1:] @ errors[:-1] / (errors @ errors + 1e-300) + 4 / count, 0.0, 0.8
+    )
+    variance = errors @ errors / (count - 2) * (1 + correlation) / (1 - correlation)
     variance += count * (_SLOW_SHARE * wander) ** 2
     reach = stdtrit(count - 2, (1 + _COVERAGE) / 2) * np.sqrt(variance)
     return Trend(

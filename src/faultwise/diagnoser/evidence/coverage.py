@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from faultwise.arrays import Bools, Floats, Ints, Record, Records
+from faultwise.arrays import Bools, Floats, Ints, Record, Records, thinned
 from faultwise.compiled import strict
 
 ASSESSED, UNREAD, NEW_PHASE, NEW_LOAD, STALE, IDLE, UNSETTLED = range(7)
@@ -17,20 +17,20 @@ EXCURSION = np.dtype(
 )
 
 _MOST_ROWS = 5_000
-_TOGETHER = 0.7  # the correlation of two signals that follow one load
-_WIDESPREAD = 0.2  # of the other signals
+_CORRELATED = 0.7  # the correlation of two signals that follow one load
+_LEAST_PARTNERS = 0.2  # of the other signals
 _BEYOND, _CAUSES = 0.15, 1 / 3  # of the load signals
 
 
 def find_loads(values: Floats, numeric: Ints, healthy: Bools) -> tuple[Ints, int]:
     """Those of the numeric signals that follow the load, and how many must stray at once."""
-    rows = values[healthy][:: 1 + healthy.sum() // _MOST_ROWS, numeric]
+    rows = thinned(values[healthy], _MOST_ROWS)[:, numeric]
     read = ~np.isnan(rows).all(axis=0)
     rows, numeric = rows[:, read], numeric[read]
     centred = np.nan_to_num(rows - np.nanmean(rows, axis=0))
     centred /= np.linalg.norm(centred, axis=0) + 1e-150
-    partners = np.count_nonzero(np.abs(centred.T @ centred) > _TOGETHER, axis=0) - 1
-    chosen = numeric[partners >= max(_WIDESPREAD * (len(numeric) - 1), 2)]
+    partners = np.count_nonzero(np.abs(centred.T @ centred) > _CORRELATED, axis=0) - 1
+    chosen = numeric[partners >= max(_LEAST_PARTNERS * (len(numeric) - 1), 2)]
     return chosen, max(int(np.ceil(_BEYOND * len(chosen))), 3)
 
 
@@ -50,7 +50,7 @@ def least_readings(values: Floats) -> float:
 
 
 @strict.subkernel
-def cover(loads: Records, settings: Record, row: Floats, elapsed: int, excursion: Record) -> int:
+def assess(loads: Records, settings: Record, row: Floats, elapsed: int, excursion: Record) -> int:
     """A row's status. After a new load, the plant gets as long to settle, up to the long span.
 
     A hot component also takes several signals out of their ranges, but none of the first causes.

@@ -4,7 +4,7 @@ import numpy as np
 
 from faultwise.arrays import Floats, Record, Records
 from faultwise.compiled import strict
-from faultwise.diagnoser.evidence.coverage import NEW_PHASE, STALE, cover
+from faultwise.diagnoser.evidence.coverage import NEW_PHASE, STALE, assess
 from faultwise.diagnoser.evidence.levels import gap_fading, update_levels
 from faultwise.diagnoser.evidence.sensors import count_repeats, is_stale, note_signs
 from faultwise.diagnoser.healthy.regressions import CELLS
@@ -17,7 +17,7 @@ from faultwise.diagnoser.labels.pool import (
     LOGISTIC,
     OPERATING_POINT,
     RESIDUAL_TREES,
-    doubt_unseen,
+    discount_unread,
     score_changes,
     score_linear,
     score_trees,
@@ -48,7 +48,7 @@ def perceive(
     # A cycle's profile holds only for rows that keep time with it.
     memory.clock[0].slip *= place.phase > 0
     place.is_new |= abs(memory.clock[0].slip) > _MOST_SLIP + _SLIP_SHARE * place.phase
-    row.status = cover(model.loads, settings, observer.recent[0], elapsed, excursion)
+    row.status = assess(model.loads, settings, observer.recent[0], elapsed, excursion)
     row.status, row.load = row.status or NEW_PHASE * place.is_new, excursion.load
     if not elapsed or (was_away and not excursion.left and not place.is_new):
         _restart(memory.levels, memory.sensors)
@@ -150,4 +150,4 @@ def _score_labels(
         else:
             score_trees(labels.forest, member - RESIDUAL_TREES, features, scratch.paths, out)
         temper(settings, out)
-    doubt_unseen(labels.signatures, settings, memory.smoothers, scores)
+    discount_unread(labels.signatures, settings, memory.smoothers, scores)

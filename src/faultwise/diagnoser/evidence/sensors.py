@@ -126,14 +126,14 @@ def attribute_impulses(
         for which in range(len(sensors)):
             if is_taken[which]:
                 continue
-            push, information = 0.0, 1e-300
+            score, information = 0.0, 1e-300
             for position in range(starts[which], starts[which + 1]):
                 slope = slopes[np.uint32(position)]
-                pull = slope.instant * weights[slope.relation]
-                push += pull * left[slope.relation]
-                information += pull * slope.instant
-            sizes[which] = push / information
-            squares[which] = push * sizes[which] if residuals[which].weight else 0.0
+                weighted = slope.instant * weights[slope.relation]
+                score += weighted * left[slope.relation]
+                information += weighted * slope.instant
+            sizes[which] = score / information
+            squares[which] = score * sizes[which] if residuals[which].weight else 0.0
             if squares[which] > most:
                 best, most = which, squares[which]
         if best < 0 or turn == MOST_FAULTS:
@@ -189,16 +189,16 @@ def offsets_of(
     for position in range(len(slopes)):
         part = slopes[position].steady ** 2 * sensor_traits[slopes[position].relation].weight
         total, alone = total + part, alone + part * (slopes[position].relation == own)
-    push, push_now, information = 0.0, 0.0, 1e-300
+    score, score_now, information = 0.0, 0.0, 1e-300
     for position in range(len(slopes)):
         slope = slopes[position]
         trait, residual = sensor_traits[slope.relation], residuals[slope.relation]
-        pull = slope.steady * residual.precision * (trait.weight > 0.0)
-        pull *= slope.relation == own or alone <= _LOOSE * total
-        push += pull * signs[slope.relation].level
-        push_now += pull * residual.deviation / trait.scale
-        information += pull * slope.steady
-    return push / information, push_now / information, _WANDER / np.sqrt(information)
+        weighted = slope.steady * residual.precision * (trait.weight > 0.0)
+        weighted *= slope.relation == own or alone <= _LOOSE * total
+        score += weighted * signs[slope.relation].level
+        score_now += weighted * residual.deviation / trait.scale
+        information += weighted * slope.steady
+    return score / information, score_now / information, _WANDER / np.sqrt(information)
 
 
 @strict.subkernel

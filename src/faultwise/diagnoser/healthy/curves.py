@@ -9,8 +9,16 @@ import numpy as np
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.diagnoser.healthy.plan import Problem
 from faultwise.diagnoser.healthy.regressions import CELLS, LAGS
-from faultwise.diagnoser.healthy.selection import Design, Request, design_of, penalty, select
-from faultwise.diagnoser.healthy.validation import FEWEST_ROWS, gain_over, validation_rows
+from faultwise.diagnoser.healthy.selection import (
+    FEWEST_VALIDATED,
+    Design,
+    Request,
+    design_of,
+    gain_over,
+    penalty,
+    select,
+    validation_rows,
+)
 from faultwise.diagnoser.training import Training
 from faultwise.indicators import Relation
 from faultwise.indicators.expressions.expression import Expression, constant, rounded, signal
@@ -41,7 +49,9 @@ def find_curves(problem: Problem) -> list[Relation]:
         # A signal with inertia follows a running mean of the curve, and any other its cell 0.
         if cell := np.bincount(np.where(terms % CELLS < LAGS, 0, terms % CELLS), effects).argmax():
             series = (problem.series[:, pairs // CELLS] - design.means[pairs]).prod(axis=2)
-            products = design_of(series, training.elapsed, chosen).cells[cell::CELLS]
+            products = design_of(np.ascontiguousarray(series), training.elapsed, chosen).cells[
+                cell::CELLS
+            ]
         else:
             products = design.cells[pairs].prod(axis=1)
         straight = design.cells[[channel * CELLS, *np.union1d(terms, np.add(factors, cell))]]
@@ -82,7 +92,7 @@ def _products(
     """
     table = np.vstack([straight, products])
     whole, size = ~np.isnan(table.sum(axis=0)), len(table)
-    if whole.sum() < FEWEST_ROWS:
+    if whole.sum() < FEWEST_VALIDATED:
         return None
     design = Design.of(table[:, whole], rows[whole])
     fits = select(design, Request(np.eye(1, size), np.arange(size)[None] > 0, np.array([cost])))

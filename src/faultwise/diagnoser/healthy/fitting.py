@@ -5,13 +5,20 @@ from functools import partial
 import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints, Records
-from faultwise.diagnoser.healthy.cycles import FEWEST_VISITS, group_means
+from faultwise.diagnoser.healthy.context import FEWEST_VISITS, group_means
 from faultwise.diagnoser.healthy.plan import Plan, Problem
-from faultwise.diagnoser.healthy.regressions import CELLS, EQUATION, LAGS, TERM, Regressions, joined
+from faultwise.diagnoser.healthy.regressions import (
+    CELLS,
+    CHANNEL,
+    EQUATION,
+    LAGS,
+    TERM,
+    Regressions,
+    joined,
+)
 from faultwise.diagnoser.healthy.residuals import LOCAL, RELATION, Healthy, Trace, trace_of
 from faultwise.diagnoser.healthy.selection import Design, Fits, Request, penalty, residuals, select
-from faultwise.diagnoser.healthy.window import CHANNEL
-from faultwise.diagnoser.training import FEWEST_ROWS
+from faultwise.diagnoser.training import enough
 
 _FEWEST_RUN_ROWS = 20
 UNREAD = 1e30  # the variance of a signal that was hardly ever read
@@ -26,8 +33,7 @@ def fit_healthy(problem: Problem, settings: Records, chosen: Bools) -> tuple[Hea
     designs, steady, dynamic = [], list[Fits](), list[Fits]()
     for group in range(context.modes.groups.max() + 1):
         # A mode that only the held-out rows have is still needed, and is fitted on those.
-        own = training.healthy & (problem.groups == group)
-        own = own & rows if np.count_nonzero(own & rows) >= FEWEST_ROWS else own
+        own = enough(rows, training.healthy & (problem.groups == group))
         designs.append(problem.design(own))
         for found, fits in zip((steady, dynamic), _fit_set(problem, own, designs[-1]), strict=True):
             # A signal that stands still in a stop is held no more tightly than at work.
@@ -72,12 +78,10 @@ def _pool_rules(problem: Problem, rows: Bools, steady: list[Fits]) -> None:
     """A law is the same in every mode, so it has one mean and one tolerance."""
     for at in problem.inputs.rules:
         read = problem.training.healthy & ~np.isnan(problem.series[:, at])
-        own = problem.series[read & rows if np.sum(read & rows) >= FEWEST_ROWS else read, at]
+        own = problem.series[enough(rows, read), at]
         for fits in steady if len(own) else ():
-            fits.intercepts[at], fits.variances[at] = (
-                own.mean(),
-                own.var() + problem.plan.floors[at],
-            )
+            fits.intercepts[at] = own.mean()
+            fits.variances[at] = own.var() + problem.plan.floors[at]
 
 
 def has_baselines(problem: Problem) -> bool:
@@ -121,7 +125,7 @@ def _fit_local(local: Records, trace: Trace, places: Records, rows: Bools) -> No
 def _fit_steady(problem: Problem, rows: Bools, design: Design, request: Request) -> Fits:
     training, targets, cells = problem.training, request.targets, len(design.means)
     relations, steady = range(len(targets)), select(design, request)
-    # Successive errors are alike, so a steady relation rests on fewer rows than it seems to.
+    # The errors are autocorrelated, so the BIC counts effective rows.
     worth = [design.effective_rows(residuals(design, targets, steady, at)) for at in relations]
     request = request._replace(penalties=np.array([penalty(min(n, 2_000), cells) for n in worth]))
     steady = select(design, request)
@@ -134,7 +138,7 @@ def _fit_steady(problem: Problem, rows: Bools, design: Design, request: Request)
     for at in relations:
         if not np.isnan(left := residuals(inside, targets, steady, at)).all():
             spread[at] = np.nanvar(left)
-    # Where a relation leaves runs apart anyway, its terms must prove themselves inside one.
+    # A relation whose mean error differs between runs must also be the better one within them.
     margin = np.where(steady.variances > 1.5 * spread, 1.1, 0.8)
     steady = local.where(local.variances < margin * spread, steady)
     steady.variances[:] = np.minimum(steady.variances, spread)
@@ -153,7 +157,7 @@ def _fit_noise(problem: Problem, design: Design, deviations: Floats) -> Regressi
     noise = Design.of(table, design.positions[thinned])
     columns = np.arange(2 * count)
     others = (columns < count - inputs.rule_count) & (columns != plan.channels[:, None])
-    others[inputs.rules] = False  # a fault may well take the plant where they would excuse it
+    others[inputs.rules] = False  # a fault could move the signals to where its variance is large
     penalties = [penalty(noise.effective_rows(own), count) for own in noise.cells[count:]]
     request = Request(np.eye(2 * count)[count:], others, np.maximum(penalties, _LEAST_NOISE_GAIN))
     fits = select(noise, request)

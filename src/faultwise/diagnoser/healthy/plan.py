@@ -8,22 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultwise.arrays import Bools, Floats, Ints, Records
-from faultwise.diagnoser.healthy.angles import find_angles
-from faultwise.diagnoser.healthy.context import Context, Cycle, Modes
-from faultwise.diagnoser.healthy.cycles import find_cycle
-from faultwise.diagnoser.healthy.inputs import READING, Inputs
-from faultwise.diagnoser.healthy.modes import find_modes
+from faultwise.arrays import Bools, Floats, Ints, Records, thinned
+from faultwise.diagnoser.healthy.context import Context, Cycle, Modes, find_cycle, find_modes
+from faultwise.diagnoser.healthy.inputs import READING, Inputs, find_angles
 from faultwise.diagnoser.healthy.regressions import CELLS, LAGS, SPANS
 from faultwise.diagnoser.healthy.selection import (
     MOST_ROWS,
     Design,
     Request,
     design_of,
+    gain_over,
     penalty,
     select,
+    validation_rows,
 )
-from faultwise.diagnoser.healthy.validation import gain_over, validation_rows
 from faultwise.diagnoser.knowledge.priors import Priors
 from faultwise.diagnoser.training import FEWEST_ROWS, Training
 from faultwise.indicators import Relation, find_relations
@@ -151,7 +149,7 @@ def _centred(training: Training, inputs: Inputs, context: Context) -> tuple[Reco
 def _find_copies(series: Floats, sensors: Ints) -> Ints:
     """A column exported twice, perhaps in another unit, repeats even its original's noise."""
     copies = np.full(series.shape[1], -1)
-    changes = np.diff(series[:: 1 + len(series) // _MOST_COMPARED, sensors], axis=0)
+    changes = np.diff(thinned(series, _MOST_COMPARED)[:, sensors], axis=0)
     read = (~np.isnan(changes)).astype(float)
     changes = np.nan_to_num(changes)
     # squares[a, b] sums a's squared changes over the rows that also have b's.
@@ -247,7 +245,7 @@ def _plan(inputs: Inputs, order: list[int], series: Floats, copies: Ints, priors
 
 
 def _with_inertia(plan: Plan, series: Floats, training: Training, working: Bools) -> Plan:
-    """Slow terms fit anything in a short log, so running means must clearly prove themselves."""
+    """Running means overfit a short log, so they are allowed only after a cross-validated gain."""
     design = design_of(series, training.elapsed, validation_rows(working))
     spans = np.tile([*[0] * LAGS, *SPANS], series.shape[1])
     prompt = plan.steady & (spans == 0)
@@ -265,7 +263,7 @@ def _with_inertia(plan: Plan, series: Floats, training: Training, working: Bools
 
 
 def _rounding_variances(series: Floats) -> Floats:
-    ranked = np.sort(series[:: 1 + len(series) // 20_000], axis=0)
+    ranked = np.sort(thinned(series, 20_000), axis=0)
     steps = np.diff(ranked, axis=0)
     resolution = np.min(steps, axis=0, where=steps > 0, initial=np.inf)
     span = np.sum(steps, axis=0, where=steps > 0)

@@ -12,8 +12,15 @@ from faultwise.arrays import Floats, Ints, Record, Records
 from faultwise.compiled import strict
 from faultwise.diagnoser.healthy.context import PLACE, Context, locate
 from faultwise.diagnoser.healthy.inputs import Inputs, Recipe, derive
-from faultwise.diagnoser.healthy.regressions import CELLS, Regressions, Window, expect
-from faultwise.diagnoser.healthy.window import fresh_window, stand_in, take_in
+from faultwise.diagnoser.healthy.regressions import (
+    CELLS,
+    Regressions,
+    Window,
+    expect,
+    fresh_window,
+    impute_expected,
+    shift_window,
+)
 from faultwise.indicators.online import STACK_SIZE
 
 _LARGEST = 1e8  # scales
@@ -103,7 +110,7 @@ def observe(
     group = healthy.context.modes.groups[places[0].mode]
     channels, traits = healthy.channels[group], healthy.traits[group]
     local = healthy.local[places[0].mode, places[0].cell]
-    take_in(channels, window, inputs, elapsed)
+    shift_window(channels, window, inputs, elapsed)
     age[0] = age[0] + elapsed if elapsed else 0
     for which in range(len(residuals)):
         equation = group * len(residuals) + which
@@ -114,7 +121,7 @@ def observe(
         expected, share = expect(steady, steady_terms, equation, values, uncertainty)
         expected += (residual.baseline + local[which].mean) * scale
         if not present:
-            stand_in(channels, window, channel, expected, scale**2, share)
+            impute_expected(channels, window, channel, expected, scale**2, share)
         reading = values[channel * CELLS]
         error = _bounded((reading - expected) / scale)
         residual.expected, residual.weight = expected, share * present

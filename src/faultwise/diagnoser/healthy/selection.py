@@ -1,10 +1,10 @@
-"""Choosing and fitting the terms of sparse regressions, by the Gaussian BIC."""
+"""Forward selection of regressions' terms by the Gaussian BIC, and their cross-validation."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from faultwise.arrays import Bools, Floats, Ints
+from faultwise.arrays import Bools, Floats, Ints, forward_filled, thinned
 from faultwise.compiled import strict
 from faultwise.diagnoser.healthy.regressions import (
     CELLS,
@@ -16,6 +16,7 @@ from faultwise.diagnoser.healthy.regressions import (
     mean_kept,
     median,
 )
+from faultwise.diagnoser.training import Training
 
 MOST_TERMS = 20
 MOST_ROWS = 20_000
@@ -24,6 +25,9 @@ _LONGEST_BATCH = 50
 _ROWS_PER_TERM = 8
 _OUTLIER = 6.0  # scales from the fit
 _EXACT = 1e-9  # a share of variance that is rounding error
+
+_VALIDATION_ROWS = 4_000
+FEWEST_VALIDATED = 100
 
 
 class Design(NamedTuple):
@@ -49,8 +53,7 @@ class Design(NamedTuple):
         gaps = np.isnan(cells)
         filled = cells.copy() if gaps.any() else cells
         for cell in np.flatnonzero(gaps.any(axis=1)):
-            latest = np.maximum.accumulate(np.where(gaps[cell], 0, np.arange(len(positions))))
-            filled[cell] = np.nan_to_num(cells[cell, latest])
+            filled[cell] = np.nan_to_num(forward_filled(cells[cell]))
         covariance = filled @ filled.T
         covariance /= len(positions)  # in place, as 1,000 signals make it 200 MB
         return cls(cells, means, covariance, gaps.mean(axis=1), positions)
@@ -76,7 +79,7 @@ def design_of(
         follows.append(follows[-1] & np.roll(elapsed == 1, lag - 1))
     whole = chosen & follows[-1]
     rows = np.flatnonzero(whole if whole.sum() > 0.7 * chosen.sum() else chosen)
-    rows = rows[:: 1 + len(rows) // most]
+    rows = thinned(rows, most).copy()
     cells = np.empty((series.shape[1] * CELLS, len(rows)))
     for lag in range(LAGS):
         cells[lag::CELLS] = series[np.maximum(rows - lag, 0)].T
@@ -203,15 +206,17 @@ def _select(design: Design, request: Request) -> Fits:
     cross = _weighted_rows(request.targets, design.covariance)
     fits.variances[:] = np.einsum("ij,ij->i", cross, request.targets)
     most = min(MOST_TERMS, design.rows // _ROWS_PER_TERM)
-    favours = np.multiply(allowed, 1 if request.favours is None else request.favours, dtype="f4")
-    _forward(design.covariance, cross, favours, request.penalties, most, fits)
+    favours = np.multiply(allowed, 1 if request.favours is None else request.favours)
+    _forward(
+        design.covariance, cross, favours.astype(np.float32, "C"), request.penalties, most, fits
+    )
     gappy = np.append(design.gap_share > 0, False)
     partial = gappy[fits.cells].any(axis=1) | ((request.targets != 0) @ gappy[:-1])
     for which in np.flatnonzero(partial | request.robust).tolist():
         _refit(design, request, fits, which)
     fits.intercepts[:] += request.targets @ design.means
     fits.intercepts[:] -= (fits.slopes * design.means[fits.cells]).sum(axis=1)
-    # Fitted terms flatter the error, and err themselves on new rows.
+    # Akaike's final prediction error.
     terms = (fits.cells >= 0).sum(axis=1) + 1
     fits.variances[:] *= (design.rows + terms) / np.maximum(design.rows - terms, 1)
     return fits
@@ -301,3 +306,47 @@ def _forward(
             for later in range(term + 1, count):
                 load -= factor[term, fits.cells[which, later]] * fits.slopes[which, later]
             fits.slopes[which, term] = load / factor[term, fits.cells[which, term]]
+
+
+def validation_rows(healthy: Bools) -> Bools:
+    """Enough of the healthy rows to try a richer relation on."""
+    rows, chosen = np.flatnonzero(healthy), np.zeros(len(healthy), bool)
+    chosen[thinned(rows, _VALIDATION_ROWS)] = True
+    return chosen
+
+
+def gain_over(plain: Floats, rich: Floats, rows: Ints, training: Training) -> float:
+    """How many times less error the rich terms leave. Row 0 of each table is the signal.
+
+    They must gain in all, within runs and in most folds: terms that only tell runs apart would
+    mislead within one.
+    """
+    whole = ~np.isnan(plain.sum(axis=0) + rich.sum(axis=0))
+    if whole.sum() < FEWEST_VALIDATED:
+        return 0.0
+    folds, runs = training.folds[rows[whole]], training.runs[rows[whole]]
+    before, after = (
+        _squares(_held_out_errors(table[:, whole], folds), folds, runs) for table in (plain, rich)
+    )
+    gains = before / after
+    return float(min(gains[0], gains[1], np.median(gains[2:])))
+
+
+def _held_out_errors(table: Floats, folds: Ints) -> Floats:
+    """Each row's error when row 0 of the table is regressed on the others in the other folds."""
+    terms = np.vstack(
+        [table[1:] / (table[1:].std(axis=1, keepdims=True) + 1e-150), np.ones(len(folds))]
+    )
+    errors = np.empty(len(folds))
+    for fold in np.unique(folds):
+        rest = terms[:, folds != fold]
+        slopes = np.linalg.lstsq(rest @ rest.T, rest @ table[0, folds != fold])[0]
+        errors[folds == fold] = table[0, folds == fold] - slopes @ terms[:, folds == fold]
+    return errors
+
+
+def _squares(errors: Floats, folds: Ints, runs: Ints) -> Floats:
+    """Summed in all, about each run's mean, and in each fold."""
+    means = np.bincount(runs, errors) / np.maximum(np.bincount(runs), 1)
+    by_fold = np.bincount(folds, errors**2)[np.unique(folds)]
+    return np.array([errors @ errors, np.sum((errors - means[runs]) ** 2), *by_fold]) + 1e-300

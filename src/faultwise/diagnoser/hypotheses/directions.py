@@ -5,29 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultwise.arrays import Bools, Floats, Ints, Records
+from faultwise.arrays import Bools, Floats, Ints, Records, thinned
 from faultwise.diagnoser.evidence.sensors import SENSOR_TRAITS
 from faultwise.diagnoser.healthy.plan import Problem
 from faultwise.diagnoser.healthy.regressions import CELLS, Regressions, as_matrix
 from faultwise.diagnoser.healthy.residuals import Healthy
-from faultwise.diagnoser.hypotheses.blame import Blamed, blamed_by, slopes_of
-from faultwise.diagnoser.hypotheses.chains import chains_of
-from faultwise.diagnoser.hypotheses.components import Component
+from faultwise.diagnoser.hypotheses.faults import Blamed, Component, blamed_by, chains_of, slopes_of
 from faultwise.diagnoser.hypotheses.likelihood import (
     BLAMED,
     CONSTANT,
     HIDDEN,
-    MODES,
     OWN,
     PLAIN,
     RESIDUAL,
     SIGNED,
     SLOPE,
-    TOLERANCE,
     Hypotheses,
     packed,
 )
-from faultwise.filtering.fault_sets import CHAIN
 from faultwise.indicators import Series
 
 _SLOPE_ROWS = 1_000
@@ -68,15 +63,13 @@ class Sensors(NamedTuple):
         )
         sensor_traits["trust"] = np.sqrt(np.clip(shares / _AMPLE_SHARE, 0.05, 1))[:, None]
         readings = training.values[:, inputs.subjects[channels]]
-        rests = [_habits(column)[1] for column in readings[training.healthy].T]
+        rests = [_repetition(column)[1] for column in readings[training.healthy].T]
         for group, own in enumerate(sensor_traits):
             rows = readings[training.healthy & (problem.groups == group)]
-            own[["may_stick", "rest", "repeats"]] = list(map(_habits, rows.T))
+            own[["may_stick", "rest", "repeats"]] = list(map(_repetition, rows.T))
             own["rest"] = np.where(np.isnan(rests), own["rest"], rests)
-        sensor_traits["may_stick"][:, inputs.rules], sensor_traits["trust"][:, inputs.rules] = (
-            False,
-            1.0,
-        )
+        sensor_traits["may_stick"][:, inputs.rules] = False
+        sensor_traits["trust"][:, inputs.rules] = 1.0
         homes = np.argsort(channels)[inputs.sensors]
         groups = [homes[list(part.sensors)].tolist() for part in components]
         blamed = blamed_by(problem.priors.laws)
@@ -95,7 +88,7 @@ def _kinds(problem: Problem, readings: Floats) -> Ints:
     return kinds
 
 
-def _habits(readings: Floats) -> tuple[bool, float, float]:
+def _repetition(readings: Floats) -> tuple[bool, float, float]:
     """Whether a sensor can be told to stick, where it rests, and how often it repeats elsewhere."""
     readings = readings[~np.isnan(readings)]
     repeated = readings[1:][np.diff(readings) == 0]
@@ -108,8 +101,7 @@ def _habits(readings: Floats) -> tuple[bool, float, float]:
 def _responses(problem: Problem) -> Floats:
     inputs, training, channels = problem.inputs, problem.training, problem.plan.channels
     slopes = np.stack([np.eye(len(inputs))[:, channels]] * 2)
-    rows = np.flatnonzero(problem.working)
-    rows = rows[:: 1 + len(rows) // _SLOPE_ROWS]
+    rows = thinned(np.flatnonzero(problem.working), _SLOPE_ROWS)
     windows = np.maximum(rows[:, None] - np.arange(inputs.depth)[::-1], 0)
     values, starts = training.values[windows.ravel()], np.arange(len(rows)) * inputs.depth
     newest, signals = slice(inputs.depth - 1, None, inputs.depth), inputs.subjects[channels]
@@ -129,20 +121,6 @@ def _responses(problem: Problem) -> Floats:
     return slopes
 
 
-def blank_hypotheses(sensors: Sensors, labels: int) -> Hypotheses:
-    """With no directions, which is enough to follow the levels that they are fitted on."""
-    groups, faults = len(sensors.sensor_traits), labels + 1 + len(sensors.kinds)
-    return Hypotheses(
-        np.zeros(faults, CHAIN),
-        np.zeros((groups, faults + 1), np.int64),
-        np.zeros(0, SLOPE),
-        sensors.sensor_traits.copy(),
-        np.pad(sensors.kinds, (labels + 1, 0)),
-        np.zeros((labels, faults, len(MODES))),
-        np.zeros(0, TOLERANCE),
-    )
-
-
 def fit_hypotheses(
     problem: Problem,
     healthy: Healthy,
@@ -153,7 +131,7 @@ def fit_hypotheses(
 ) -> Hypotheses:
     """`signs` holds each training row's levels, in the relations' own scales."""
     training, groups = problem.training, problem.groups
-    hypotheses = blank_hypotheses(sensors, training.label_count)
+    hypotheses = Hypotheses.blank(sensors.sensor_traits, sensors.kinds, training.label_count)
     tables, scales = [], healthy.steady.equations["scale"].reshape(hypotheses.sensor_traits.shape)
     # An inequality that always had room says nothing of the sensors' lasting errors at its edge.
     is_inequality = problem.priors.noises[problem.inputs.subjects[problem.plan.channels]] > 0
@@ -165,7 +143,9 @@ def fit_hypotheses(
         # What would pass unnoticed at work is no finding in a quieter mode.
         at_work = hypotheses.sensor_traits["scale"][0] * scales[0] / scales[group]
         sensor_traits["scale"] = np.maximum(sensor_traits["scale"], at_work)
-        tables.append(_suspects(problem, healthy, sensors, group, sensor_traits, slope_error))
+        tables.append(
+            _unlabelled_slopes(problem, healthy, sensors, group, sensor_traits, slope_error)
+        )
     labelled = np.zeros((training.label_count + 1, signs.shape[1]), SLOPE)
     for label in range(1, training.label_count):
         rows = np.flatnonzero(chosen & (training.labels == label))
@@ -181,18 +161,23 @@ def fit_hypotheses(
     return hypotheses._replace(chains=chains, starts=starts, slopes=slopes)
 
 
-def _fit_label(slopes: Records, levels: Floats, weights: Floats) -> None:
-    """The mean of its levels, and their variance about that direction at each row's own size."""
+def label_moments(levels: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The mean of a label's levels, and their variance about it when scaled to each row's size."""
     total = weights.sum(axis=0) + 1.0
     mean = (weights * levels).sum(axis=0) / total
-    pull = weights * mean / (1 + (weights * (levels - mean) ** 2).sum(axis=0) / total)
-    sizes = np.maximum((pull * levels).sum(axis=1) / (pull @ mean + 1e-300), 0.0)
-    spread = (weights * (levels - np.outer(sizes, mean)) ** 2).sum(axis=0) / total - 1
+    weighted = weights * mean / (1 + (weights * (levels - mean) ** 2).sum(axis=0) / total)
+    sizes = np.maximum((weighted * levels).sum(axis=1) / (weighted @ mean + 1e-300), 0.0)
+    return mean, (weights * (levels - np.outer(sizes, mean)) ** 2).sum(axis=0) / total
+
+
+def _fit_label(slopes: Records, levels: Floats, weights: Floats) -> None:
+    mean, variance = label_moments(levels, weights)
+    spread = variance - 1
     moved = (np.abs(mean) > 1) | (spread > 1)
     slopes["steady"], slopes["spread"] = moved * mean, moved * _LABEL_SPREAD * np.maximum(spread, 0)
 
 
-def _suspects(
+def _unlabelled_slopes(
     problem: Problem,
     healthy: Healthy,
     sensors: Sensors,

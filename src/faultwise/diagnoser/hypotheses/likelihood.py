@@ -10,14 +10,14 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints, Record, Records
 from faultwise.compiled import strict
-from faultwise.filtering.fault_sets import MOST_FAULTS, NONE, RECOVERY, Faults
+from faultwise.filtering.fault_sets import CHAIN, MOST_FAULTS, NONE, RECOVERY, Faults
 
 MODES = ("drift", "offset", "erratic", "stuck")
 DRIFT, OFFSET, ERRATIC, STUCK = range(len(MODES))
 _LARGEST_LABEL = 5.0  # times its usual size
 _SATURATION, _SLOW_SATURATION = 16.0, 4.0  # the most that one squared level adds to their mean
 _SWEEPS = 12
-_TARGET, SIZE = MOST_FAULTS, MOST_FAULTS + 1  # the last columns of the normal equations
+_TARGET, FITTED = MOST_FAULTS, MOST_FAULTS + 1  # the last columns of the normal equations
 
 # What a relation is to a fault: it reads the sensor; is its own; may move with the fault's rules;
 # may do anything; or is a rule that the fault breaks upwards, downwards or either way.
@@ -47,6 +47,10 @@ SLOPE = np.dtype(
     ]
 )
 
+LEAST_SIGN = 0.5
+"""The share of its bound from which a statistic is a sign."""
+_PLAIN_BREACH, _MOST_CREDIT = 2.5, 1.5  # standard errors; times that
+
 
 class Hypotheses(NamedTuple):
     chains: Records
@@ -59,6 +63,20 @@ class Hypotheses(NamedTuple):
     sensitivities: Floats
     """Labels x faults x modes: one over each statistic's bound while that label holds."""
     tolerances: Records
+
+    @classmethod
+    def blank(cls, sensor_traits: Records, kinds: Ints, labels: int) -> "Hypotheses":
+        """With no directions, which is enough to follow the levels that they are fitted on."""
+        faults = labels + 1 + len(kinds)
+        return cls(
+            np.zeros(faults, CHAIN),
+            np.zeros((len(sensor_traits), faults + 1), np.int64),
+            np.zeros(0, SLOPE),
+            sensor_traits.copy(),
+            np.pad(kinds, (labels + 1, 0)),
+            np.zeros((labels, faults, len(MODES))),
+            np.zeros(0, TOLERANCE),
+        )
 
 
 def packed(tables: Records) -> tuple[Ints, Records]:
@@ -103,7 +121,7 @@ class Observation(NamedTuple):
     """Of each label, by the pool."""
     costs: Floats
     """What each fault costs on this row, beyond the usual."""
-    is_familiar: bool
+    is_in_range: bool
     """Whether training has been where the row lies. If not, it bears on labels alone."""
 
 
@@ -126,12 +144,12 @@ def misfit_of(observed: Observation, faults: Faults, work: Work) -> Misfit:
     first, second = (faults[0] if faults[0] < unknown else 0), faults[1]
     second = second if second < unknown else first
 
-    _note_widespread(signs, work, statistics[unknown])
+    _note_joint(signs, work, statistics[unknown])
 
     # Nobody knows how the levels follow a set point that has never been moved.
-    is_upset, has_jumped = False, False
+    has_moved_constant, has_jumped = False, False
     for fault in faults:
-        is_upset |= fault != NONE and kinds[fault] == CONSTANT
+        has_moved_constant |= fault != NONE and kinds[fault] == CONSTANT
     for which in range(len(left)):
         has_jumped |= covered[which] == 3 and (
             signs[which].jump != 0.0 or signs[which].volatility > 1.0
@@ -141,8 +159,8 @@ def misfit_of(observed: Observation, faults: Faults, work: Work) -> Misfit:
     for fault in range(unknown, len(statistics)):
         which = fault - unknown - 1
         if which >= 0:
-            push, information = project(slopes, starts[fault], starts[fault + 1], left, weights)
-            size = statistics[fault, DRIFT] = push / np.sqrt(information)
+            score, information = project(slopes, starts[fault], starts[fault + 1], left, weights)
+            size = statistics[fault, DRIFT] = score / np.sqrt(information)
             if abs(size) > rival_size and costs[fault] < np.inf:
                 rival, rival_size = fault, abs(size)
             if rival_size > best_size:
@@ -151,12 +169,14 @@ def misfit_of(observed: Observation, faults: Faults, work: Work) -> Misfit:
                 sign = signs[which]
                 jump = abs(sign.jump) * (covered[which] < 2)
                 if jump and has_jumped:  # it may only echo that jump
-                    jump = min(jump, max(2.0 * np.sign(sign.jump) * push / information, 0.0))
+                    jump = min(jump, max(2.0 * np.sign(sign.jump) * score / information, 0.0))
                 statistics[fault, OFFSET] = jump
                 statistics[fault, ERRATIC] = sign.volatility * (covered[which] < 1)
                 statistics[fault, STUCK] = sign.hold * (covered[which] < 3)
         own = 0.0
-        for mode in range(ERRATIC * is_upset, len(MODES) * (which >= 0 or not is_upset)):
+        for mode in range(
+            ERRATIC * has_moved_constant, len(MODES) * (which >= 0 or not has_moved_constant)
+        ):
             sensitivity = min(sensitivities[first, fault, mode], sensitivities[second, fault, mode])
             own = max(own, abs(statistics[fault, mode]) * sensitivity)
         strength = max(strength, own)
@@ -166,7 +186,7 @@ def misfit_of(observed: Observation, faults: Faults, work: Work) -> Misfit:
 
 
 @strict.inlined
-def _note_widespread(signs: Records, work: Work, out: Floats) -> None:
+def _note_joint(signs: Records, work: Work, out: Floats) -> None:
     """Means over the relations, each without its largest term, which is a sensor's own finding."""
     left, weights, covered = work.left, work.weights, work.covered
     squares = products = volatilities = most_square = most_product = most_volatility = 0.0
@@ -190,12 +210,15 @@ def project(
     slopes: Records, first: int, last: int, left: Floats, weights: Floats
 ) -> tuple[float, float]:
     """The least-squares size of a fault is the first of these over the second, its precision."""
-    push, information = 0.0, 1e-300
+    score, information = 0.0, 1e-300
     for position in range(first, last):
         slope = slopes[np.uint32(position)]
-        pull = slope.steady * weights[slope.relation]
-        push, information = push + pull * left[slope.relation], information + pull * slope.steady
-    return push, information
+        weighted = slope.steady * weights[slope.relation]
+        score, information = (
+            score + weighted * left[slope.relation],
+            information + weighted * slope.steady,
+        )
+    return score, information
 
 
 @strict.inlined
@@ -227,7 +250,7 @@ def _explain_away(observed: Observation, faults: Faults, work: Work) -> None:
     for at in range(count):
         first, last = starts[faults[at]], starts[faults[at] + 1]
         moments[at, _TARGET], moments[at, at] = project(slopes, first, last, left, weights)
-        moments[at, SIZE] = 0.0
+        moments[at, FITTED] = 0.0
         for other in range(at):
             cross, _ = project(slopes, first, last, columns[other], weights)
             moments[at, other] = moments[other, at] = cross
@@ -236,14 +259,14 @@ def _explain_away(observed: Observation, faults: Faults, work: Work) -> None:
         for at in range(count):
             rest = moments[at, _TARGET]
             for other in range(count):
-                rest -= (other != at) * moments[at, other] * moments[other, SIZE]
-            moments[at, SIZE] = rest / moments[at, at]
+                rest -= (other != at) * moments[at, other] * moments[other, FITTED]
+            moments[at, FITTED] = rest / moments[at, at]
             if faults[at] < len(evidence):
-                moments[at, SIZE] = min(max(moments[at, SIZE], 0.0), _LARGEST_LABEL)
+                moments[at, FITTED] = min(max(moments[at, FITTED], 0.0), _LARGEST_LABEL)
     for at in range(count):
         for position in range(starts[faults[at]], starts[faults[at] + 1]):
             slope = slopes[np.uint32(position)]
-            part = slope.steady * moments[at, SIZE]
+            part = slope.steady * moments[at, FITTED]
             left[slope.relation] -= part
             weights[slope.relation] /= 1.0 + weights[slope.relation] * (slope.error * part) ** 2
 
@@ -261,11 +284,11 @@ def best_label(observed: Observation, work: Work) -> int:
     """The label whose direction would explain most of what `misfit_of` left."""
     best, most, starts = NONE, 0.0, observed.starts
     for label in range(1, len(observed.evidence)):
-        push, information = project(
+        score, information = project(
             observed.slopes, starts[label], starts[label + 1], work.left, work.weights
         )
-        if push > most * np.sqrt(information):
-            best, most = label, push / np.sqrt(information)
+        if score > most * np.sqrt(information):
+            best, most = label, score / np.sqrt(information)
     return best
 
 
@@ -296,3 +319,45 @@ def ceiling_of(evidence: Floats, settings: Record, fault_cost: float, faults: Fa
     if second < unknown and count == 2:
         return max(evidence[first], evidence[second], -fault_cost) - fault_cost
     return -fault_cost * (count - (first < unknown) * (1.0 - settings.label_beside))
+
+
+@strict.subkernel
+def check_signs(observed: Observation, settings: Record, supports: Floats) -> None:
+    """Fill the row's costs, and each such fault's strongest sign over its bound."""
+    first, least = len(observed.evidence) + 1, np.inf
+    for fault in range(first, len(observed.kinds)):
+        kind, support, holding = observed.kinds[fault], 0.0, 0.0
+        if kind == SIGNED:
+            sign, own = observed.signs[fault - first], observed.sensitivities[0, fault]
+            level = abs(sign.level) * np.sqrt(sign.weight) * own[DRIFT]
+            support = max(level, abs(sign.jump) * own[OFFSET])
+            support = max(support, sign.volatility * own[ERRATIC], sign.hold * own[STUCK])
+        elif kind == BLAMED:
+            support, holding = _breaches(observed, fault, first)
+        elif kind != RESIDUAL:
+            continue
+        supports[fault] = support
+        observed.costs[fault] = settings.silent_rule * holding if support > LEAST_SIGN else np.inf
+        if kind == BLAMED:
+            least = min(least, observed.costs[fault])
+    # Rules that hold only tell blamed faults apart. The best of those is preferred to a sensor.
+    for fault in range(first, len(observed.kinds) * (least < np.inf)):
+        if observed.kinds[fault] == BLAMED:
+            observed.costs[fault] -= least + settings.blame_discount * misfit_cost(settings, 1.0)
+
+
+@strict.inlined
+def _breaches(observed: Observation, fault: int, first: int) -> tuple[float, float]:
+    """Its worst rule's breach over the bound, and how many of its other rules hold."""
+    support, holding, spared = 0.0, 0.0, 0.0
+    for position in range(observed.starts[fault], observed.starts[fault + 1]):
+        slope = observed.slopes[position]
+        if slope.role >= RAISED:
+            breach = along(slope, observed.signs)
+            own = 1.0 - min(max(breach / _PLAIN_BREACH, 0.0), _MOST_CREDIT)
+            own *= min(2.0 * observed.signs[slope.relation].weight, 1.0)
+            strength = breach * observed.sensitivities[0, first + slope.relation, DRIFT]
+            if strength > support:
+                support, spared = strength, own
+            holding += own
+    return min(support, 1e30), holding - spared

@@ -59,35 +59,35 @@ def weigh_sets(observed: Observation, settings: Record, belief: Records, search:
         settings.least_unknown + growth, settings.unknown_faults
     )
     if strength > _NOTABLE or _is_believed(belief, unknown):
-        _add(search, (unknown, NONE, NONE), broad * observed.is_familiar)
+        _add(search, (unknown, NONE, NONE), broad * observed.is_in_range)
         # A rule that is broken still names its fault when much else is wrong as well.
         blamed = _best_blamed(observed)
-        if blamed != NONE and observed.is_familiar:
+        if blamed != NONE and observed.is_in_range:
             _add(search, (unknown, blamed, NONE), broad - observed.costs[blamed])
     lead, _ = _weigh(observed, settings, search, leader, -np.inf, True)
-    bar = sets[lead].log_likelihood
+    threshold = sets[lead].log_likelihood
     for kept in range(1, len(belief)):
         if belief[kept].chance:
             faults = faults_of(belief[kept])
-            _weigh(observed, settings, search, faults, bar - settings.most_evidence, True)
+            _weigh(observed, settings, search, faults, threshold - settings.most_evidence, True)
 
     first, second = _best_two(observed)
     for label in (first, second):
-        _weigh(observed, settings, search, (label, NONE, NONE), bar, False)
+        _weigh(observed, settings, search, (label, NONE, NONE), threshold, False)
     for place in range(MOST_FAULTS):
         rest = without(leader, place)
-        _weigh(observed, settings, search, rest, bar, False)
+        _weigh(observed, settings, search, rest, threshold, False)
         if RECOVERY < leader[place] <= unknown:
-            _weigh(observed, settings, search, with_fault(rest, RECOVERY), bar, False)
+            _weigh(observed, settings, search, with_fault(rest, RECOVERY), threshold, False)
     for start in (lead, 0):
-        _extend(observed, settings, search, start, bar)
+        _extend(observed, settings, search, start, threshold)
     # These excuse relations instead of fitting them, so no direction leads to them.
     for fault in range(unknown + 1, len(observed.kinds) * (strength > _NOTABLE)):
         if SIGNED <= observed.kinds[fault] <= BLAMED and observed.costs[fault] < np.inf:
-            place, _ = _weigh(observed, settings, search, (fault, NONE, NONE), bar, False)
+            place, _ = _weigh(observed, settings, search, (fault, NONE, NONE), threshold, False)
             if leader[MOST_FAULTS - 1] == NONE and not has(leader, fault):
-                _weigh(observed, settings, search, with_fault(leader, fault), bar, False)
-            _extend(observed, settings, search, place, bar)
+                _weigh(observed, settings, search, with_fault(leader, fault), threshold, False)
+            _extend(observed, settings, search, place, threshold)
 
     best = -np.inf
     for place in range(proposal.size[0]):
@@ -133,7 +133,7 @@ def _best_two(observed: Observation) -> tuple[int, int]:
 
 @strict.subkernel
 def _extend(
-    observed: Observation, settings: Record, search: Search, start: int, bar: float
+    observed: Observation, settings: Record, search: Search, start: int, threshold: float
 ) -> None:
     """Forward selection: add each extension to a set of the proposal, and go on from the best."""
     sets = search.proposal.sets
@@ -142,7 +142,7 @@ def _extend(
         for at in range(_EXTENSIONS):
             if search.extensions[start, at] != NONE and not has(base, search.extensions[start, at]):
                 faults = with_fault(base, search.extensions[start, at])
-                place, _ = _weigh(observed, settings, search, faults, bar, False)
+                place, _ = _weigh(observed, settings, search, faults, threshold, False)
                 if place >= 0 and (
                     best < 0 or sets[place].log_likelihood > sets[best].log_likelihood
                 ):
@@ -156,21 +156,21 @@ def _weigh(
     settings: Record,
     search: Search,
     faults: Faults,
-    bar: float,
+    threshold: float,
     is_needed: bool,
 ) -> tuple[int, float]:
-    """A set's place in the proposal, and its misfit. One that cannot pass `bar` may get -1."""
+    """A set's place in the proposal, and its misfit. One under `threshold` may get -1."""
     place, unknown = place_of(search.proposal, faults), len(observed.evidence)
     if place < search.proposal.size[0]:
         return place, 0.0
     if place == len(search.extensions) or faults[2] < unknown:
         return -1, 0.0
-    if not observed.is_familiar and not RECOVERY < faults[0] < unknown:
+    if not observed.is_in_range and not RECOVERY < faults[0] < unknown:
         return (_add(search, faults, 0.0) if is_needed else -1), 0.0
     ceiling = ceiling_of(observed.evidence, settings, misfit_cost(settings, 1.0), faults)
     for fault in faults:
         ceiling -= observed.costs[fault] if fault != NONE else 0.0
-    if ceiling <= bar:
+    if ceiling <= threshold:
         return (_add(search, faults, -np.inf) if is_needed else -1), 0.0
     misfit = misfit_of(observed, faults, search.work)
     _add(search, faults, ceiling - misfit_cost(settings, misfit.strength))

@@ -152,7 +152,7 @@ class Fitting:
                 fit = self._solved(fit.sides, fit.unknowns, rows := self._rows(settle))
         values = [rounded(value, 6) for value in fit.unknowns.tolist()]
         slopes = self._slopes(fit.sides, values, rows)
-        noise = self._judge(fit.sides, values, rows, slopes)
+        noise = self._check(fit.sides, values, rows, slopes)
         width = len(self._layout.signals)
         residual = hoisted(self._residual(fit.sides), values, width, stages)
         if rule.when or settle:
@@ -263,7 +263,7 @@ class Fitting:
         noise = np.quantile(np.abs(np.diff(first - second)), 0.68) / np.sqrt(2)
         return float(max(noise, 0.01 * max(first.std(), second.std()), 1e-6 * np.abs(first).max()))
 
-    def _judge(
+    def _check(
         self,
         sides: Sequence[Expression],
         values: Sequence[float],

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from faultwise.arrays import Bools, Floats, Ints
+from faultwise.arrays import Bools, Floats, Ints, thinned
 from faultwise.sampling import without_spikes
 
 _WAITS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
@@ -40,7 +40,7 @@ def squared_distances(values: Floats) -> Floats:
     if not values.size:
         return np.zeros(len(values))
     scores = np.nan_to_num((values - np.nanmean(values, axis=0)) / np.nanstd(values, axis=0))
-    sample = scores[:: 1 + len(scores) // _MOST_ROWS]
+    sample = thinned(scores, _MOST_ROWS)
     precision = np.linalg.inv(sample.T @ sample / len(sample) + 1e-4 * np.eye(sample.shape[1]))
     errors = scores @ (precision / np.sqrt(precision.diagonal()))
     return np.minimum(errors**2, _MOST_SQUARE).mean(axis=1)

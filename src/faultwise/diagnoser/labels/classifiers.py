@@ -32,9 +32,9 @@ def fit_logistic(features: Floats, labels: Ints, count: int) -> Floats:
         totals = odds.sum(axis=0)
         errors = odds * (importance / totals)
         errors[own] -= importance
-        pulls = _RIDGE * weights * (np.arange(len(table)) < len(table) - 1)
-        value = importance @ (np.log(totals) - scores[own]) + np.sum(pulls * weights) / 2
-        return float(value), (errors @ table.T + pulls).ravel()
+        ridge = _RIDGE * weights * (np.arange(len(table)) < len(table) - 1)
+        value = importance @ (np.log(totals) - scores[own]) + np.sum(ridge * weights) / 2
+        return float(value), (errors @ table.T + ridge).ravel()
 
     start = np.zeros(count * len(table))
     found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})

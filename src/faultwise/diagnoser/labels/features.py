@@ -1,4 +1,4 @@
-"""What labelled faults are recognised by: smoothed residuals, and the signals' own smoother."""
+"""What labelled faults are recognised by: running means of residuals and of readings."""
 
 import numpy as np
 

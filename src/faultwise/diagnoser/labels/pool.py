@@ -88,16 +88,16 @@ def score_changes(
     """Student-t log-likelihood ratios against health. `errors` is relations x (value, weight)."""
     equations, terms = changes
     values, uncertainty, _ = window
-    power, spread, doubt = (freedom + 1.0) / 2, freedom - 2.0, 0.0
+    power, spread, imputed = (freedom + 1.0) / 2, freedom - 2.0, 0.0
     for cell in range(len(uncertainty) // CELLS):
-        doubt += uncertainty[cell * CELLS] + uncertainty[cell * CELLS + LAGS - 1]
-        doubt += uncertainty[cell * CELLS + 1]
+        imputed += uncertainty[cell * CELLS] + uncertainty[cell * CELLS + LAGS - 1]
+        imputed += uncertainty[cell * CELLS + 1]
     for label in range(1, len(out)):
         # One logarithm serves all the relations that have every reading.
         total, above, below, scales = 0.0, 1.0, 1.0, 1.0
         for at in range(starts[label], starts[label + 1]):
             change, share = equations[np.uint32(at)], 1.0
-            if doubt:
+            if imputed:
                 shift, share = expect(equations, terms, at, values, uncertainty)
             else:
                 shift = mean_of(change, terms, values)
@@ -165,8 +165,10 @@ def temper(settings: Record, scores: Floats) -> None:
 
 
 @strict.subkernel
-def doubt_unseen(signatures: Floats, settings: Record, smoothers: Records, scores: Floats) -> None:
-    """With most of a label's signs out of sight, what speaks for it is the bias of imputation."""
+def discount_unread(
+    signatures: Floats, settings: Record, smoothers: Records, scores: Floats
+) -> None:
+    """Lower the scores of a label whose signals are mostly missing, as imputation biases them."""
     lacking = 0.0
     for which in range(len(smoothers)):
         lacking = max(lacking, 1.0 - smoothers[which].freshness[0])
@@ -180,11 +182,13 @@ def doubt_unseen(signatures: Floats, settings: Record, smoothers: Records, score
 
 
 @strict.subkernel
-def pool(labels: Labels, settings: Record, scores: Floats, doubt: float, evidence: Floats) -> None:
+def pool(
+    labels: Labels, settings: Record, scores: Floats, penalty: float, evidence: Floats
+) -> None:
     """Each label's evidence against health, from members x labels. The best has a ceiling."""
     weights, best = labels.weights, settings.label_ceiling
     for label in range(1, len(evidence)):
-        total = -labels.margins[label] - doubt
+        total = -labels.margins[label] - penalty
         for member in range(len(scores)):
             total += weights[DETECTION, member] * scores[member, 0]
             total += weights[ISOLATION, member] * scores[member, label]

@@ -8,13 +8,13 @@ from faultwise.lazy import lazy_names
 
 if TYPE_CHECKING:
     from faultwise.diagnoser.networks.conversion import network_of
-    from faultwise.diagnoser.networks.feeding import opened, with_network
+    from faultwise.diagnoser.networks.fitting import opened, with_network
 
 __all__ = ["described", "network_of", "opened", "refuse_if_held", "with_network"]
 
 # Most models have no network, and need none of its code.
 __getattr__ = lazy_names(
-    __name__, {"network_of": "conversion", "opened": "feeding", "with_network": "feeding"}
+    __name__, {"network_of": "conversion", "opened": "fitting", "with_network": "fitting"}
 )
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from faultwise.arrays import Floats, Records
 from faultwise.diagnoser.fitted import Fitted
-from faultwise.diagnoser.history import NO_HISTORY
 from faultwise.diagnoser.networks.levels import levels_of
 from faultwise.diagnoser.networks.tables import EDGES, SIZES, tables_of
+from faultwise.diagnoser.training import NO_HISTORY
 from faultwise.errors import FaultwiseError, listing
 from faultwise.filtering.answers.diagnosis import PLANT_FAULT
 from faultwise.logs.names import distinct_names

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, stdtr
 
-from faultwise.arrays import Bools, Floats, Ints, Records
+from faultwise.arrays import Bools, Floats, Ints, Records, thinned
 from faultwise.diagnoser.fitted import Fitted
+from faultwise.diagnoser.hypotheses.directions import label_moments
 from faultwise.diagnoser.hypotheses.likelihood import (
     BLAMED,
     BROKEN,
@@ -119,16 +120,10 @@ def _loosened(bands: Floats) -> Floats:
 
 
 def _label_moments(rows: Training | None, label: int, slopes: Records) -> tuple[Floats, Floats]:
-    """The mean of its levels, and their variance about that direction at each row's own size."""
     if rows is None or not (rows.labels == label).any():
         return slopes["steady"], 1.0 + slopes["spread"]
     values = rows.values[rows.labels == label]
-    is_read, values = ~np.isnan(values), np.nan_to_num(values)
-    count = is_read.sum(axis=0) + 1
-    mean = values.sum(axis=0) / count
-    pull = mean / (1 + (is_read * (values - mean) ** 2).sum(axis=0) / count)
-    sizes = np.maximum(values @ pull / (is_read @ (pull * mean) + 1e-300), 0.0)
-    return mean, (is_read * (values - np.outer(sizes, mean)) ** 2).sum(axis=0) / count
+    return label_moments(np.nan_to_num(values), 1.0 * ~np.isnan(values))
 
 
 def _breached(roles: Ints, bounds: Floats) -> Floats:
@@ -161,7 +156,7 @@ def _calibrate(costs: Floats, bands: Floats, rows: Training, false_alarms: float
 
     def likelihoods(chosen: Bools) -> Floats:
         """Rows x faults x sizes."""
-        values = rows.values[chosen][:: 1 + chosen.sum() // _MOST_ROWS]
+        values = thinned(rows.values[chosen], _MOST_ROWS)
         codes = np.where(np.isnan(values), -1, np.searchsorted(EDGES, values, "right"))
         return reduce(np.add, (table[own] for table, own in zip(logs, codes.T, strict=True)))
 

@@ -1,1 +1,1 @@
-"""From a belief to a verdict, its words and its pictures."""
+"""From a belief to a decision, its words and its pictures."""

@@ -9,12 +9,13 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints
 from faultwise.cores import in_threads
-from faultwise.diagnoser.episodes import Comparison, Deviations, Diagnosed
+from faultwise.diagnoser.diagnosed import Diagnosed
+from faultwise.diagnoser.episodes import Comparison, Deviations
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.healthy.inputs import READING
 from faultwise.diagnoser.model import Evidence, Memory, Scratch
+from faultwise.diagnoser.results.decision import SYMPTOMS
 from faultwise.diagnoser.results.overview import directions_of
-from faultwise.diagnoser.results.reasons import SYMPTOMS
 from faultwise.diagnoser.results.wording import Wording
 from faultwise.diagnoser.stepping import DIAGNOSE, STRIDE, Batch, Results, follow
 from faultwise.diagnoser.training import steps_of
@@ -83,11 +84,11 @@ class Diagnosis(Diagnosed):
         progress: Progress = silent,
         wording: Wording | None = None,
     ) -> "Diagnosis":
-        results, wording = (
-            results_of(fitted, log, probabilities, expected, progress),
-            wording or Wording(fitted),
+        results = results_of(fitted, log, probabilities, expected, progress)
+        wording = wording or Wording(fitted)
+        return cls(
+            log, wording.table(results.decisions), fitted.labels[0], fitted, results, wording
         )
-        return cls(log, wording.table(results.verdicts), fitted.labels[0], fitted, results, wording)
 
     @cached_property
     def probabilities(self) -> dict[str, Floats]:
@@ -103,21 +104,21 @@ class Diagnosis(Diagnosed):
         return np.clip(1 - self.results.probabilities[:, 0], 0, 1)
 
     def signals_behind(self, rows: Ints) -> list[tuple[int, ...]]:
-        verdicts = self.results.verdicts[rows]
+        decisions = self.results.decisions[rows]
         reasons = np.where(
-            verdicts["status"][:, None], -1, verdicts["because"] // SYMPTOMS
+            decisions["status"][:, None], -1, decisions["because"] // SYMPTOMS
         ).tolist()
         return [tuple(relation for relation in own if relation >= 0) for own in reasons]
 
     def faults_on(self, row: int) -> list[str]:
-        return self.wording.names(tuple(self.results.verdicts["faults"][row].tolist()))
+        return self.wording.names(tuple(self.results.decisions["faults"][row].tolist()))
 
     def deviations(self, fault: str, rows: Ints) -> Deviations | None:
         """A sensor is shown by its offset, and any other fault by its commonest reason."""
         fitted, names = self.fitted, self.fitted.candidates
         first = len(fitted.labels) + 1
         leading = rows[(self.rows["diagnosis"].gather(rows) == fault).to_numpy()]
-        reasons = self.results.verdicts["because"][leading, 0] // SYMPTOMS
+        reasons = self.results.decisions["because"][leading, 0] // SYMPTOMS
         counts = np.bincount(reasons[reasons >= 0], minlength=len(fitted.channels))
         own = np.flatnonzero(np.array(names[first : first + len(counts)], object) == fault)
         if len(own):
@@ -147,7 +148,7 @@ class Diagnosis(Diagnosed):
         # A run may begin within a stride, so a level's row is known only to within one.
         rows = read * STRIDE + STRIDE - 1
         return Deviations(
-            signal, unit, rows, sizes[read].astype(float), wander, self.fitted.rooms.get(signal)
+            signal, unit, rows, sizes[read].astype(float), wander, self.fitted.headrooms.get(signal)
         )
 
     @property

@@ -1,12 +1,15 @@
 """A model's relations as an engineer reads them: formulas, arcs and fault signatures."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.healthy.regressions import CELLS, LAGS, SPANS
 from faultwise.indicators.expressions import notation
+
+if TYPE_CHECKING:
+    from faultwise.drawing import Svg
 
 _MAIN_SHARE = 0.2  # of the strongest term's effect
 _MOST_MAIN = 3
@@ -84,3 +87,20 @@ def offset_signatures_of(fitted: Fitted) -> dict[str, dict[str, str]]:
                 for slope in own[sizes >= _MAIN_SHARE * sizes.max()]
             }
     return signatures
+
+
+def draw_model(fitted: Fitted) -> "Svg":
+    """An arrow leads to each signal from those that matter most in its relation."""
+    from faultwise.drawing import Box, draw_graph
+
+    inputs, equations = fitted.inputs, equations_of(fitted)
+    targets = [inputs.layout.names[signal] for signal in inputs.subjects[fitted.channels]]
+    arrows = dict.fromkeys(
+        (source, target)
+        for target, equation in zip(targets, equations, strict=True)
+        for source in equation.reads
+    )
+    explained = {target for _, target in arrows}
+    names = dict.fromkeys([*inputs.layout.names, *(source for source, _ in arrows)])
+    boxes = [Box(name, tone="signal" if name in explained else "plain") for name in names]
+    return draw_graph(boxes, arrows)

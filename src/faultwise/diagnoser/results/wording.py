@@ -1,4 +1,4 @@
-"""A verdict's numbers as words, in the user's own names."""
+"""A decision's numbers as words, in the user's own names."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,16 +17,16 @@ from faultwise.diagnoser.evidence.coverage import (
     UNSETTLED,
 )
 from faultwise.diagnoser.fitted import Fitted
-from faultwise.diagnoser.hypotheses.components import gathering
+from faultwise.diagnoser.hypotheses.faults import components_for
 from faultwise.diagnoser.hypotheses.likelihood import MODES
-from faultwise.diagnoser.model import VERDICT
+from faultwise.diagnoser.model import DECISION
+from faultwise.diagnoser.results.decision import HIGH, LOW, STILL, SYMPTOMS, UNSTEADY
 from faultwise.diagnoser.results.equations import Equation, equations_of
-from faultwise.diagnoser.results.reasons import HIGH, LOW, STILL, SYMPTOMS, UNSTEADY
 
-WORDS_START = VERDICT["probability"].itemsize + VERDICT["size"].itemsize
-"""Where a verdict's bytes stop changing from row to row."""
+WORDS_START = DECISION["probability"].itemsize + DECISION["size"].itemsize
+"""Where a decision's bytes stop changing from row to row."""
 _CACHED = 4096
-_EXCUSES = {
+_UNASSESSED = {
     UNREAD: "too few readings",
     NEW_PHASE: "a phase of the cycle that is not known, or that training never saw",
     STALE: "readings that have all stopped changing",
@@ -56,14 +56,14 @@ class Wording:
         self.of_bytes = lru_cache(_CACHED)(self._of_bytes)
         self.names = lru_cache(_CACHED)(self._name_faults)
 
-    def _of_bytes(self, verdict: bytes) -> Words:
-        """The words for a verdict's bytes from WORDS_START on."""
+    def _of_bytes(self, decision: bytes) -> Words:
+        """The words for a decision's bytes from WORDS_START on."""
         [(_, _, _, status, mode, *lists, _)] = np.frombuffer(
-            bytes(WORDS_START) + verdict, VERDICT
+            bytes(WORDS_START) + decision, DECISION
         ).tolist()
         faults, rivals, percents, reasons = (numbers.tolist() for numbers in lists)
         if status:
-            return Words(NOT_ASSESSED, "", "", "", self._excuse(status, reasons[0]))
+            return Words(NOT_ASSESSED, "", "", "", self._why_unassessed(status, reasons[0]))
         names = self.names(tuple(faults))
         chances = {
             self._fitted.candidates[r]: p for r, p in zip(rivals, percents, strict=True) if r >= 0
@@ -76,14 +76,14 @@ class Wording:
             "; ".join(self._reasons[reason] for reason in reasons if reason >= 0),
         )
 
-    def _excuse(self, status: int, load: int) -> str:
+    def _why_unassessed(self, status: int, load: int) -> str:
         if status == NEW_LOAD:
             own = self._fitted.model.loads[load]
             name = self._fitted.inputs.layout.names[own["signal"]]
             if own["is_input"]:
                 return f"{name} beyond the range that was learnt, {own['low']:g} to {own['high']:g}"
             return f"an operating point that training never saw, with {name} farthest out"
-        return _EXCUSES[status].format(self._fitted.background.when)
+        return _UNASSESSED[status].format(self._fitted.background.when)
 
     def _name_faults(self, faults: tuple[int, ...]) -> list[str]:
         """Sensors that deviate together under one component give way to its name."""
@@ -92,7 +92,7 @@ class Wording:
         sensors = {fault: self._sensors_of(fault) for fault in faults if fault >= 0}
         wholes = {
             names[first_component + components.index(whole)]: set(whole.sensors)
-            for whole in gathering(components, set().union(*sensors.values()))
+            for whole in components_for(components, set().union(*sensors.values()))
         }
         named = (
             next((name for name, whole in wholes.items() if own <= whole), names[fault])
@@ -109,16 +109,16 @@ class Wording:
             return set(self._fitted.components[relation - len(channels)].sensors)
         return {self._sensors.get(channels[relation], -1) if relation >= 0 else -1}
 
-    def table(self, verdicts: Records) -> pl.DataFrame:
-        """The columns of a diagnosis. Each stretch of like verdicts is worded once."""
-        codes = verdicts.view(np.uint8).reshape(len(verdicts), VERDICT.itemsize)[:, WORDS_START:]
+    def table(self, decisions: Records) -> pl.DataFrame:
+        """The columns of a diagnosis. Each stretch of like decisions is worded once."""
+        codes = decisions.view(np.uint8).reshape(len(decisions), DECISION.itemsize)[:, WORDS_START:]
         numbers = codes.view(np.int32)
-        fresh = np.ones(len(verdicts), bool)
+        fresh = np.ones(len(decisions), bool)
         fresh[1:] = (numbers[1:] != numbers[:-1]).any(axis=1)
         words = [self.of_bytes(row.tobytes()) for row in codes[fresh]]
         stretches = pl.DataFrame(words, dict.fromkeys(Words._fields, pl.String), orient="row")
-        probability = pl.Series("probability", verdicts["probability"])
-        sizes = np.where(verdicts["status"], np.nan, verdicts["size"])
+        probability = pl.Series("probability", decisions["probability"])
+        sizes = np.where(decisions["status"], np.nan, decisions["size"])
         table = stretches[np.cumsum(fresh) - 1].insert_column(1, probability)
         return table.with_columns(size=pl.Series(sizes, nan_to_null=True))
 

@@ -11,9 +11,8 @@ from faultwise.diagnoser.evidence.coverage import LOAD
 from faultwise.diagnoser.evidence.sensors import SENSOR_TRAITS
 from faultwise.diagnoser.healthy.context import Context, Cycle, Modes
 from faultwise.diagnoser.healthy.inputs import Inputs
-from faultwise.diagnoser.healthy.regressions import CELLS, EQUATION, TERM, Regressions
+from faultwise.diagnoser.healthy.regressions import CELLS, CHANNEL, EQUATION, TERM, Regressions
 from faultwise.diagnoser.healthy.residuals import LOCAL, RELATION, Healthy
-from faultwise.diagnoser.healthy.window import CHANNEL
 from faultwise.diagnoser.hypotheses.likelihood import (
     BROKEN,
     MODES,

@@ -1,35 +1,38 @@
-"""The model file: a zip archive of one JSON manifest and plain arrays. See docs/model-file.md."""
+"""The model file, a zip archive of one JSON manifest and plain arrays, and its file of rows.
+
+See docs/model-file.md.
+"""
 
 import json
 import zipfile
 import zlib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from faultwise.arrays import Records, arrays_in
-from faultwise.diagnoser.episodes import Room
+from faultwise.diagnoser.episodes import Headroom
 from faultwise.diagnoser.fitted import MOST_FALSE_ALARMS, Fitted
-from faultwise.diagnoser.healthy.angles import ANGLE
-from faultwise.diagnoser.healthy.inputs import Inputs
-from faultwise.diagnoser.hypotheses.blame import blamed_by
-from faultwise.diagnoser.hypotheses.components import Component
+from faultwise.diagnoser.healthy.inputs import ANGLE, Inputs
+from faultwise.diagnoser.hypotheses.faults import Component, blamed_by
 from faultwise.diagnoser.knowledge.applying import model_layout
 from faultwise.diagnoser.knowledge.background import Background
 from faultwise.diagnoser.knowledge.laws import Law
 from faultwise.diagnoser.settings import DEFAULTS, settings_of
 from faultwise.diagnoser.storage import format1, state1
 from faultwise.diagnoser.storage.arrays import Members, read_model, require, within
-from faultwise.diagnoser.storage.history import history_fields, history_members, load_history
-from faultwise.diagnoser.storage.network import network_members, read_stored_network
+from faultwise.diagnoser.training import History, Training
 from faultwise.errors import FaultwiseError
 from faultwise.files import PathLike, replacing, rows_beside
 from faultwise.indicators import Relation
 from faultwise.indicators.expressions.derivation import Derivation
 from faultwise.indicators.expressions.expression import stored_number
 from faultwise.logs import Layout
+
+if TYPE_CHECKING:
+    from faultwise.network import DynamicNetwork
 
 FORMAT = "faultwise-model"
 VERSION = 2
@@ -39,10 +42,15 @@ _MANIFEST = "manifest.json"
 _PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _DERIVED = (".settings", ".stages", ".healthy.recipe")  # from the manifest
 
+_FLOAT_BYTES = 8
+_MOST_HISTORY_BYTES = 1 << 28
+
+_NETWORK = "network.xdsl"
+
 
 def save(fitted: Fitted, path: PathLike) -> None:
     history = None if Path(path).exists() and not Path(path).is_file() else fitted.history
-    rows = history_members(history) if history else {}
+    rows = _history_members(history) if history else {}
     manifest = {
         "format": FORMAT,
         "version": VERSION,
@@ -50,8 +58,8 @@ def save(fitted: Fitted, path: PathLike) -> None:
         "background": fitted.background.to_json(),
         "derivation": fitted.derivation.to_json(),
         "rules": [law._asdict() for law in fitted.laws],
-        "history": history and history_fields(history, rows),
-        "rooms": fitted.rooms,
+        "history": history and _history_fields(history, rows),
+        "rooms": fitted.headrooms,
         "ancestors": fitted.ancestors,
         "laws": [law.to_json() for law in fitted.inputs.laws],
         "components": [component._asdict() for component in fitted.components],
@@ -68,7 +76,7 @@ def save(fitted: Fitted, path: PathLike) -> None:
     for name, array in (inputs | dict(arrays_in(fitted.model, ""))).items():
         if not name.startswith(_DERIVED):
             members[name[1:]] = array.astype(array.dtype.newbyteorder("<")).tobytes()
-    members |= network_members(fitted.network)
+    members |= _network_members(fitted.network)
     with replacing(path) as draft:
         _write(members, draft, 6)
         if rows:
@@ -155,12 +163,14 @@ def _read(archive: zipfile.ZipFile, rows: Path | None) -> Fitted:
     fields = manifest["history"]
     return replace(
         fitted,
-        rooms={
-            name: Room(*(None if number is None else stored_number(number) for number in numbers))
+        headrooms={
+            name: Headroom(
+                *(None if number is None else stored_number(number) for number in numbers)
+            )
             for name, numbers in dict(manifest["rooms"]).items()
         },
-        history=load_history(rows, fields, len(layout.signals)) if rows and fields else None,
-        network=read_stored_network(archive),
+        history=_load_history(rows, fields, len(layout.signals)) if rows and fields else None,
+        network=_read_stored_network(archive),
         ancestors=tuple(bytes.fromhex(own).hex() for own in manifest["ancestors"]),
         earlier_fingerprint=bytes.fromhex(manifest["earlier_fingerprint"]).hex(),
     )
@@ -188,3 +198,71 @@ def _settings(stored: dict[str, Any]) -> Records:
     require([1e-3 < value < 1e9 for value in values.values()])
     require([value >= 1 for name, value in values.items() if name.endswith("_span")])
     return settings_of(values)
+
+
+def _history_members(history: History) -> dict[str, bytes]:
+    """The values go column by column and byte by byte, which packs far better."""
+    rows = history.rows
+    columns = np.ascontiguousarray(rows.values.T, "<f8")
+    planes = columns.view(np.uint8).reshape(len(columns), -1, _FLOAT_BYTES).transpose(0, 2, 1)
+    return {
+        "values": planes.tobytes(),
+        "elapsed": rows.elapsed.astype("<i8").tobytes(),
+        "keys": rows.keys.astype("<i8").tobytes(),
+        "labels": rows.labels.astype("<i8").tobytes(),
+    }
+
+
+def _history_fields(history: History, members: dict[str, bytes]) -> dict[str, Any]:
+    """What the model's own manifest says of them."""
+    checksums = {name: zlib.crc32(content) for name, content in members.items()}
+    return {
+        "labels": history.names,
+        "labels_lead": history.rows.labels_lead,
+        "checksums": checksums,
+    }
+
+
+def _load_history(path: Path, fields: dict[str, Any], signals: int) -> History | None:
+    """None if the file is absent, or is not this model's. A model diagnoses without it."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            sizes = sum(member.file_size for member in archive.infolist())
+            checksums = {member.filename: member.CRC for member in archive.infolist()}
+            if checksums == fields["checksums"] and sizes < _MOST_HISTORY_BYTES:
+                return _read_history(Members(archive), fields, signals)
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
+        pass
+    return None
+
+
+def _read_history(members: Members, fields: dict[str, Any], signals: int) -> History:
+    names = tuple(map(str, fields["labels"]))
+    elapsed = members.array("elapsed", np.int64, -1)
+    labels = members.array("labels", np.int64, len(elapsed))
+    keys = members.array("keys", np.int64, len(elapsed))
+    require(within(labels + 1, len(names) + 1) and within(elapsed, 2**62) and elapsed[0] == 0)
+    planes = np.frombuffer(members.archive.read("values"), np.uint8)
+    rows = planes.reshape(signals, _FLOAT_BYTES, len(elapsed)).transpose(2, 0, 1)
+    values = np.ascontiguousarray(rows).view("<f8")[:, :, 0].astype(np.float64)
+    require(~(np.abs(values) > 1e150))
+    return History(
+        Training(values, elapsed, labels, len(names), bool(fields["labels_lead"]), keys), names
+    )
+
+
+def _network_members(network: "DynamicNetwork | None") -> dict[str, bytes]:
+    if network is None:
+        return {}
+    from faultwise.network.formats import to_bytes
+
+    return {_NETWORK: to_bytes(network, Path(_NETWORK))}
+
+
+def _read_stored_network(archive: zipfile.ZipFile) -> "DynamicNetwork | None":
+    if _NETWORK not in archive.namelist():
+        return None
+    from faultwise.filtering.engines.engine import Plant
+    from faultwise.network.formats import from_bytes
+
+    return Plant(from_bytes(archive.read(_NETWORK), Path(_NETWORK))).network

@@ -7,10 +7,9 @@ from faultwise.diagnoser.evidence.coverage import LOAD
 from faultwise.diagnoser.evidence.sensors import SENSOR_TRAITS
 from faultwise.diagnoser.healthy.context import Context, Cycle, Modes
 from faultwise.diagnoser.healthy.inputs import Inputs
-from faultwise.diagnoser.healthy.regressions import Regressions, joined
+from faultwise.diagnoser.healthy.regressions import CHANNEL, Regressions, joined
 from faultwise.diagnoser.healthy.residuals import LOCAL, RELATION, USUAL_VOLATILITY, Healthy
-from faultwise.diagnoser.healthy.window import CHANNEL
-from faultwise.diagnoser.hypotheses.chains import chains_of
+from faultwise.diagnoser.hypotheses.faults import chains_of
 from faultwise.diagnoser.hypotheses.likelihood import (
     DRIFT,
     ERRATIC,
@@ -116,10 +115,8 @@ def _hypotheses(
     sensors, homes = suspects[: len(suspects) - parts], faults[: len(faults) - parts] - labels - 1
     table["role"][labels + 1 + homes, homes] = OWN
     sensor_traits = np.zeros((1, count), SENSOR_TRAITS)
-    sensor_traits["scale"], sensor_traits["weight"][0, homes] = (
-        scales,
-        table["steady"][labels + 1 + homes, homes] != 0,
-    )
+    sensor_traits["scale"] = scales
+    sensor_traits["weight"][0, homes] = table["steady"][labels + 1 + homes, homes] != 0
     sensor_traits["may_stick"][0, homes] = np.isfinite(sensors["longest_hold"])
     sensor_traits["trust"], sensor_traits["rest"][0, homes] = 1.0, sensors["rest"]
     sensor_traits["repeats"][0, homes] = sensors["longest_hold"] > _SHORTEST_HOLD

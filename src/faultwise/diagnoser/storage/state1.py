@@ -136,11 +136,9 @@ def resume(fitted: Fitted, block: NDArray[np.uint8], memory: Memory) -> None:
     renumbered, [verdict] = np.append(np.arange(unknown + 1), faults), saved["results.verdicts"]
     named = verdict["faults"][verdict["faults"] > 0][:MOST_FAULTS]
     require(within(named, len(renumbered)))
-    memory.probabilities[renumbered], memory.credits[:] = (
-        saved["account.probabilities"],
-        saved["account.credits"],
-    )
+    memory.probabilities[renumbered] = saved["account.probabilities"]
+    memory.credits[:] = saved["account.credits"]
     if len(named):
-        memory.verdict["diagnosis"] = renumbered[named[0]]
+        memory.decision["diagnosis"] = renumbered[named[0]]
         memory.belief["faults"][0, : len(named)] = np.sort(renumbered[named])
         memory.belief["chance"][:2] = 1 - _HEALTH_LEFT, _HEALTH_LEFT

@@ -8,22 +8,23 @@ import numpy as np
 
 from faultwise.arrays import Bools
 from faultwise.diagnoser.cases.finding import SILENT, Case
+from faultwise.diagnoser.cases.spells import LAPSE
 from faultwise.diagnoser.cases.verdicts import HARMLESS, NORMAL
 from faultwise.diagnoser.evidence.coverage import IDLE, STALE, UNSETTLED
-from faultwise.diagnoser.fitted import Fitted
-from faultwise.diagnoser.history import NO_HISTORY, History
+from faultwise.diagnoser.fitted import UNKNOWN, Fitted
 from faultwise.diagnoser.results.diagnosis import Diagnosis
-from faultwise.diagnoser.training import Training
-from faultwise.diagnoser.upkeep.aligning import explained
-from faultwise.diagnoser.upkeep.rebasing import rebased
-from faultwise.diagnoser.upkeep.spans import asset_of, in_spells, settled_from, touched_by
-from faultwise.diagnoser.upkeep.tolerances import intolerant
+from faultwise.diagnoser.training import NO_HISTORY, History, Training
+from faultwise.diagnoser.upkeep.rebasing import explained, rebased
+from faultwise.diagnoser.upkeep.tolerances import without_tolerances
 from faultwise.errors import FaultwiseError, listing
+
+_ONSET_SPAN = 16  # levels, over which a deviation is averaged to find where it began
+_GROWN, _LATEST_SHARE = 0.5, 0.15  # of a case's size; of its rows
 
 
 class Merged(NamedTuple):
     history: History
-    doubted: Bools
+    screened: Bools
     """The rows on which nothing has been decided, and that may so be screened."""
     left_out: int
 
@@ -32,13 +33,17 @@ def merged(found: Diagnosis, verdicts: Mapping[int, str]) -> Merged:
     """`verdicts` are by place among the cases. Each `normal` is a new baseline."""
     old, fresh = found.fitted, History.of(found.log)
     earlier, cases = _earlier(old, fresh), found.case_list
-    taught = [verdict for verdict in verdicts.values() if verdict not in (NORMAL, HARMLESS)]
-    names = tuple(dict.fromkeys((*fresh.names, *earlier.names[1:], *taught)))
-    is_judged = ~np.isin(found.results.verdicts["status"], (STALE, IDLE, UNSETTLED))
+    labelled = [verdict for verdict in verdicts.values() if verdict not in (NORMAL, HARMLESS)]
+    names = tuple(dict.fromkeys((*fresh.names, *earlier.names[1:], *labelled)))
+    is_judged = ~np.isin(found.results.decisions["status"], (STALE, IDLE, UNSETTLED))
     is_usable = fresh.rows.healthy & is_judged
 
     # What was once called harmless raises no alarm, and yet is not health.
-    hidden = Diagnosis.of(intolerant(old), found.log).case_list if old.background.tolerances else []
+    hidden = (
+        Diagnosis.of(without_tolerances(old), found.log).case_list
+        if old.background.tolerances
+        else []
+    )
     is_touched = _touched(found, [*cases, *hidden])
     labels = np.where(fresh.rows.healthy & (is_touched | ~is_judged), -1, fresh.rows.labels)
     kept, rows = _without_repeats(earlier, replace(fresh.rows, labels=labels), names)
@@ -59,8 +64,8 @@ def merged(found: Diagnosis, verdicts: Mapping[int, str]) -> Merged:
     has_labels = old.history.rows.has_process_faults if old.history else len(old.labels) > 1
     kept = replace(kept, labels_lead=has_labels or bool(np.any(fresh.rows.labels > 0)))
     history = History(kept, earlier.names).followed_by(History(rows, names), is_one_run)
-    doubted = np.append(np.zeros(len(kept.labels), bool), ~is_touched & is_one_run)
-    return Merged(history, doubted, int(np.count_nonzero(is_usable & (rows.labels < 0))))
+    screened = np.append(np.zeros(len(kept.labels), bool), ~is_touched & is_one_run)
+    return Merged(history, screened, int(np.count_nonzero(is_usable & (rows.labels < 0))))
 
 
 def _touched(found: Diagnosis, cases: Sequence[Case]) -> Bools:
@@ -119,3 +124,55 @@ def _with_baseline(
     values = rows.values.copy()
     values[is_prior] = moved[len(kept.labels) :]
     return replace(kept, values=moved[: len(kept.labels)]), replace(rows, values=values)
+
+
+def asset_of(found: Diagnosis, case: Case) -> tuple[int, int]:
+    return next(own[1:] for own in found.assets if own[1] <= case.rows[0] < own[2])
+
+
+def settled_from(found: Diagnosis, case: Case) -> int:
+    """The row from which a case has had its present size."""
+    first, last = found.clock[case.rows[[0, -1]]]
+    growth = case.trend and (abs(case.trend.slope) - 2 * case.trend.slope_error) * (last - first)
+    has_grown = bool(growth and case.size and growth > _GROWN * abs(case.size))
+    return int(case.rows[int((1 - _LATEST_SHARE) * len(case.rows)) * has_grown])
+
+
+def in_spells(case: Case, count: int, margin: int = 0) -> Bools:
+    inside = np.zeros(count, bool)
+    for first, last in case.spells.tolist():
+        inside[max(first - margin, 0) : last + 1 + margin] = True
+    return inside
+
+
+def touched_by(found: Diagnosis, case: Case) -> Bools:
+    """The rows that a case may have touched: from its onset, and to the end if it is open."""
+    start, stop = asset_of(found, case)
+    inside = in_spells(case, len(found.log), LAPSE // 4)
+    if case.fault != UNKNOWN:
+        inside[max(_onset(case), start) : stop if case.is_open else case.spells[-1, 1]] = True
+    inside[:start] = inside[stop:] = False
+    return inside
+
+
+def _onset(case: Case) -> int:
+    """Where its deviation last had the other sign, since a drift begins long before its alarm."""
+    first = int(case.rows[0])
+    if not (case.deviations and case.size):
+        return first
+    count = int(np.searchsorted(case.deviations.rows, first))
+    # The sum since each row, of the deviation less a tenth of the size at which it was named.
+    sizes = np.sign(case.size) * case.deviations.sizes
+    named = np.median(sizes[count : count + _ONSET_SPAN]) if count < len(sizes) else 0.0
+    sums = np.cumsum((np.minimum(sizes[:count], named) - 0.1 * named)[::-1])
+    return (
+        int(case.deviations.rows[count - 1 - sums.argmax()]) if count and sums.max() > 0 else first
+    )
+
+
+def lasts(case: Case) -> bool:
+    """Whether the plant is still as the case found it, though perhaps under the threshold."""
+    if case.is_open or not (case.deviations and case.size):
+        return case.is_open
+    later = case.deviations.sizes[case.deviations.rows > case.spells[-1, 1]]
+    return not len(later) or bool(np.median(later) / case.size > 0.5)

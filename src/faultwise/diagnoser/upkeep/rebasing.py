@@ -1,4 +1,4 @@
-"""Moving old rows to the new baseline of a few signals, so that they still teach the seasons.
+"""Moving old rows to the new baseline of a few signals, so that their seasons are kept.
 
 Each of those signals is regressed on the others, before and after the change. On an old row it then
 reads what the new regression expects, plus the row's own error.
@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from faultwise.arrays import Bools, Floats, Ints
+from faultwise.arrays import Bools, Floats, Ints, forward_filled
+from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.training import Training
 from faultwise.sampling import without_spikes
 
@@ -17,7 +18,16 @@ _PRIOR_ROWS = 100  # new rows that the old regression is worth
 _CHANGED = 4.0  # times the spread of the old blocks' mean errors
 _FEWEST_BLOCKS, _MOST_BLOCKS = 8, 50
 _MOST_CHANGED = 8
+_UNEXPLAINED = 0.7  # of a signal's spread
 _RESTING_SHARE = 0.05
+
+
+def explained(fitted: Fitted) -> Bools:
+    """The relations whose signals follow others, unlike the weather and the load."""
+    healthy, count = fitted.model.healthy, len(fitted.channels)
+    spreads = np.sqrt(healthy.channels["variance"][0, fitted.channels])
+    is_close = healthy.steady.equations["scale"][:count] < _UNEXPLAINED * spreads
+    return is_close & (fitted.model.hypotheses.sensor_traits["weight"][0] > 0)
 
 
 def rebased(old: Training, new: Training, certain: Ints, possible: Ints, others: Ints) -> Training:
@@ -34,7 +44,9 @@ def rebased(old: Training, new: Training, certain: Ints, possible: Ints, others:
     read = np.ma.masked_invalid(known)
     means, spreads = read.mean(axis=0).filled(0.0), read.std(axis=0).filled(0.0)
     spreads = np.where(spreads > 0, spreads, 1.0)
-    before, after, known = (_held((table - means) / spreads) for table in (before, after, known))
+    before, after, known = (
+        np.nan_to_num(forward_filled((table - means) / spreads)) for table in (before, after, known)
+    )
     covariance = known.T @ known / len(known) + 1e-6 * np.eye(len(columns))
     changed = _changed(
         known, after, covariance, *(np.isin(columns, c) for c in (certain, possible))
@@ -55,12 +67,6 @@ def rebased(old: Training, new: Training, certain: Ints, possible: Ints, others:
         now[:, at] = now[:, usable] @ (slopes + change) + errors.mean() + growth * own
         usable += [at] * bool(covariance[at, at] > 0.5)
     return moved(old, columns[changed], ((now - before) * spreads)[:, changed])
-
-
-def _held(table: Floats) -> Floats:
-    """Each gap takes the reading before it."""
-    latest = np.maximum.accumulate(np.where(np.isnan(table), 0, np.arange(len(table))[:, None]))
-    return np.nan_to_num(np.take_along_axis(table, latest, axis=0))
 
 
 def _changed(
@@ -84,7 +90,7 @@ def moved(rows: Training, columns: Ints, moves: Floats) -> Training:
     """A reading that repeats, or rests at 0, must still do so, or the real one would seem stuck."""
     readings, values = rows.values[:, columns], rows.values.copy()
     changes = np.diff(readings, axis=0, prepend=np.nan) != 0
-    moves = _held(np.where(changes, moves, np.nan))
+    moves = np.nan_to_num(forward_filled(np.where(changes, moves, np.nan)))
     share = np.mean(readings == 0, axis=0)
     values[:, columns] += np.where(
         (readings == 0) & (share > _RESTING_SHARE) & (share < 1), 0, moves

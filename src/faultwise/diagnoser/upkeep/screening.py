@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultwise.arrays import Bools, Floats, Ints
+from faultwise.arrays import Bools, Floats, Ints, forward_filled, thinned
 from faultwise.sampling import without_spikes
 
 _BLOCKS, _FEWEST_ROWS, _MOST_ROWS, _MOST_SIGNALS = 40, 1_000, 40_000, 200
@@ -19,7 +19,7 @@ _GROWTH = 1.5  # its last third's error over its first's
 _SUSPECT, _SUSPECT_END, _LEANS = 7.0, 4.0, 1.0  # times the spread of the other blocks' mean errors
 _NEW_LOAD = 0.25  # of the range of the other blocks' means
 _ROW_SHARE = 0.5  # of the rows' own scatter, that counts in that spread
-_MOST_CULPRITS, _MOST_STRETCHES = 3, 3
+_MOST_OUTLYING, _MOST_STRETCHES = 3, 3
 _MOST_GAPS = 0.2
 _FEWEST_VALUES = 8
 
@@ -55,13 +55,13 @@ class _Blocks(NamedTuple):
 
 
 def suspect_stretches(
-    values: Floats, healthy: Bools, doubted: Bools, numeric: Ints, is_input: Bools
+    values: Floats, healthy: Bools, screened: Bools, numeric: Ints, is_input: Bools
 ) -> Iterator[Stretch]:
     """For one asset's rows x signals in order of time. Only `doubted` rows can be left out."""
     rows = np.flatnonzero(healthy)
     if len(rows) < _FEWEST_ROWS:
         return
-    rows = rows[:: 1 + len(rows) // _MOST_ROWS]
+    rows = thinned(rows, _MOST_ROWS)
     table = without_spikes(values[np.ix_(rows, numeric[:_MOST_SIGNALS])])
     varies = [len(np.unique(own[~np.isnan(own)])) >= _FEWEST_VALUES for own in table.T]
     usable = np.flatnonzero(varies & (np.isnan(table).mean(axis=0) < _MOST_GAPS))
@@ -70,15 +70,14 @@ def suspect_stretches(
     table = table[:, usable]
     spreads = np.nanstd(table, axis=0)
     table = (table - np.nanmean(table, axis=0)) / spreads
-    latest = np.maximum.accumulate(np.where(np.isnan(table), 0, np.arange(len(table))[:, None]))
-    parts = np.array_split(np.nan_to_num(np.take_along_axis(table, latest, axis=0)), _BLOCKS)
+    parts = np.array_split(np.nan_to_num(forward_filled(table)), _BLOCKS)
     blocks = _Blocks(
         np.array([part.mean(axis=0) for part in parts]),
         np.array([part.T @ part / len(part) for part in parts]),
         ~is_input[numeric[usable]],
     )
     edges = np.append(rows, len(values))[np.cumsum([0, *map(len, parts)])]
-    is_open = np.logical_or.reduceat(doubted, edges[:-1])
+    is_open = np.logical_or.reduceat(screened, edges[:-1])
     rest = np.ones(_BLOCKS, bool)
     for _ in range(_MOST_STRETCHES):
         if not (found := _worst(blocks, rest, is_open)):
@@ -100,37 +99,39 @@ def _worst(blocks: _Blocks, rest: Bools, is_open: Bools) -> tuple[Bools, int, fl
     ]
     room = _LONGEST_GROWTH - np.count_nonzero(~rest)
     windows = [own for own in windows if (rest & is_open)[own].all() and own.sum() <= room]
-    bars = [_SUSPECT_END if window[-1] else _SUSPECT for window in windows]
-    scores = [blocks.scores(w, rest, signals).max() / b for w, b in zip(windows, bars, strict=True)]
+    thresholds = [_SUSPECT_END if window[-1] else _SUSPECT for window in windows]
+    scores = [
+        blocks.scores(w, rest, signals).max() / b for w, b in zip(windows, thresholds, strict=True)
+    ]
     for at in np.argsort(scores)[::-1].tolist():
         if scores[at] < 1:
             break
-        culprits = _culprits(blocks, windows[at], rest, bars[at])
-        grown = [_grown(blocks, windows[at], rest, own, culprits) for own in culprits]
+        outlying = _outlying(blocks, windows[at], rest, thresholds[at])
+        grown = [_grown(blocks, windows[at], rest, own, outlying) for own in outlying]
         if grown := [own for own in grown if own[0].any()]:
             return max(grown, key=lambda own: int(own[0].sum()))
     return None
 
 
-def _culprits(blocks: _Blocks, window: Bools, rest: Bools, bar: float) -> list[int]:
+def _outlying(blocks: _Blocks, window: Bools, rest: Bools, threshold: float) -> list[int]:
     """The signals that stray most, each given those that are left. None at a new load."""
-    signals, culprits = np.arange(blocks.means.shape[1]), list[int]()
+    signals, outlying = np.arange(blocks.means.shape[1]), list[int]()
     own, others = np.median(blocks.means[window], axis=0), blocks.means[rest & ~window]
     low, high = others.min(axis=0), others.max(axis=0)
     excess = np.maximum(own - high, low - own) / (high - low + 1e-12)
-    while len(culprits) < min(_MOST_CULPRITS, max(len(own) // 3, 1)):
-        if (scores := blocks.scores(window, rest, signals)).max() < bar:
+    while len(outlying) < min(_MOST_OUTLYING, max(len(own) // 3, 1)):
+        if (scores := blocks.scores(window, rest, signals)).max() < threshold:
             break
-        culprits.append(int(signals[scores.argmax()]))
+        outlying.append(int(signals[scores.argmax()]))
         signals = np.delete(signals, scores.argmax())
-    return [] if np.count_nonzero(excess[signals] > _NEW_LOAD) > len(signals) / 8 else culprits
+    return [] if np.count_nonzero(excess[signals] > _NEW_LOAD) > len(signals) / 8 else outlying
 
 
 def _grown(
-    blocks: _Blocks, window: Bools, rest: Bools, signal: int, culprits: list[int]
+    blocks: _Blocks, window: Bools, rest: Bools, signal: int, outlying: list[int]
 ) -> tuple[Bools, int, float]:
     """With the blocks beside it that lean the same way, as a fault's beginning does."""
-    signals = np.append(signal, np.setdiff1d(np.arange(blocks.means.shape[1]), culprits))
+    signals = np.append(signal, np.setdiff1d(np.arange(blocks.means.shape[1]), outlying))
     while True:
         errors, usual = (own[..., 0] for own in blocks.errors(rest & ~window, signals))
         size = errors[window][np.abs(errors[window]).argmax()]

@@ -12,7 +12,10 @@ from faultwise.diagnoser.hypotheses.likelihood import MODES, TOLERANCE
 from faultwise.diagnoser.knowledge.background import Tolerance
 from faultwise.diagnoser.results.diagnosis import Diagnosis
 
-_ROOM, _TAIL = 1.25, 0.02  # times the size that the case reached on all but this share of its rows
+_MARGIN, _TAIL = (
+    1.25,
+    0.02,
+)  # times the size that the case reached on all but this share of its rows
 _NOISE, _OTHERS_NOISE = 2.0, 6.0  # times the healthy wander, which is always tolerated
 _SUCCESSOR = 0.25  # of the case's rows
 
@@ -32,7 +35,7 @@ def tolerances_for(case: Case, before: Diagnosis, after: Diagnosis) -> Iterator[
             if len(rows := deviations.rows):
                 nearest = np.searchsorted(rows, case.rows).clip(max=len(rows) - 1)
                 low, high = np.quantile(deviations.sizes[nearest], (_TAIL, 1 - _TAIL)).tolist()
-                limits = min(_ROOM * low, -noise), max(_ROOM * high, noise)
+                limits = min(_MARGIN * low, -noise), max(_MARGIN * high, noise)
                 yield Tolerance(name, deviations.signal, case.mode, *limits)
 
 
@@ -53,13 +56,13 @@ def _shown_by(found: Diagnosis, name: str) -> Iterator[tuple[Deviations, float]]
 
 
 def _shares(found: Diagnosis, case: Case) -> dict[str, float]:
-    faults = found.results.verdicts["faults"][case.rows]
+    faults = found.results.decisions["faults"][case.rows]
     counts = np.bincount(faults[faults > 0])
     names = found.fitted.candidates
     return {names[at]: counts[at] / len(faults) for at in np.flatnonzero(counts).tolist()}
 
 
-def tolerating(fitted: Fitted, more: Sequence[Tolerance] = ()) -> Fitted:
+def with_tolerances(fitted: Fitted, more: Sequence[Tolerance] = ()) -> Fitted:
     """The model with its background's tolerances in force, and these."""
     widest: dict[tuple[str, str], Tolerance] = {}
     for own in (*fitted.background.tolerances, *more):
@@ -86,5 +89,5 @@ def tolerating(fitted: Fitted, more: Sequence[Tolerance] = ()) -> Fitted:
     )
 
 
-def intolerant(fitted: Fitted) -> Fitted:
-    return tolerating(replace(fitted, background=replace(fitted.background, tolerances=())))
+def without_tolerances(fitted: Fitted) -> Fitted:
+    return with_tolerances(replace(fitted, background=replace(fitted.background, tolerances=())))

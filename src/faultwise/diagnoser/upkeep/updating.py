@@ -11,21 +11,20 @@ from faultwise.diagnoser.cases.verdicts import HARMLESS, NORMAL, Verdict
 from faultwise.diagnoser.episodes import NOT_ASSESSED
 from faultwise.diagnoser.fitted import UNKNOWN, Fitted
 from faultwise.diagnoser.fitting import Task, fit
-from faultwise.diagnoser.history import NO_HISTORY
 from faultwise.diagnoser.knowledge.laws import BrokenRuleError
 from faultwise.diagnoser.results.diagnosis import Diagnosis
 from faultwise.diagnoser.results.overview import smallest_offsets
-from faultwise.diagnoser.upkeep.merging import merged
-from faultwise.diagnoser.upkeep.spans import lasts, settled_from
-from faultwise.diagnoser.upkeep.tolerances import tolerances_for, tolerating
+from faultwise.diagnoser.training import NO_HISTORY
+from faultwise.diagnoser.upkeep.merging import lasts, merged, settled_from
+from faultwise.diagnoser.upkeep.tolerances import tolerances_for, with_tolerances
 from faultwise.errors import FaultwiseError, counted, listing, suggestion
 from faultwise.logs import Log
 from faultwise.progress import Progress
 
 _MOST_ANCESTORS = 100
 _MOST_CHANGES = 20
-_BLUNTED = 3.0  # times the smallest offset that shows
-_UNRULY = ("stuck", "erratic")
+_DEGRADED = 3.0  # times the smallest offset that shows
+_NO_SHIFTS = ("stuck", "erratic")
 
 
 def update(old: Fitted, log: Log, verdicts: Sequence[Verdict], progress: Progress) -> Fitted:
@@ -36,18 +35,18 @@ def update(old: Fitted, log: Log, verdicts: Sequence[Verdict], progress: Progres
     # Only a shift that lasts is a baseline. Any other would widen the bounds if it were learnt.
     actions = {
         at: HARMLESS
-        if judged[at] == NORMAL and (case.mode in _UNRULY or not lasts(case))
+        if judged[at] == NORMAL and (case.mode in _NO_SHIFTS or not lasts(case))
         else judged[at]
         for at, case in cases.items()
     }
-    history, doubted, left_out = merged(before, actions)
+    history, screened, left_out = merged(before, actions)
     summary = [f"Updated with {log.describe().splitlines()[0]}", *log.warnings, *log.notes]
     summary.append(f"Left out, as part of a case: {counted(left_out, 'row')}")
     summary += [f"Learnt from these logs alone, as {NO_HISTORY}"] * (not old.history)
     shifts = [case for at, case in cases.items() if actions[at] == NORMAL]
     moved = {*old.background.rebased, *(case.fault for case in shifts)}
     background = replace(old.background, rebased=tuple(sorted(moved & {*old.layout.names})))
-    task = Task(history, old.layout, background, old.false_alarms, old.seed, summary, doubted)
+    task = Task(history, old.layout, background, old.false_alarms, old.seed, summary, screened)
     try:
         new = fit(task, progress)
     except BrokenRuleError as error:
@@ -60,7 +59,7 @@ def update(old: Fitted, log: Log, verdicts: Sequence[Verdict], progress: Progres
     tolerated = [case for at, case in cases.items() if actions[at] == HARMLESS]
     if tolerated:
         plain = Diagnosis.of(new, log)
-        new = tolerating(
+        new = with_tolerances(
             new, [t for case in tolerated for t in tolerances_for(case, before, plain)]
         )
     starts = {case.fault: settled_from(before, case) for case in shifts}
@@ -119,6 +118,6 @@ def _losses(old: Fitted, new: Fitted) -> Iterator[str]:
     before, after = (
         dict(zip(own.subjects, smallest_offsets(own)[0], strict=True)) for own in (old, new)
     )
-    blunted = (name for name in before if after.get(name, 0) > _BLUNTED * before[name])
-    if losses := [f"{name} (from {before[name]:.2g} to {after[name]:.2g})" for name in blunted]:
+    degraded = (name for name in before if after.get(name, 0) > _DEGRADED * before[name])
+    if losses := [f"{name} (from {before[name]:.2g} to {after[name]:.2g})" for name in degraded]:
         yield f"Only larger drifts are now seen in: {listing(losses)}"

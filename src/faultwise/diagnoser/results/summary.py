@@ -61,11 +61,11 @@ def findings(problem: Problem, model: Model) -> Iterator[str]:
 
 def performance(training: Training, unseen: Ints, kept: float, asked: float) -> Iterator[str]:
     """`unseen` is each row's diagnosis by a fit and by thresholds that owe nothing to its fold."""
-    alarms, with_wakes = (
+    alarms, with_edges = (
         np.mean(unseen[rows] > 0) for rows in (training.settled, training.healthy)
     )
-    wakes = f"; {with_wakes:.1%} with the rows next to a fault" * bool(with_wakes - alarms > 5e-4)
-    line = f"On rows not seen: {alarms:.1%} false alarms ({100 * asked:g}% asked{wakes})"
+    edges = f"; {with_edges:.1%} with the rows next to a fault" * bool(with_edges - alarms > 5e-4)
+    line = f"On rows not seen: {alarms:.1%} false alarms ({100 * asked:g}% asked{edges})"
     if training.label_count > 1:
         right = [np.mean(unseen[training.labels == n] == n) for n in range(1, training.label_count)]
         line += f", and faults named on {np.mean(right):.0%} of their rows"
@@ -78,7 +78,7 @@ def performance(training: Training, unseen: Ints, kept: float, asked: float) -> 
         training.healthy.sum() / _STRETCH,
         _FEWEST_STRETCHES,
     )
-    share = max(float(with_wakes), asked)
+    share = max(float(with_edges), asked)
     most = betaincinv(0.5 + count * share, 0.5 + count * (1 - share), 0.95)
     yield f"On new occasions, expect 0% to {np.ceil(100 * most):.0f}% false alarms"
 

@@ -1,4 +1,4 @@
-"""What each training row showed to the model that did not see it."""
+"""Models fitted without one fold, and what each makes of the rows that it did not see."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,22 +9,69 @@ import numpy as np
 from faultwise.arrays import Bools, Floats, Ints, Records
 from faultwise.cores import in_threads
 from faultwise.diagnoser.calibration.bounds import label_bounds, level_weights
-from faultwise.diagnoser.calibration.fold_models import FoldModel
 from faultwise.diagnoser.calibration.stacking import fit_weights, pooled
 from faultwise.diagnoser.evidence.coverage import ASSESSED
-from faultwise.diagnoser.model import Model
-from faultwise.diagnoser.training import FEWEST_ROWS, Training
+from faultwise.diagnoser.healthy.inputs import Inputs
+from faultwise.diagnoser.model import Evidence, Model
+from faultwise.diagnoser.stepping import FILTER, MEASURE, Batch, Results, evidence_of, follow_afresh
+from faultwise.diagnoser.training import Training, enough
+
+_LEAD_UP = 1_000  # rows, for a run's baselines and levels to settle
+
+
+def leading_up(chosen: Bools, runs: Ints, rows: int) -> Bools:
+    """The chosen rows, and so many before each in its run."""
+    count = len(chosen)
+    upcoming = np.minimum.accumulate(np.where(chosen, np.arange(count), 2 * count)[::-1])[::-1]
+    return (upcoming - np.arange(count) <= min(rows, count)) & (
+        runs == runs[upcoming % max(count, 1)]
+    )
+
+
+class FoldModel(NamedTuple):
+    model: Model
+    inputs: Inputs
+    evidence: Evidence
+    positions: Ints
+    """Where each row of the evidence stands among the training rows."""
+
+    @classmethod
+    def of(cls, model: Model, inputs: Inputs, training: Training, fold: int) -> "FoldModel":
+        held_out = (training.folds == fold) & (training.labels >= 0)
+        positions = np.flatnonzero(leading_up(held_out, training.runs, _LEAD_UP))
+        elapsed = np.where(np.diff(positions, prepend=-2) == 1, training.elapsed[positions], 0)
+        evidence = evidence_of(model, inputs, training.values[positions], elapsed)
+        return cls(model, inputs, evidence, positions).within(held_out)
+
+    def within(self, chosen: Bools) -> "FoldModel":
+        """Only these training rows. The filter starts afresh after each that is left out."""
+        kept = chosen[self.positions]
+        rows, signs, scores, features = self.evidence
+        rows, positions = rows[kept], self.positions[kept]
+        rows["elapsed"][np.diff(positions, prepend=-2) > 1] = 0
+        evidence = Evidence(rows, signs[kept], scores[kept], features)
+        return self._replace(evidence=evidence, positions=positions)
+
+    def statistics(self, labels: Ints) -> Floats:
+        """Rows x faults x modes: what each row's true label leaves unexplained."""
+        results = Results.of(self.model, len(self.positions), statistics=True)
+        return self._filter(labels[self.positions], results, MEASURE).statistics
+
+    def diagnoses(self) -> Ints:
+        """With the thresholds that the model has now. A row that is not assessed gets -1."""
+        results = Results.of(self.model, len(self.positions))
+        decisions = self._filter(np.zeros(0, np.int64), results, FILTER).decisions
+        return np.where(decisions["status"], -1, decisions["diagnosis"])
+
+    def _filter(self, labels: Ints, results: Results, task: int) -> Results:
+        rows = Batch(np.zeros((0, 0)), self.evidence.rows["elapsed"].astype(float), labels)
+        return follow_afresh(self.model, self.inputs, rows, self.evidence, results, task)
 
 
 class Thresholds(NamedTuple):
     bounds: Floats
     """Faults x modes, in health."""
     margins: Floats
-
-
-def enough(preferred: Bools, rows: Bools) -> Bools:
-    """The preferred ones of these rows, unless they are too few."""
-    return preferred & rows if np.count_nonzero(preferred & rows) >= FEWEST_ROWS else rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +120,8 @@ class HeldOut:
         for label in range(1, training.label_count):
             allowances[label] = label_bounds(statistics[labels == label], training.label_count)
         if training.label_count > 1:
-            clear, occasions = (
-                training.sound | (labels > 0),
-                np.median(training.occasion_counts[1:]),
-            )
+            clear = training.sound | (labels > 0)
+            occasions = np.median(training.occasion_counts[1:])
             weights = fit_weights(scores[clear], labels[clear], occasions)
             for own in models:
                 own.labels.weights[:] = weights

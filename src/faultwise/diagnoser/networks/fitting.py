@@ -1,7 +1,8 @@
 """An engineer's network, fed by a model's relations and rules, and fitted to its logs."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +10,9 @@ import polars as pl
 
 from faultwise.arrays import Floats, Ints
 from faultwise.diagnoser.fitted import Fitted
-from faultwise.diagnoser.history import History
-from faultwise.diagnoser.networks.account import changes
-from faultwise.diagnoser.networks.labels import known_states
 from faultwise.diagnoser.networks.levels import columns_of
 from faultwise.diagnoser.networks.residuals import Residuals
+from faultwise.diagnoser.training import History
 from faultwise.errors import FaultwiseError, listing, suggestion
 from faultwise.files import PathLike
 from faultwise.filtering.engines.engine import Plant
@@ -22,10 +21,10 @@ from faultwise.indicators.expressions.expression import Expression
 from faultwise.indicators.expressions.formulas import needed, read_formulas
 from faultwise.indicators.expressions.notation import spelt
 from faultwise.indicators.expressions.parsing import names_in, rewritten
-from faultwise.learning.rates import Observed, fit_rates
+from faultwise.learning.rates import Known, Observed, fit_rates
 from faultwise.logs import Layout, Signal, match_columns
 from faultwise.logs.cells.units import conversion, match_convertible
-from faultwise.logs.names import split_unit
+from faultwise.logs.names import folded, split_unit
 from faultwise.network import DynamicNetwork, Network, Node, read_network
 from faultwise.network.feeds import in_each_slice
 from faultwise.network.settings import within
@@ -34,6 +33,8 @@ from faultwise.progress import Progress
 Engineered = DynamicNetwork | Network | PathLike
 
 _RESIDUAL = re.compile(r"(?<![\w`])residual\(\s*(`(?:[^`]|``)+`|[^()`]+?)\s*\)")
+
+_MOST_SHOWN = 20
 
 
 def opened(network: Engineered) -> DynamicNetwork:
@@ -53,11 +54,11 @@ def with_network(
     with within("--network"):
         model = compiled(_fed(fitted, network, history))
         codes = _codes(model, fitted.layout, history)
-        faulty, unmatched = known_states(model.plant.nodes, fitted.layout, history)
+        faulty, unmatched = _known_states(model.plant.nodes, fitted.layout, history)
         observed = Observed(codes, faulty, history.rows.elapsed)
         learnt, rows = fit_rates(model.plant.network, observed, progress)
     lines = [f"Diagnoses by the network {network.name!r}, fitted by EM to {rows:,} rows"]
-    lines += changes(model.plant.network.later, learnt.later)
+    lines += _changes(model.plant.network.later, learnt.later)
     if unmatched:
         lines.append(f"Labels that name no one fault of the network: {listing(unmatched)}")
     description = "\n".join(filter(None, [*lines, network.later.description]))
@@ -180,3 +181,62 @@ def _column(name: str, signal: Signal, values: Floats) -> pl.Series:
     if signal.states:
         return pl.Series(name, signal.states).gather(numbers.cast(pl.UInt32))
     return numbers * (conversion(signal.unit, split_unit(name)[1]) or 1.0)
+
+
+def _known_states(
+    nodes: Sequence[Node], layout: Layout, history: History
+) -> tuple[list[Known], list[str]]:
+    """What the labels say, and those that name no one node.
+
+    A healthy row clears every node. A fault's label says nothing of the other nodes.
+    """
+    if len(history.names) == 1 and not layout.label:
+        return [], []
+    known, unmatched = list[Known](), list[str]()
+    meanings: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
+    for node in (node for node in nodes if node.faults):
+        healthy = tuple(state for state in node.states if state not in node.faults)
+        known.append(Known(node.name, healthy, np.flatnonzero(history.rows.sound)))
+        for name in (node.name, node.name.removesuffix(".health")):
+            meanings[folded(name)][node.name] = node.faults
+            for state in node.faults:
+                for spelling in (state, f"{name}={state}", f"{name} {state}"):
+                    meanings[folded(spelling)][node.name] = (state,)
+    for number, label in enumerate(history.names[1:], 1):
+        rows = np.flatnonzero(history.rows.labels == number)
+        for part in [label] if folded(label) in meanings else label.split("+"):
+            if len(meant := meanings.get(folded(part), {})) == 1:
+                known += [Known(name, states, rows) for name, states in meant.items()]
+            else:
+                unmatched.append(part)
+    return known, list(dict.fromkeys(unmatched))
+
+
+def _changes(given: Network, fitted: Network) -> list[str]:
+    pairs = zip(given, fitted, strict=True)
+    changed = [pair for pair in pairs if not np.array_equal(pair[0].table, pair[1].table)]
+    lines = [f"  {line}" for pair in changed for line in _node_changes(*pair)]
+    rest = [f"  and {len(lines) - _MOST_SHOWN} more; export the model to see them all"]
+    return lines[:_MOST_SHOWN] + rest * (len(lines) > _MOST_SHOWN)
+
+
+def _node_changes(given: Node, fitted: Node) -> Iterator[str]:
+    healthy = [at for at, state in enumerate(given.states) if state not in given.faults]
+    if given.faults and healthy and given.previous == (given.name,) and not given.parents:
+        for state in given.faults:
+            onset = healthy[0], given.index(state)
+            fails, recovers = (
+                f"{fitted.table[cell]:.2g} (given {given.table[cell]:.2g})"
+                for cell in (onset, onset[::-1])
+            )
+            yield f"{given.name} {state}: a step, fails {fails} and recovers {recovers}"
+    elif given.faults or not given.parents:
+        yield f"{given.name}: its table was fitted"
+    else:
+        is_noisy, usual = given.table.max(axis=-1) < 1, given.table.argmax(axis=-1)[..., None]
+        now, before = (
+            " to ".join(dict.fromkeys(f"{end:.2g}" for end in (noise.min(), noise.max())))
+            for node in (fitted, given)
+            for noise in [1 - np.take_along_axis(node.table, usual, -1)[is_noisy]]
+        )
+        yield f"{given.name}: noise {now} (given {before})"
