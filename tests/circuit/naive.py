@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from faultwise.circuit.sampling import sample
 from faultwise.network import Network, Node
 
 
@@ -75,3 +76,15 @@ def two_parts():
             Node("coin", ("heads", "tails"), [0.5, 0.5], cost=0),
         )
     )
+
+
+def states_with_gaps(network, count, seed):
+    states = sample(network, count, seed)
+    return np.where(np.random.default_rng(seed).random(states.shape) < 0.3, -1, states)
+
+
+def as_columns(network, states):
+    return {
+        node.name: [node.states[state] if state >= 0 else None for state in row]
+        for node, row in zip(network, states, strict=False)
+    }

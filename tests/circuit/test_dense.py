@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import faultwise as fw
-from faultwise.circuit import ImpossibleEvidenceError, TooLargeError, compiler, dense, dense_queries
-from faultwise.circuit.dense_queries import DeferredCircuit, DenseCircuit
+from faultwise.circuit import ImpossibleEvidenceError, TooLargeError, compiler, dense, queries
+from faultwise.circuit.queries import DeferredCircuit, DenseCircuit
 from faultwise.circuit.sampling import sample
 from faultwise.network import Network, Node
 from tests.circuit import naive
@@ -37,7 +37,7 @@ def test_posteriors_and_the_likeliest_world_equal_enumeration(all_dense, in_logs
         network = naive.random_network(seed, count=1 + seed % 10)
         evidence, circuit = naive.random_evidence(network, seed), fw.compile(network)
         assert isinstance(circuit, DenseCircuit)
-        masses, logs = naive.joint(network, evidence), circuit._layout.log_indicators(evidence)
+        masses, logs = naive.joint(network, evidence), circuit._index.log_indicators(evidence)
         answer = circuit._solve_in_logs(logs) if in_logs else circuit.query(evidence)
         assert answer.probabilities == pytest.approx(naive.all_marginals(network, masses))
         assert answer.probability == pytest.approx(masses.sum())
@@ -57,7 +57,7 @@ def test_a_deferred_circuit_answers_alike_before_and_after_it_makes_its_program(
         assert circuit.query(case).probabilities == pytest.approx(
             plain.query(case).probabilities[:]
         )
-        assert ("_compiled" in vars(circuit)) == (done >= dense_queries._QUERIES_TO_REPAY)
+        assert ("_compiled" in vars(circuit)) == (done >= queries._BREAK_EVEN_QUERIES)
     table = pl.DataFrame({network.nodes[0].name: [network.nodes[0].states[0], None]})
     assert fw.compile(network).query_batch(table).equals(plain.query_batch(table))
     assert fw.compile(network).to_c() == plain.to_c()

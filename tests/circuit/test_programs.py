@@ -7,17 +7,15 @@ import numpy as np
 import pytest
 from llvmlite import binding
 
-from faultwise.circuit import (
-    LANES,
-    Factor,
-    TooLargeError,
-    compile_factors,
-    estimate_size,
-    evaluate_logs,
-    interpreter,
-    straight_line,
-)
 from faultwise.circuit.calling import run
+from faultwise.circuit.factors import Factor, TooLargeError, compile_factors, plan
+from faultwise.circuit.native import LANES, interpreter, straight_line
+from faultwise.circuit.program import evaluate_logs
+
+
+@numba.njit
+def run_in_kernel(address, code, values):
+    run(address, code, values)
 
 
 def random_factors(seed):
@@ -51,20 +49,20 @@ def case(seed):
         for at in given
         for unit in np.eye(np.size(tables[at]))
     ]
-    program = compile_factors(sizes, factors, derivatives=given, marginals=given)
-    return program, inputs, np.array([total(tables, factors), *slopes, *(inputs * slopes)])
+    program = compile_factors(sizes, factors, marginals=given)
+    return program, inputs, np.array([total(tables, factors), *(inputs * slopes)])
 
 
 @pytest.mark.parametrize("lanes", [1, LANES])
 @pytest.mark.parametrize(("back_end", "seeds"), [(interpreter, 60), (straight_line, 10)])
-def test_machines_give_the_value_derivatives_and_marginals(back_end, seeds, lanes):
+def test_native_programs_give_the_value_and_the_marginals(back_end, seeds, lanes):
     for seed in range(seeds):
         program, inputs, expected = case(seed)
-        machine = back_end(program, lanes)
-        values = machine.workspace()
+        native = back_end(program, lanes)
+        values = native.workspace()
         last_lane = values[lanes - 1 :: lanes]
         last_lane[: len(inputs)] = inputs
-        machine.run(values)
+        run_in_kernel(native.address, native.code, values)
         np.testing.assert_allclose(last_lane[program.outputs], expected, rtol=1e-12)
 
 
@@ -75,8 +73,8 @@ def test_a_processor_without_wide_vectors_gives_the_same_value(monkeypatch):
     monkeypatch.setattr(binding, "get_host_cpu_name", lambda: "x86-64")
     monkeypatch.setattr(binding, "get_host_cpu_features", binding.FeatureMap)
     totals = []
-    for machine in (usual, straight_line(program, LANES)):
-        machine.run(values := machine.workspace())
+    for native in (usual, straight_line(program, LANES)):
+        run_in_kernel(native.address, native.code, values := native.workspace())
         totals.append(values[program.outputs[0] * LANES])
     assert totals[1] == pytest.approx(totals[0])
     assert totals[0] > 0
@@ -87,20 +85,6 @@ def test_logarithms_give_the_same_outputs():
         program, inputs, expected = case(seed)
         logs = evaluate_logs(program, np.log(inputs))
         np.testing.assert_allclose(np.exp(logs[program.outputs]), expected, rtol=1e-12)
-
-
-@numba.njit
-def run_in_kernel(address, code, values):
-    run(address, code, values)
-
-
-def test_a_numba_kernel_can_run_a_machine():
-    program, inputs, expected = case(3)
-    machine = interpreter(program)
-    values = machine.workspace()
-    values[: len(inputs)] = inputs
-    run_in_kernel(machine.address, machine.code, values)
-    np.testing.assert_allclose(values[program.outputs], expected, rtol=1e-12)
 
 
 def test_zeros_ones_and_equal_rows_cost_nothing():
@@ -116,7 +100,7 @@ def test_zeros_ones_and_equal_rows_cost_nothing():
 
 def test_a_chain_grows_in_proportion_to_its_length():
     chain = [Factor((v, v + 1)) for v in range(2000)]
-    assert estimate_size([2] * 2001, chain) <= 4 * 2000
+    assert plan([2] * 2001, chain).size <= 4 * 2000
 
 
 def test_sums_share_places_once_they_are_no_longer_read():

@@ -118,7 +118,7 @@ def test_much_use_brings_straight_line_code_with_the_same_answers(monkeypatch):
     circuit = fw.compile(naive.two_parts())
     first = circuit.query({"lamp": "dark"})
     assert not made
-    for _ in range(queries.RUNS_TO_REPAY):
+    for _ in range(queries.BREAK_EVEN_RUNS):
         circuit.query({})
     assert len(made) == 1
     np.testing.assert_allclose(circuit.query({"lamp": "dark"}).probabilities, first.probabilities)

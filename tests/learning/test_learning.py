@@ -7,10 +7,12 @@ import pytest
 import faultwise as fw
 from faultwise.cli import main
 from faultwise.learning import learn_parameters, log_likelihood, sample
+from faultwise.learning.parameters import FamilyCounter
 from faultwise.network import Network, Node, unroll
 from faultwise.ontology import read_equipment
 from faultwise.plants import turbine
 from faultwise.structure import compare_structures
+from tests.circuit import naive
 
 STATES = ("no", "yes")
 PUMP = Network(
@@ -189,3 +191,36 @@ def test_held_out_runs_are_scored_by_a_two_slice_network():
     assert log_likelihood(network, held_out) == pytest.approx(expected)
     with pytest.raises(fw.FaultwiseError, match="no state"):
         log_likelihood(network, runs[3] + 5)
+
+
+def test_expected_counts_equal_enumeration_as_the_tables_change():
+    for seed in range(6):
+        network = naive.random_network(seed)
+        states, weights = naive.states_with_gaps(network, 13, seed), np.arange(13.0)
+        counter = FamilyCounter(network)
+        counter.expect([np.full_like(node.table, 0.5) for node in network], states)
+        counts, log_likelihood = counter.expect([node.table for node in network], states, weights)
+        cases = pl.DataFrame(naive.as_columns(network, states)).to_dicts()
+        joints = [naive.joint(network, evidence) for evidence in cases]
+        assert log_likelihood == pytest.approx(weights @ np.log([j.sum() for j in joints]))
+        for node, found in zip(network, counts, strict=True):
+            families = [naive.marginal(network, j, *node.parents, node.name) for j in joints]
+            np.testing.assert_allclose(found, np.tensordot(weights, families, 1), atol=1e-12)
+
+
+def test_counts_survive_underflow():
+    network = naive.many_sensors(200)
+    states = np.array([[-1], *[[1]] * 200])
+    counts, _ = FamilyCounter(network).expect([node.table for node in network], states)
+    np.testing.assert_allclose(counts[1], [[0, 0], [0, 1]], atol=1e-12)
+
+
+def test_whole_rows_are_looked_up_with_the_filters_result():
+    rng = np.random.default_rng(0)
+    valve = np.cumsum(rng.random(300) < 0.2) % 2
+    flow = np.roll(valve, 1) ^ (rng.random(300) < 0.1)
+    log = pl.DataFrame({"valve": valve, "flow": flow, "time": np.arange(300)})
+    runs = [log[:120].reverse(), log[120:]]
+    network = fw.learn_network(runs, dynamic=True)
+    bits = fw.Monitor(network).run(runs, details=True)["surprise"]
+    assert log_likelihood(network, runs) == pytest.approx(-np.log(2) * bits.mean())

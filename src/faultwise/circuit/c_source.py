@@ -77,17 +77,11 @@ def c_names(network: Network, name: str) -> str:
     """The counts of nodes and states, their names, and where each node's states start."""
     check_c_name(name)
     starts = [0, *accumulate(len(node.states) for node in network)]
-    node_names = "".join(f"    {c_string(node.name)},\n" for node in network)
-    state_names = "".join(f"    {', '.join(map(c_string, node.states))},\n" for node in network)
     return f"""\
 enum {{ {name}_nodes = {len(network)}, {name}_states = {starts[-1]} }};
 
-const char *const {name}_node_names[{name}_nodes] = {{
-{node_names}}};
-
-const char *const {name}_state_names[{name}_states] = {{
-{state_names}}};
-
+{c_strings(f"{name}_node_names", [node.name for node in network])}
+{c_strings(f"{name}_state_names", [state for node in network for state in node.states])}
 /* Node n owns the states from {name}_first_state[n] up to {name}_first_state[n + 1]. */
 const int {name}_first_state[{name}_nodes + 1] = {{{", ".join(map(str, starts))}}};
 """

@@ -3,20 +3,20 @@
 from typing import TYPE_CHECKING, Literal, overload
 
 from faultwise.circuit.dense import peak_bytes
-from faultwise.circuit.dense_queries import (
+from faultwise.circuit.factors import SIZE_LIMIT, TooLargeError, check_size
+from faultwise.circuit.queries import (
     DEFERRED_SIZES,
     DENSE_LIMIT,
+    Circuit,
     DeferredCircuit,
     DenseCircuit,
 )
-from faultwise.circuit.factors import SIZE_LIMIT, TooLargeError, check_size
-from faultwise.circuit.layout import StateIndex
-from faultwise.circuit.queries import Circuit
+from faultwise.circuit.states import StateIndex
 from faultwise.errors import FaultwiseError
 from faultwise.network import DynamicNetwork, Network
 
 if TYPE_CHECKING:
-    from faultwise.circuit.estimates import Sampler
+    from faultwise.circuit.sampling import Sampler
 
 SAMPLES = 10_000
 """Enough for a standard error of 0.005."""
@@ -50,7 +50,7 @@ def compile(
         return exact_circuit(network, limit)
     if method == "sampling":
         # The sampler alone needs numba, whose import takes longer than most exact answers.
-        from faultwise.circuit.estimates import Sampler
+        from faultwise.circuit.sampling import Sampler
 
         return Sampler(network, samples, seed)
     raise FaultwiseError(f"method must be 'exact' or 'sampling', not {method!r}")
@@ -61,14 +61,14 @@ def exact_circuit(network: Network, limit: int | None = None, *, hasty: bool = F
 
     A `hasty` one spends little on shrinking its join tree, which suits a process with one job.
     """
-    layout = StateIndex(network)
-    tree = layout.plan(hasty, DEFERRED_SIZES if limit is None else ())
+    index = StateIndex(network)
+    tree = index.plan(hasty, DEFERRED_SIZES if limit is None else ())
     if tree.is_rough and tree.size <= SIZE_LIMIT:
         return DeferredCircuit(network, tree)
     if limit is not None or tree.size <= SIZE_LIMIT:
         return Circuit(network, SIZE_LIMIT if limit is None else limit, tree=tree)
     check_size(tree, DENSE_LIMIT)
-    if (needed := peak_bytes(layout.sizes, tree)) > _MOST_BYTES:
+    if (needed := peak_bytes(index.sizes, tree)) > _MOST_BYTES:
         raise TooLargeError(needed, _MOST_BYTES, "bytes")
     return DenseCircuit(network, tree)
 

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faultwise.arrays import Floats
-from faultwise.circuit.expressions import FIRST_INPUT, Expressions
 from faultwise.circuit.jointree import HOPELESS_SIZE, JoinTree, join_tree, members
-from faultwise.circuit.program import Program
+from faultwise.circuit.program import FIRST_INPUT, Expressions, Program
 from faultwise.errors import FaultwiseError
 
 SIZE_LIMIT = 10_000_000
@@ -58,9 +57,7 @@ class _Table(NamedTuple):
         return self.entries.transpose(axes).reshape([lengths.get(v, 1) for v in variables])
 
 
-def estimate_size(sizes: Sequence[int], factors: Sequence[Factor]) -> int:
-    """The entries of all clusters. Each costs at most three multiply-adds, up and down."""
-    return plan(sizes, factors).size
+_UNIT = _Table((), np.array(1.0))
 
 
 def check_size(tree: JoinTree, limit: int) -> None:
@@ -71,15 +68,14 @@ def check_size(tree: JoinTree, limit: int) -> None:
 def compile_factors(
     sizes: Sequence[int],
     factors: Sequence[Factor],
-    derivatives: Sequence[int] = (),
     marginals: Sequence[int] = (),
     limit: int = SIZE_LIMIT,
     tree: JoinTree | None = None,
 ) -> Program:
     """A program for f = the sum, over all variables, of the product of the factors.
 
-    Its outputs are f, then df/dx for each entry x of the input factors at positions `derivatives`,
-    then x df/dx for each entry of those at positions `marginals`. `tree` is their `plan`, if known.
+    Its outputs are f, then the marginal x df/dx for each entry x of the input factors at positions
+    `marginals`. `tree` is their `plan`, if known.
     """
     tree = tree or plan(sizes, factors)
     check_size(tree, limit)
@@ -99,25 +95,19 @@ def compile_factors(
     expressions = Expressions(input_count)
     root = _collect(expressions, tree, tables)
     outputs = [np.array([root])]
-    if len(derivatives) or len(marginals):
-        slopes = expressions.derivatives(root)
-        outputs += [slopes[tables[at].entries.ravel() - FIRST_INPUT] for at in derivatives]
-        if len(marginals):
-            inputs = np.concatenate([tables[at].entries.ravel() for at in marginals])
-            rows = np.arange(len(inputs))
-            outputs.append(expressions.sums(len(rows), rows, inputs, slopes[inputs - FIRST_INPUT]))
+    if len(marginals):
+        inputs = np.concatenate([tables[at].entries.ravel() for at in marginals])
+        rows, slopes = np.arange(len(inputs)), expressions.derivatives(root)
+        outputs.append(expressions.sums(len(rows), rows, inputs, slopes[inputs - FIRST_INPUT]))
     return expressions.program(np.concatenate(outputs), input_starts)
 
 
 def plan(
     sizes: Sequence[int], factors: Sequence[Factor], hasty: bool = False, rough: Container[int] = ()
 ) -> JoinTree:
-    """Their `join_tree`. A `hasty` or `rough` one is found sooner, and may be larger."""
+    """Their `join_tree`. Each of its entries costs at most three multiply-adds, up and down."""
     scopes = [[int(v) for v in factor.variables if sizes[v] > 1] for factor in factors]
     return join_tree([int(size) for size in sizes], scopes or [[]], hasty, rough)
-
-
-_UNIT = _Table((), np.array(1.0))
 
 
 def _collect(expressions: Expressions, tree: JoinTree, tables: Sequence[_Table]) -> int:

@@ -14,11 +14,11 @@ from dataclasses import dataclass
 _HOPELESS_DEGREE = 30
 HOPELESS_SIZE = 10**13
 """No machine holds a tree of this many entries, so one that reaches it is left unfinished."""
-# The search then costs about as much as a few thousand queries, and never much over a second.
+# Annealing costs about as much as a few thousand queries, and never much over a second.
 _ROTATIONS_PER_ENTRY = 4
-# This many cost less than compiling the entries does.
+# Hasty annealing costs less than compiling the program.
 _HASTY_ROTATIONS_PER_ENTRY = 0.25
-# This many cost about as much as two passes over whole tables.
+# Rough annealing costs about as much as two passes over dense tables.
 _ROUGH_ROTATIONS_PER_ENTRY = 0.012
 _MOST_ROTATIONS = 300_000
 _SWEEPS = range(20, 600)
@@ -35,7 +35,7 @@ class JoinTree:
     size: int
     """The entries of all clusters, or of the largest factor if that is more."""
     is_rough: bool = False
-    """Whether most of the search for a smaller tree was left for later."""
+    """Whether it was annealed only briefly."""
 
     def upward(self) -> Iterator[tuple[int, int, int]]:
         """Each cluster with its two children, children first and the root last."""
@@ -87,7 +87,7 @@ def join_tree(
 ) -> JoinTree:
     """A small join tree for factors over `scopes`, where variable v has `sizes[v]` states.
 
-    One whose size after triangulation is among the `rough` is annealed only briefly.
+    A `hasty` search anneals less. A tree whose size after triangulation is in `rough` gets least.
     """
     entries = _Entries(sizes)
     uses = Counter(variable for scope in scopes for variable in scope)
@@ -185,7 +185,7 @@ class _GrowingTree:
         best = size, scopes.copy(), children.copy()
         chance = random.Random(0).random
         for sweep in range(sweeps):
-            coldness = 3 + 25 * sweep / sweeps
+            inverse_temperature = 3 + 25 * sweep / sweeps
             for cluster, pair in enumerate(children):
                 inner, c = pair if chance() < 0.5 else pair[::-1]
                 if inner < first:
@@ -196,7 +196,7 @@ class _GrowingTree:
                 separator = (scopes[a] | scopes[c]) & (scopes[b] | scopes[first + cluster])
                 old = entries[scopes[a] | scopes[b]] + entries[scopes[inner] | scopes[c]]
                 new = entries[scopes[a] | scopes[c]] + entries[separator | scopes[b]]
-                if new <= old or chance() < (old / new) ** coldness:
+                if new <= old or chance() < (old / new) ** inverse_temperature:
                     children[inner - first], children[cluster] = (a, c), (inner, b)
                     scopes[inner] = separator
                     size += new - old

@@ -1,37 +1,44 @@
-"""A static network compiled to a circuit, and the questions that it answers exactly."""
+"""Exact queries on a static network, by its program or by the dense tables of its join tree."""
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property, lru_cache, partial
+from typing import Any, NoReturn
 
 import numpy as np
 
 from faultwise.arrays import Floats, Ints
-from faultwise.circuit.batch import answer_table
+from faultwise.circuit.batch import answer_table, distinct_rows, often_repeats, row_by_row
 from faultwise.circuit.c_source import c_query
-from faultwise.circuit.explanation import (
-    Explanation,
-    ImpossibleEvidenceError,
-    conflict,
-    explanation,
-    most_probable_states,
-    most_probable_world,
-)
+from faultwise.circuit.dense import DenseTree
 from faultwise.circuit.factors import SIZE_LIMIT, check_size
 from faultwise.circuit.jointree import JoinTree
-from faultwise.circuit.layout import Readings, StateIndex
-from faultwise.circuit.machine import RUNS_TO_REPAY, interpreter, straight_line, worth_generating
-from faultwise.circuit.next_test import NextTest, priced_tests, rank_tests
-from faultwise.circuit.posteriors import Posteriors
+from faultwise.circuit.native import BREAK_EVEN_RUNS, interpreter, straight_line, worth_generating
 from faultwise.circuit.program import SMALLEST_TRUSTED, Program, evaluate_logs
-from faultwise.circuit.repeats import distinct_rows, often_repeats
-from faultwise.circuit.rows import RowResults, RowRunner
-from faultwise.circuit.single import SingleRunner, pick
+from faultwise.circuit.questions import (
+    Explanation,
+    ImpossibleEvidenceError,
+    NextTest,
+    candidate_costs,
+    conflict,
+    explanation,
+    marginal_map,
+    most_probable_explanation,
+    rank_tests,
+)
+from faultwise.circuit.runners import QueryRunner, RowResults, RowRunner, observation
+from faultwise.circuit.states import Posteriors, Readings, StateIndex
 from faultwise.errors import FaultwiseError
 from faultwise.network import Network
 
 _COLUMN_SETS_KEPT = 8
+_MOST_BRANCHES = 50_000
+DENSE_LIMIT = 10**10
+"""The most entries, over all clusters. A query then takes some seconds."""
+DEFERRED_SIZES = range(2_000_000, SIZE_LIMIT)
+"""The entries, before annealing, at which making a program would delay the first answer."""
+# Making the program takes about as long as this many queries on the tables.
+_BREAK_EVEN_QUERIES = 50
 
 
 class Circuit:
@@ -45,12 +52,12 @@ class Circuit:
     ) -> None:
         self.network = network
         self._limit = limit
-        self._layout = layout = StateIndex(network)
-        self._tree = tree or layout.plan()
+        self._index = index = StateIndex(network)
+        self._tree = tree or index.plan()
         check_size(self._tree, limit)
-        self._runs_until_generated = RUNS_TO_REPAY
-        self._no_evidence = np.ones(layout.starts[-1]).tobytes()
-        self._has_defaults = bool(layout.encoder.defaults)
+        self._runs_until_generated = BREAK_EVEN_RUNS
+        self._no_evidence = np.ones(index.starts[-1]).tobytes()
+        self._has_defaults = bool(index.encoder.defaults)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Circuit, (self.network, self._limit)
@@ -62,30 +69,31 @@ class Circuit:
     @cached_property
     def program(self) -> Program:
         """For every posterior. It is made on first use, since a table needs one of its own."""
-        return self._layout.program(self._tree, ())
+        return self._index.program(self._tree, ())
 
     def query(self, evidence: Readings | None = None) -> Posteriors:
         """Every posterior. A value is a state, a weight for each state, or None if missing."""
         if self._has_defaults:
-            return self._solve(self._layout.log_indicators(evidence))
+            return self._solve(self._index.log_indicators(evidence))
         # The usual case, states spelt exactly, costs two look-ups a reading and one native call.
-        known, runner = self._picks, self._runner
+        known, runner = self._observations, self._runner
         try:
-            picks = b"".join([known[key][value] for key, value in evidence.items()])  # type: ignore[union-attr]
+            seen = b"".join([known[key][value] for key, value in evidence.items()])  # type: ignore[union-attr]
         except (KeyError, TypeError, AttributeError):
-            return self._solve(self._layout.log_indicators(evidence))
+            return self._solve(self._index.log_indicators(evidence))
         self._runs_until_generated -= 1
         if not self._runs_until_generated:
             self.generate_code()
         results = runner.new_results()
-        probability = runner.answer(self._no_evidence, picks, len(picks), results)
+        probability = runner.answer(self._no_evidence, seen, len(seen), results)
         if probability < SMALLEST_TRUSTED:
-            return self._solve(self._layout.log_indicators(evidence))
-        return Posteriors(self._layout, results, math.log(probability))
+            return self._solve(self._index.log_indicators(evidence))
+        return Posteriors(self._index, results, math.log(probability))
 
     def query_once(self, evidence: Readings | None = None) -> Posteriors:
         """As `query`, without making native code: sooner for a process with one question."""
-        return self._solve_in_logs(self._layout.log_indicators(evidence))
+        logs = self._index.log_indicators(evidence)
+        return self._solve_in_logs(logs) or self._refuse(logs)
 
     def query_batch(
         self, table: Any, *, surprise: bool = False, strict: bool = True, threads: int | None = None
@@ -95,28 +103,28 @@ class Circuit:
         An impossible row or a value that is no state is an error. Without `strict`, the row is NaN
         or the value is missing, and a column "flagged" says so.
         """
-
-        def solve_rows(observed: tuple[int, ...], states: Ints) -> RowResults:
-            runner: RowRunner = self._row_runner(observed)
-            sizes = [self._layout.sizes[position] for position in observed]
-            if not often_repeats(states, sizes):
-                return runner.run(states, threads=threads)
-            kinds, inverse = distinct_rows(states, sizes)
-            return runner.run(states.take(kinds, 1), threads=threads).of_rows(inverse)
-
-        return answer_table(self._layout, table, solve_rows, self._solve, surprise, strict)
+        solve_rows = partial(self._solve_rows, threads)
+        return answer_table(self._index, table, solve_rows, self._solve, surprise, strict)
 
     def explain(
         self, evidence: Readings | None = None, over: Iterable[str] | None = None
     ) -> Explanation:
         """The most probable joint state of all nodes, or of those in `over`."""
-        layout, logs = self._layout, self._layout.log_indicators(evidence)
+        index, logs = self._index, self._index.log_indicators(evidence)
         log_evidence = self._solve(logs).log_probability
         if over is None:
-            states, log_joint = self._most_probable_world(logs)
+            states, log_joint = self._most_probable_explanation(logs)
         else:
-            states, log_joint = most_probable_states(layout, self._solve, logs, layout.find(over))
-        return explanation(layout, states, log_joint - log_evidence)
+            positions = index.find(over)
+            states, log_joint, is_proven = marginal_map(
+                index, lambda more: self._solve_if_possible(logs + more), positions, _MOST_BRANCHES
+            )
+            if not is_proven:
+                raise FaultwiseError(
+                    f"no joint state of these {len(positions)} nodes stands out among "
+                    f"{_MOST_BRANCHES:,} hypotheses; name fewer nodes, or none to explain them all"
+                )
+        return explanation(index, states, log_joint - log_evidence)
 
     def next_tests(
         self,
@@ -131,67 +139,87 @@ class Circuit:
         candidates, or maps them to costs. By default they are the other nodes without evidence:
         those marked as observations, while any of them is unread.
         """
-        layout, logs = self._layout, self._layout.log_indicators(evidence)
+        index, logs = self._index, self._index.log_indicators(evidence)
         nodes = self.network.nodes
-        targets = layout.find([n.name for n in nodes if n.faults] if about is None else about)
+        targets = index.find([n.name for n in nodes if n.faults] if about is None else about)
         if not targets:
             raise FaultwiseError(
                 "the network marks no state as a fault; name the nodes in question with "
                 "about=[...] (--fault NODE=STATE)"
             )
-        costs = priced_tests(layout, logs, targets, tests)
-        return rank_tests(layout, self._solve, logs, targets, costs)
+        costs = candidate_costs(index, logs, targets, tests)
+        return rank_tests(index, self._solve, logs, targets, costs)
 
     def generate_code(self) -> None:
         """Make the quickest native code now, so that no later query pauses for it."""
         self._runs_until_generated = -1
-        back_end = straight_line if worth_generating(self.program, RUNS_TO_REPAY) else interpreter
-        self._runner = SingleRunner(back_end(self.program))
+        back_end = straight_line if worth_generating(self.program, BREAK_EVEN_RUNS) else interpreter
+        self._runner = QueryRunner(back_end(self.program))
 
     def to_c(self, name: str = "circuit") -> str:
         """Self-contained C99 that defines `<name>_query` and allocates nothing."""
         return c_query(self.network, self.program, name)
 
     @cached_property
-    def _picks(self) -> dict[Any, dict[Any, bytes]]:
-        layout = self._layout
+    def _observations(self) -> dict[Any, dict[Any, bytes]]:
+        index = self._index
         return {
             key: {None: b""}
-            | {value: pick(layout.spans[position], state) for value, state in states.items()}
-            for key, (position, states) in layout.encoder.exact.items()
+            | {value: observation(index.spans[position], state) for value, state in states.items()}
+            for key, (position, states) in index.encoder.exact.items()
         }
 
     @cached_property
-    def _runner(self) -> SingleRunner:
-        return SingleRunner(interpreter(self.program))
+    def _runner(self) -> QueryRunner:
+        return QueryRunner(interpreter(self.program))
 
     @cached_property
     def _row_runner(self) -> Any:
         """A program for each set of columns, which spends nothing on their own posteriors."""
-        layout, tree = self._layout, self._tree
+        index, tree = self._index, self._tree
 
         @lru_cache(_COLUMN_SETS_KEPT)
         def for_columns(observed: tuple[int, ...]) -> RowRunner:
-            sizes = [layout.sizes[position] for position in observed]
-            return RowRunner(layout.program(tree, observed), sizes)
+            sizes = [index.sizes[position] for position in observed]
+            return RowRunner(index.program(tree, observed), sizes)
 
         return for_columns
 
+    def _solve_rows(
+        self, threads: int | None, observed: tuple[int, ...], states: Ints
+    ) -> RowResults:
+        runner: RowRunner = self._row_runner(observed)
+        sizes = [self._index.sizes[position] for position in observed]
+        if not often_repeats(states, sizes):
+            return runner.run(states, threads=threads)
+        unique, inverse = distinct_rows(states, sizes)
+        return runner.run(states.take(unique, 1), threads=threads).of_rows(inverse)
+
     def _solve(self, log_indicators: Floats) -> Posteriors:
-        indicators, log_scale = self._layout.rescaled(log_indicators)
+        return self._solve_if_possible(log_indicators) or self._refuse(log_indicators)
+
+    def _refuse(self, log_indicators: Floats) -> NoReturn:
+        raise ImpossibleEvidenceError(conflict(self._index, self._is_possible, log_indicators))
+
+    def _solve_if_possible(self, log_indicators: Floats) -> Posteriors | None:
+        return self._solve_in_range(log_indicators) or self._solve_in_logs(log_indicators)
+
+    def _solve_in_range(self, log_indicators: Floats) -> Posteriors | None:
+        """None where P(evidence) may have underflowed."""
+        indicators, log_scale = self._index.rescaled(log_indicators)
         results = self._runner.new_results()
         probability = self._runner.answer(indicators.tobytes(), b"", 0, results)
-        if probability >= SMALLEST_TRUSTED:
-            return Posteriors(self._layout, results, math.log(probability) + log_scale)
-        return self._solve_in_logs(log_indicators)
+        if probability < SMALLEST_TRUSTED:
+            return None
+        return Posteriors(self._index, results, math.log(probability) + log_scale)
 
-    def _solve_in_logs(self, log_indicators: Floats) -> Posteriors:
-        layout, (log_probability, logs) = self._layout, self._log_masses(log_indicators)
+    def _solve_in_logs(self, log_indicators: Floats) -> Posteriors | None:
+        index, (log_probability, logs) = self._index, self._log_masses(log_indicators)
         if log_probability == -np.inf:
-            raise ImpossibleEvidenceError(conflict(layout, self._is_possible, log_indicators))
-        totals = np.logaddexp.reduceat(logs, layout.starts[:-1])
-        posteriors = np.exp(logs - totals.repeat(layout.sizes))
-        return Posteriors(layout, posteriors.tolist(), log_probability)
+            return None
+        totals = np.logaddexp.reduceat(logs, index.starts[:-1])
+        posteriors = np.exp(logs - totals.repeat(index.sizes))
+        return Posteriors(index, posteriors.tolist(), log_probability)
 
     def _log_masses(self, log_indicators: Floats) -> tuple[float, Floats]:
         """log P(evidence), and log P(state, evidence) for each state."""
@@ -202,5 +230,104 @@ class Circuit:
         logs = evaluate_logs(self.program, log_indicators, np.maximum)
         return bool(logs[self.program.outputs[0]] > -np.inf)
 
-    def _most_probable_world(self, log_indicators: Floats) -> tuple[dict[int, int], float]:
-        return most_probable_world(self._layout, self.program, log_indicators)
+    def _most_probable_explanation(self, log_indicators: Floats) -> tuple[dict[int, int], float]:
+        return most_probable_explanation(self._index, self.program, log_indicators)
+
+
+class DenseCircuit(Circuit):
+    """For a join tree that is too large for a program, so it has no native code and no C."""
+
+    def __init__(self, network: Network, tree: JoinTree) -> None:
+        super().__init__(network, DENSE_LIMIT, tree=tree)
+        index = self._index
+        self._dense = DenseTree(index.sizes, index.factors(range(len(network))), tree)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.network, self._tree)
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.network)} nodes, {self._tree.size:,} entries in dense tables"
+        return f"<Circuit {self.network.name!r}: {sizes}>"
+
+    @cached_property
+    def program(self) -> Program:
+        raise FaultwiseError(
+            f"past {SIZE_LIMIT:,} entries a circuit is kept as tables, with no program or C; "
+            f"compile it with limit={self._tree.size}, which takes up to 150 bytes an entry"
+        )
+
+    def query(self, evidence: Readings | None = None) -> Posteriors:
+        return self._solve(self._index.log_indicators(evidence))
+
+    def query_once(self, evidence: Readings | None = None) -> Posteriors:
+        return self.query(evidence)
+
+    def generate_code(self) -> None:
+        """There is none to make, and no later query pauses."""
+
+    def _solve_rows(
+        self, threads: int | None, observed: tuple[int, ...], states: Ints
+    ) -> RowResults:
+        """One row at a time, which bounds the memory."""
+        return row_by_row(self._index, self._solve_if_possible, observed, states)
+
+    def _solve_in_range(self, log_indicators: Floats) -> Posteriors | None:
+        index = self._index
+        indicators, log_scale = index.rescaled(log_indicators)
+        probability, slopes = self._dense.derivatives(indicators)
+        if probability < SMALLEST_TRUSTED:
+            return None
+        masses = indicators * slopes
+        posteriors = masses / np.add.reduceat(masses, index.starts[:-1]).repeat(index.sizes)
+        return Posteriors(index, posteriors.tolist(), math.log(probability) + log_scale)
+
+    def _log_masses(self, log_indicators: Floats) -> tuple[float, Floats]:
+        if not self._is_possible(log_indicators):
+            return -np.inf, log_indicators
+        log_probability, log_slopes = self._dense.log_derivatives(log_indicators)
+        return log_probability, log_indicators + log_slopes
+
+    def _is_possible(self, log_indicators: Floats) -> bool:
+        return self._dense.has_term(log_indicators > -np.inf)
+
+    def _most_probable_explanation(self, log_indicators: Floats) -> tuple[dict[int, int], float]:
+        log_term, states = self._dense.largest_term(log_indicators)
+        return dict(enumerate(states)), log_term
+
+
+class DeferredCircuit(DenseCircuit):
+    """Answers from dense tables at first, and from a program once it has had many queries."""
+
+    _queries_left = _BREAK_EVEN_QUERIES
+
+    @cached_property
+    def program(self) -> Program:
+        return self._compiled.program
+
+    def query(self, evidence: Readings | None = None) -> Posteriors:
+        return super().query(evidence) if self._queries_left > 0 else self._compiled.query(evidence)
+
+    def query_once(self, evidence: Readings | None = None) -> Posteriors:
+        logs = self._index.log_indicators(evidence)
+        return super()._solve_if_possible(logs) or self._refuse(logs)
+
+    def query_batch(
+        self, table: Any, *, surprise: bool = False, strict: bool = True, threads: int | None = None
+    ) -> Any:
+        """As `Circuit.query_batch`."""
+        return self._compiled.query_batch(table, surprise=surprise, strict=strict, threads=threads)
+
+    def generate_code(self) -> None:
+        """Make the program now, so that no later query pauses for it."""
+        self._queries_left = 0
+        self._compiled.generate_code()
+
+    @cached_property
+    def _compiled(self) -> Circuit:
+        return Circuit(self.network)
+
+    def _solve_if_possible(self, log_indicators: Floats) -> Posteriors | None:
+        self._queries_left -= 1
+        if self._queries_left >= 0:
+            return super()._solve_if_possible(log_indicators)
+        return self._compiled._solve_if_possible(log_indicators)

@@ -1,17 +1,35 @@
-"""Likelihood weighting: draw each node given its parents, and weigh by the evidence."""
+"""Likelihood weighting: draw each node given its parents, and weigh by the evidence.
+
+A static query draws from a proposal that loopy belief propagation has shifted towards the evidence.
+"""
 
 import math
-from typing import NamedTuple
+from collections import defaultdict
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from faultwise.arrays import Floats, Ints
+from faultwise.circuit.batch import answer_table, row_by_row
 from faultwise.circuit.program import log_of
+from faultwise.circuit.states import Estimates, Readings, StateIndex
 from faultwise.compiled import kernel
+from faultwise.errors import FaultwiseError, listing
 from faultwise.network import MISSING, Network
 
 SOFT = -2
 """In `observed`: the node's evidence is a likelihood for each state."""
+
+_PARTICLES_AT_ONCE = 2048
+_MOST_DRAWS_PER_SAMPLE = 100
+# With a smaller share of the samples asked for, a few weights decide the answer.
+_LEAST_SHARE = 0.02
+_LEAST_PROPOSAL = 1e-200
+_ROUNDS = 4
+# Loops make the messages overconfident. Raising them to this power avoids heavy-tailed weights.
+_TEMPERING = 0.85
+_LEAST_MESSAGE = 1e-300
 
 
 class SamplerTables(NamedTuple):
@@ -140,3 +158,162 @@ def sample(network: Network, rows: int, seed: int | None = 0) -> Ints:
     tables, stream = sampler_tables(network), random_stream(seed)
     propagate(tables, unobserved, np.ones(0), states, np.zeros(rows), stream)
     return states
+
+
+class Sampler:
+    """Draws until the effective sample size is `samples`. The seed fixes each answer."""
+
+    def __init__(self, network: Network, samples: int, seed: int | None) -> None:
+        if samples < 1:
+            raise FaultwiseError(f"samples must be 1 or more, not {samples}")
+        if seed is not None and seed < 0:
+            raise FaultwiseError(f"seed must be 0 or more, not {seed}")
+        self.network, self.samples, self.seed = network, samples, seed
+        self._index = StateIndex(network)
+        self._tables = sampler_tables(network)
+
+    def __repr__(self) -> str:
+        return f"<Sampler {self.network.name!r}: {self.samples:,} effective samples>"
+
+    def query(self, evidence: Readings | None = None) -> Estimates:
+        """As `Circuit.query`, with a standard error."""
+        return self._solve(self._index.log_indicators(evidence))
+
+    def query_batch(self, table: Any, *, surprise: bool = False, strict: bool = True) -> Any:
+        """As `Circuit.query_batch`. Each distinct row is sampled by itself."""
+        solve_rows = partial(row_by_row, self._index, self._solve)
+        return answer_table(self._index, table, solve_rows, self._solve, surprise, strict)
+
+    def _solve(self, log_indicators: Floats) -> Estimates:
+        index, stream = self._index, random_stream(self.seed)
+        observed, proposal, corrections = self._proposal(log_indicators)
+        states = np.empty((len(self.network), _PARTICLES_AT_ONCE), np.int32)
+        counts = _WeightedCounts(self._tables.state_starts)
+        while (
+            counts.effective < self.samples and counts.draws < self.samples * _MOST_DRAWS_PER_SAMPLE
+        ):
+            log_weights = np.zeros(_PARTICLES_AT_ONCE)
+            propagate(self._tables, observed, proposal, states, log_weights, stream)
+            _add_by_state(corrections, self._tables.state_starts, states, log_weights)
+            counts.add(states, log_weights)
+        if counts.effective < self.samples * _LEAST_SHARE:
+            names = [self.network.nodes[at].name for at in index.observed(log_indicators)]
+            raise FaultwiseError(
+                f"the evidence on {listing(names)} is impossible or too rare to sample "
+                f"({counts.draws:,} draws were worth {counts.effective:.0f}); drop or soften some"
+            )
+        return Estimates(index, counts.posteriors().tolist(), counts.log_mean(), counts.effective)
+
+    def _proposal(self, log_indicators: Floats) -> tuple[Ints, Floats, Floats]:
+        """How each node is drawn, the proposal's likelihoods, and log(true / proposed) of each."""
+        index = self._index
+        wanted = log_indicators + _log_lambdas(index, log_indicators)
+        possible = wanted > -np.inf
+        proposal = np.maximum(index.rescaled(wanted)[0], _LEAST_PROPOSAL * possible)
+        observed = np.full(len(self.network), SOFT, np.int32)
+        for position, span in enumerate(index.spans):
+            if possible[span].sum() == 1:
+                observed[position] = possible[span].argmax()
+            elif proposal[span].min() > 1 - 1e-9:
+                observed[position], proposal[span] = MISSING, 1
+        return observed, proposal, log_indicators - log_of(np.where(possible, proposal, 1))
+
+
+class _WeightedCounts:
+    """Sums of weights, in units of the largest weight so far."""
+
+    def __init__(self, state_starts: Ints) -> None:
+        self.draws = 0
+        self._starts = state_starts
+        self._log_unit = -math.inf
+        self._by_state = np.zeros(state_starts[-1])
+        self._total = self._squares = 0.0
+
+    @property
+    def effective(self) -> float:
+        """(sum of w)^2 / sum of w^2"""
+        return self._total**2 / self._squares if self._total else 0.0
+
+    def add(self, states: Ints, log_weights: Floats) -> None:
+        self.draws += len(log_weights)
+        log_unit = max(self._log_unit, float(log_weights.max()))
+        if log_unit == -math.inf:
+            return
+        shrink, weights = math.exp(self._log_unit - log_unit), np.exp(log_weights - log_unit)
+        self._log_unit = log_unit
+        self._total = self._total * shrink + float(weights.sum())
+        self._squares = self._squares * shrink**2 + float(weights @ weights)
+        self._by_state *= shrink
+        _add_by_particle(weights, self._starts, states, self._by_state)
+
+    def posteriors(self) -> Floats:
+        totals = np.add.reduceat(self._by_state, self._starts[:-1])
+        return self._by_state / totals.repeat(np.diff(self._starts))
+
+    def log_mean(self) -> float:
+        return self._log_unit + math.log(self._total / self.draws)
+
+
+@kernel
+def _add_by_state(by_state: Floats, starts: Ints, states: Ints, by_particle: Floats) -> None:
+    """Add to each particle the numbers of the states that it drew."""
+    for node in range(len(states)):
+        for particle in range(len(by_particle)):
+            by_particle[particle] += by_state[np.uint64(starts[node] + states[node, particle])]
+
+
+@kernel
+def _add_by_particle(by_particle: Floats, starts: Ints, states: Ints, by_state: Floats) -> None:
+    """Add to each state the numbers of the particles that drew it."""
+    for particle in range(len(by_particle)):
+        for node in range(len(states)):
+            by_state[np.uint64(starts[node] + states[node, particle])] += by_particle[particle]
+
+
+def _log_lambdas(index: StateIndex, log_indicators: Floats) -> Floats:
+    """Pearl's lambda by loopy belief propagation: about log P(evidence on descendants | state).
+
+    It is -inf only for a state that the evidence rules out, so sampling by it stays unbiased.
+    """
+    nodes = index.network.nodes
+    order = [index.positions[node.name] for node in index.network.parents_first]
+    own = [log_indicators[span] for span in index.spans]
+    priors: dict[int, Floats] = {}
+    upward: dict[int, dict[int, Floats]] = defaultdict(dict)
+
+    def from_below(node: int, without: int | None = None) -> Floats:
+        others = (log for child, log in upward[node].items() if child != without)
+        return _exp_keeping_support(sum(others, own[node]))
+
+    def downward(node: int) -> list[Floats]:
+        parents = index.families[node][:-1]
+        return [
+            _exp_keeping_support(log_of(priors[p]) + log_of(from_below(p, node))) for p in parents
+        ]
+
+    for _ in range(_ROUNDS):
+        for node in order:
+            priors[node] = _sum_out(nodes[node].table, downward(node), keep=None)
+        for node in reversed(order):
+            messages = [*downward(node), from_below(node)]
+            for axis, parent in enumerate(index.families[node][:-1]):
+                upward[parent][node] = log_of(_sum_out(nodes[node].table, messages, keep=axis))
+    below = [sum(upward[node].values(), np.zeros(size)) for node, size in enumerate(index.sizes)]
+    return _TEMPERING * log_of(np.concatenate([_exp_keeping_support(logs) for logs in below]))
+
+
+def _exp_keeping_support(logs: Floats) -> Floats:
+    """Weights whose largest is 1, none of them rounded to 0."""
+    if (peak := logs.max()) == -np.inf:
+        return np.zeros(len(logs))
+    return np.where(logs > -np.inf, np.maximum(np.exp(logs - peak), _LEAST_MESSAGE), 0)
+
+
+def _sum_out(table: Floats, messages: list[Floats], keep: int | None) -> Floats:
+    """Weigh each axis but `keep` by its message, and sum it out. No positive sum becomes 0."""
+    for axis in reversed(range(len(messages))):
+        if axis != keep:
+            table = np.moveaxis(table, axis, -1)
+            possible = table @ (messages[axis] > 0) > 0
+            table = np.maximum(table @ messages[axis], _LEAST_MESSAGE * possible)
+    return table

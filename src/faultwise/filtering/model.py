@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
-from faultwise.circuit.posteriors import Posteriors
+from faultwise.circuit.states import Posteriors
 from faultwise.errors import FaultwiseError
 from faultwise.filtering.engines.clusters import ClusterEngine
 from faultwise.filtering.engines.engine import Engine, Plant

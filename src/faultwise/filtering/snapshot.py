@@ -7,14 +7,22 @@ from typing import Any
 import numpy as np
 
 from faultwise.arrays import Bools, Floats
-from faultwise.circuit.explanation import Explanation, explanation
-from faultwise.circuit.next_test import NextTest, priced_tests, rank_tests
-from faultwise.circuit.posteriors import Fault, Posteriors
 from faultwise.circuit.program import log_of
-from faultwise.filtering.answers.explaining import likeliest_joint_states
+from faultwise.circuit.questions import (
+    Explanation,
+    NextTest,
+    candidate_costs,
+    explanation,
+    marginal_map,
+    rank_tests,
+)
+from faultwise.circuit.states import Fault, Posteriors
 from faultwise.filtering.engines.engine import LOG_LIKELIHOOD
 from faultwise.filtering.model import CompiledNetwork, Stage, check_steps
 from faultwise.filtering.readings.samples import Observation
+
+# Among hundreds of uncertain nodes the bound is loose, so `explain` settles for the best found.
+_MOST_BRANCHES = 2000
 
 
 class Snapshot(Posteriors):
@@ -43,7 +51,7 @@ class Snapshot(Posteriors):
                 return dict(zip(known[::2], numbers[known[1] : known[-1] + 1]))  # noqa: B905
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Posteriors, (self._layout, self.probabilities, self.log_probability)
+        return Posteriors, (self._index, self.probabilities, self.log_probability)
 
     @property
     def model(self) -> CompiledNetwork:
@@ -55,7 +63,7 @@ class Snapshot(Posteriors):
         return self._after[self._stage.marginals]
 
     @property
-    def _layout(self) -> Any:  # type: ignore[override]
+    def _index(self) -> Any:  # type: ignore[override]
         return self.model.plant.layout
 
     @cached_property
@@ -94,7 +102,9 @@ class Snapshot(Posteriors):
         """The most probable joint state of the nodes that can fail, or of `nodes`."""
         layout, faults = self.model.plant.layout, self.model.faults
         positions = layout.find(faults if nodes is None else nodes)
-        found = explanation(layout, *likeliest_joint_states(layout, self.given, positions))
+        found = explanation(
+            layout, *marginal_map(layout, self.given, positions, _MOST_BRANCHES)[:2]
+        )
         present = {name: s for name, s in found.states.items() if s in faults.get(name, ())}
         return Explanation(found.states, found.probability, present)
 
@@ -110,7 +120,7 @@ class Snapshot(Posteriors):
         """
         layout = self.model.plant.layout
         targets = layout.find(self.model.faults if about is None else about)
-        costs = priced_tests(layout, log_of(self.evidence), targets, tests)
+        costs = candidate_costs(layout, log_of(self.evidence), targets, tests)
         return rank_tests(layout, self.given, np.zeros(len(self.evidence)), targets, costs)
 
     def forecast(self, steps: int = 1) -> "Snapshot":

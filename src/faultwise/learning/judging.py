@@ -8,9 +8,9 @@ import polars as pl
 
 from faultwise.arrays import Bools, Ints
 from faultwise.circuit import sampling
-from faultwise.circuit.counts import FamilyCounter
-from faultwise.circuit.layout import StateIndex
+from faultwise.circuit.states import StateIndex
 from faultwise.errors import FaultwiseError, listing
+from faultwise.learning.parameters import FamilyCounter
 from faultwise.logs import LogOptions, Table
 from faultwise.logs.formats.frames import as_list
 from faultwise.network import MISSING, DynamicNetwork, Encoder, Network

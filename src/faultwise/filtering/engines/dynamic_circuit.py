@@ -14,17 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from faultwise.arrays import Floats, Ints
-from faultwise.circuit import (
-    SIZE_LIMIT,
-    SMALLEST_TRUSTED,
-    Factor,
-    Machine,
-    compile_factors,
-    interpreter,
-)
 from faultwise.circuit.calling import run
-from faultwise.circuit.factors import plan
+from faultwise.circuit.factors import SIZE_LIMIT, Factor, compile_factors, plan
 from faultwise.circuit.jointree import JoinTree
+from faultwise.circuit.native import NativeProgram, interpreter
+from faultwise.circuit.program import SMALLEST_TRUSTED
 from faultwise.compiled import lean_kernel, subkernel
 from faultwise.filtering.boxed import Box
 from faultwise.filtering.engines.engine import HEADER, Cluster, Plant
@@ -59,7 +53,7 @@ class SliceCircuit(threading.local):
     """Gives each thread a workspace of its own. Nodes `predicted` must be moved on first."""
 
     def __init__(
-        self, machine: Machine, sources: Ints, unread: Ints, predicted: Sequence[str]
+        self, machine: NativeProgram, sources: Ints, unread: Ints, predicted: Sequence[str]
     ) -> None:
         self.machine, self.predicted = machine, predicted
         self.box: Box | None = None

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
-from faultwise.circuit.layout import StateIndex
+from faultwise.circuit.states import StateIndex
 from faultwise.compiled import lean_kernel, subkernel
 from faultwise.errors import FaultwiseError
 from faultwise.graphs import reachable

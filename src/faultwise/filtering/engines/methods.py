@@ -6,7 +6,8 @@ from decimal import Decimal
 from numbers import Integral
 from typing import Any
 
-from faultwise.circuit import LANES, SIZE_LIMIT
+from faultwise.circuit.factors import SIZE_LIMIT
+from faultwise.circuit.native import LANES
 from faultwise.errors import FaultwiseError, suggestion
 from faultwise.filtering.engines.clusters import ClusterEngine
 from faultwise.filtering.engines.dynamic_circuit import DynamicCircuit

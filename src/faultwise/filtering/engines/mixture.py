@@ -21,8 +21,8 @@ from typing import NamedTuple
 import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
-from faultwise.circuit import LANES
 from faultwise.circuit.calling import run
+from faultwise.circuit.native import LANES
 from faultwise.compiled import kernel, subkernel
 from faultwise.filtering.belief import condition
 from faultwise.filtering.boxed import Box

@@ -10,16 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from faultwise.arrays import Floats
-from faultwise.circuit import (
-    SMALLEST_TRUSTED,
-    Factor,
-    c_array,
-    c_function,
-    c_string,
-    compile_factors,
-    estimate_size,
-)
-from faultwise.circuit.c_source import c_strings, check_c_name
+from faultwise.circuit.c_source import c_array, c_function, c_string, c_strings, check_c_name
+from faultwise.circuit.factors import Factor, compile_factors, plan
+from faultwise.circuit.program import SMALLEST_TRUSTED
 from faultwise.filtering.engines.dynamic_circuit import FLOOR, DynamicCircuit
 from faultwise.filtering.readings.formulas import Formulas
 from faultwise.indicators.expressions.c_source import c_stages
@@ -47,7 +40,7 @@ class ReadingStep:
     def size(self, limit: int) -> int:
         if self._circuits.carried > limit:
             return self._circuits.carried
-        return max(estimate_size(own.sizes, own.factors) for own in self._slices)
+        return max(plan(own.sizes, own.factors).size for own in self._slices)
 
     def _slice(self, network: Network) -> _Slice:
         plant, clusters = self._plant, self._circuits.clusters

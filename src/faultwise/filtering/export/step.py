@@ -1,6 +1,7 @@
 """A filter's step as self-contained C99, for use on board."""
 
-from faultwise.circuit import SMALLEST_TRUSTED, c_array, c_function, c_names, c_string
+from faultwise.circuit.c_source import c_array, c_function, c_names, c_string
+from faultwise.circuit.program import SMALLEST_TRUSTED
 from faultwise.errors import FaultwiseError
 from faultwise.filtering.engines.dynamic_circuit import FLOOR, DynamicCircuit
 from faultwise.filtering.engines.engine import Plant

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import faultwise as fw
-from faultwise.network import Network
+from faultwise.network import Network, Node
 from tests.circuit import naive
 
 
@@ -44,6 +44,25 @@ def test_the_explanation_lists_its_faults_and_does_not_underflow():
     found = fw.compile(naive.many_sensors(200)).explain(evidence)
     assert found.faults == {"part": "failed"}
     assert found.probability == pytest.approx(1)
+
+
+def test_the_likeliest_states_of_single_nodes_may_be_impossible_together():
+    states = tuple(map(str, range(12)))
+    cause = Node("cause", states, np.arange(50, 62) / 666)
+    parts = [
+        Node(f"part{s}", ("ok", "failed"), np.eye(2)[np.eye(12, dtype=int)[int(s)]], ("cause",))
+        for s in states
+    ]
+    found = fw.compile(Network((cause, *parts))).explain(over=[part.name for part in parts])
+    assert [name for name, state in found.states.items() if state == "failed"] == ["part11"]
+    assert found.probability == pytest.approx(61 / 666)
+
+
+def test_an_explanation_that_is_not_proven_is_refused(monkeypatch):
+    monkeypatch.setattr("faultwise.circuit.queries._MOST_BRANCHES", 5)
+    coins = Network([Node(f"coin{at}", ("heads", "tails"), [0.5, 0.5]) for at in range(8)])
+    with pytest.raises(fw.FaultwiseError, match="no joint state of these 8 nodes stands out"):
+        fw.compile(coins).explain(over=coins.by_name)
 
 
 def mutual_information(pair):

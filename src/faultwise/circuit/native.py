@@ -4,7 +4,6 @@ Both are functions `void run(uint32 *code, double *values)`. A slot of `values` 
 vector of them that carries several rows through the program at once.
 """
 
-import ctypes
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -32,16 +31,15 @@ _ALIGNMENT = 64
 _UNROLLED_ARITIES = range(1, 7)
 _TERMS_PER_TURN = 4
 # Generating a term takes about as long as it saves over this many runs.
-RUNS_TO_REPAY = 400_000
+BREAK_EVEN_RUNS = 400_000
 # Longer code falls out of the instruction cache, and is then no faster than the loop.
 _MOST_GENERATED_TERMS = 10_000
 # LLVM's time grows faster than the length of a function.
 _TERMS_PER_FUNCTION = 250
-_Run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 
 
 @dataclass(frozen=True, eq=False)
-class Machine:
+class NativeProgram:
     """A program with native code to run it. Keep it alive while `address` is in use."""
 
     program: Program
@@ -61,10 +59,6 @@ class Machine:
         values[program.input_count : program.first_sum].T[:] = program.constants
         return values.ravel()
 
-    def run(self, values: Floats) -> None:
-        """Fill the output slots of a workspace from its inputs."""
-        _Run(self.address)(self.code.ctypes.data, values.ctypes.data)
-
 
 def aligned(rows: int, columns: int) -> Floats:
     """An empty array that starts on a cache line, as vector loads and stores need."""
@@ -72,25 +66,25 @@ def aligned(rows: int, columns: int) -> Floats:
     return padded[-padded.ctypes.data % _ALIGNMENT // 8 :][: rows * columns].reshape(rows, columns)
 
 
-def interpreter(program: Program, lanes: int = 1) -> Machine:
-    """A machine that is ready at once, since all programs share its loop."""
+def interpreter(program: Program, lanes: int = 1) -> NativeProgram:
+    """Ready at once, since all programs share one loop."""
     places = _places(program, lanes) * np.uint32(lanes)
     header = np.append([len(program.groups), program.terms], program.groups).astype(np.uint32)
     # The spare last word keeps the loop's first read in bounds when there are no sums.
     targets = np.append(places[program.first_sum :], np.uint32(0))
     code = np.concatenate([header, places[program.operands].ravel(), targets])
-    return Machine(program, lanes, code, _interpreter_loop(lanes))
+    return NativeProgram(program, lanes, code, _interpreter_loop(lanes))
 
 
-def straight_line(program: Program, lanes: int = 1) -> Machine:
-    """A machine with code of its own, which reads no indices and takes no branches."""
+def straight_line(program: Program, lanes: int = 1) -> NativeProgram:
+    """Code for this program alone, which reads no indices and takes no branches."""
     function = assemble("\n".join(_straight_source(program, lanes)), "run")
-    return Machine(program, lanes, np.zeros(0, np.uint32), function)
+    return NativeProgram(program, lanes, np.zeros(0, np.uint32), function)
 
 
 def worth_generating(program: Program, runs: float) -> bool:
-    """Whether `straight_line` would repay its making within this many runs."""
-    return program.terms <= _MOST_GENERATED_TERMS and runs >= RUNS_TO_REPAY
+    """Whether `straight_line` saves more time over this many runs than it takes to generate."""
+    return program.terms <= _MOST_GENERATED_TERMS and runs >= BREAK_EVEN_RUNS
 
 
 def _places(program: Program, lanes: int) -> Ints:

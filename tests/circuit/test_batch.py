@@ -1,4 +1,4 @@
-"""Many rows at once: tables of posteriors, and expected counts."""
+"""Many rows at once."""
 
 from functools import partial
 
@@ -8,27 +8,13 @@ import polars as pl
 import pytest
 
 import faultwise as fw
-from faultwise.circuit import machine, rows, single
-from faultwise.circuit.counts import FamilyCounter
-from faultwise.circuit.repeats import distinct_rows
-from faultwise.circuit.sampling import sample
+from faultwise.circuit import native, runners
+from faultwise.circuit.batch import distinct_rows
 from tests.circuit import naive
 
 
-def states_with_gaps(network, count, seed):
-    states = sample(network, count, seed)
-    return np.where(np.random.default_rng(seed).random(states.shape) < 0.3, -1, states)
-
-
-def as_columns(network, states):
-    return {
-        node.name: [node.states[state] if state >= 0 else None for state in row]
-        for node, row in zip(network, states, strict=False)
-    }
-
-
 def assert_batch_equals_queries(network, count, **options):
-    table = pl.DataFrame(as_columns(network, states_with_gaps(network, count, 0)[:3]))
+    table = pl.DataFrame(naive.as_columns(network, naive.states_with_gaps(network, count, 0)[:3]))
     circuit = fw.compile(network)
     found = circuit.query_batch(table, surprise=True, **options)
     assert len(found) == count
@@ -46,20 +32,20 @@ def test_a_batch_equals_one_query_a_row(count):
 
 
 def test_threads_and_generated_code_change_nothing(monkeypatch):
-    monkeypatch.setattr(rows, "_TERMS_PER_THREAD", 1)
-    monkeypatch.setattr(machine, "RUNS_TO_REPAY", 2)
+    monkeypatch.setattr(runners, "_TERMS_PER_THREAD", 1)
+    monkeypatch.setattr(native, "BREAK_EVEN_RUNS", 2)
     assert_batch_equals_queries(naive.random_network(1), 101, threads=3)
 
 
 def test_native_code_outlives_the_cache_that_it_came_from(monkeypatch):
-    monkeypatch.setattr(rows, "_block_loop", rows._block_loop.__wrapped__)
-    monkeypatch.setattr(single, "_answer", single._answer.__wrapped__)
+    monkeypatch.setattr(runners, "_block_loop", runners._block_loop.__wrapped__)
+    monkeypatch.setattr(runners, "_query_function", runners._query_function.__wrapped__)
     assert_batch_equals_queries(naive.random_network(1), 20)
 
 
 def test_generated_code_of_many_functions_equals_the_interpreter(shared_data, monkeypatch):
     network = fw.read_network(shared_data / "networks" / "alarm.bif")
-    monkeypatch.setattr(machine, "RUNS_TO_REPAY", 1)
+    monkeypatch.setattr(native, "BREAK_EVEN_RUNS", 1)
     assert_batch_equals_queries(network, 20)
 
 
@@ -99,28 +85,6 @@ def test_bad_rows_are_named_or_flagged():
 def test_a_table_that_names_no_node_is_refused():
     with pytest.raises(fw.FaultwiseError, match=r"none of the columns \(x\) names a node"):
         fw.compile(naive.two_parts()).query_batch(pl.DataFrame({"x": [1]}))
-
-
-def test_expected_counts_equal_enumeration_as_the_tables_change():
-    for seed in range(6):
-        network = naive.random_network(seed)
-        states, weights = states_with_gaps(network, 13, seed), np.arange(13.0)
-        counter = FamilyCounter(network)
-        counter.expect([np.full_like(node.table, 0.5) for node in network], states)
-        counts, log_likelihood = counter.expect([node.table for node in network], states, weights)
-        cases = pl.DataFrame(as_columns(network, states)).to_dicts()
-        joints = [naive.joint(network, evidence) for evidence in cases]
-        assert log_likelihood == pytest.approx(weights @ np.log([j.sum() for j in joints]))
-        for node, found in zip(network, counts, strict=True):
-            families = [naive.marginal(network, j, *node.parents, node.name) for j in joints]
-            np.testing.assert_allclose(found, np.tensordot(weights, families, 1), atol=1e-12)
-
-
-def test_counts_survive_underflow():
-    network = naive.many_sensors(200)
-    states = np.array([[-1], *[[1]] * 200])
-    counts, _ = FamilyCounter(network).expect([node.table for node in network], states)
-    np.testing.assert_allclose(counts[1], [[0, 0], [0, 1]], atol=1e-12)
 
 
 @pytest.mark.parametrize(("columns", "rows"), [(1, 0), (1, 1), (3, 500), (40, 3000), (90, 3000)])

@@ -1,10 +1,11 @@
-"""Running a program over a table of states, a vector of rows at a time."""
+"""Run a native program on hard evidence: for one query, or for a table of states."""
 
 import ctypes
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -19,8 +20,9 @@ from faultwise.circuit.llvm import (
     NativeFunction,
     Value,
 )
-from faultwise.circuit.machine import (
+from faultwise.circuit.native import (
     LANES,
+    NativeProgram,
     aligned,
     interpreter,
     straight_line,
@@ -29,13 +31,99 @@ from faultwise.circuit.machine import (
 from faultwise.circuit.program import SMALLEST_TRUSTED, Program, evaluate_logs, log_of
 from faultwise.cores import in_threads, usable_cores
 
+_OBSERVATION = struct.Struct("3I")
+
 # Less work than this is done before a thread has started.
 _TERMS_PER_THREAD = 20_000_000
 _LOG_SLOTS_AT_ONCE = 2**20
 
 
-class _Job(NamedTuple):
-    """What the native loop reads, as integers and addresses."""
+class _QueryJob(NamedTuple):
+    """What `_query_function` reads, as integers and addresses."""
+
+    run: int
+    code: int
+    values: int
+    input_count: int
+    outputs: int
+    output_count: int
+
+
+def observation(span: slice, state: int) -> bytes:
+    """Hard evidence on the indicators in `span`, packed so that several can be concatenated."""
+    return _OBSERVATION.pack(span.start, span.stop - span.start, span.start + state)
+
+
+class QueryRunner:
+    """`answer(inputs, seen, len(seen), results)` gives f, and stores each marginal / f.
+
+    The program must have a marginal for each input. `inputs` are doubles and `seen` is some
+    `observation`s, both as bytes. The call holds the GIL, so threads can share the one workspace.
+    """
+
+    def __init__(self, native: NativeProgram) -> None:
+        program, values = native.program, native.workspace()
+        job = _QueryJob(
+            run=native.address,
+            code=native.code.ctypes.data,
+            values=values.ctypes.data,
+            input_count=program.input_count,
+            outputs=program.outputs[1:].ctypes.data,
+            output_count=len(program.outputs) - 1,
+        )
+        query = _query_function()
+        # Declaring the arguments would only add a conversion that bytes and ints do not need.
+        function: Any = ctypes.PYFUNCTYPE(ctypes.c_double)(query.address)
+        function.owned = query, native, values
+        self.answer: Callable[..., float] = partial(function, np.array(job, np.uint64).tobytes())
+        self.new_results: Callable[[], Sequence[float]] = ctypes.c_double * job.output_count  # type: ignore[assignment]
+
+
+@cache
+def _query_function() -> NativeFunction:
+    """Set the indicators, run, and store each posterior P(x | e) = (x df/dx) / f."""
+    writer = FunctionWriter("answer", DOUBLE, [POINTER, POINTER, POINTER, WORD, POINTER])
+    fields, inputs, seen, seen_bytes, results = writer.function.args
+    job = _QueryJob(*writer.fields(fields, len(_QueryJob._fields)))
+    values, outputs = writer.inttoptr(job.values, POINTER), writer.inttoptr(job.outputs, POINTER)
+
+    def copy_input(slot: Value) -> None:
+        writer.store(writer.item(inputs, slot, DOUBLE), writer.at(values, slot, DOUBLE))
+
+    def observe(_: Value, words: Value) -> tuple[Value]:
+        first, size, chosen = (writer.item(words, word, WORD) for word in range(3))
+        indicators, kept = writer.at(values, first, DOUBLE), writer.item(values, chosen, DOUBLE)
+
+        def clear(state: Value) -> None:
+            writer.store(DOUBLE(0), writer.at(indicators, state, DOUBLE))
+
+        writer.repeat(size, clear)
+        writer.store(kept, writer.at(values, chosen, DOUBLE))
+        return (writer.at(words, 3, WORD),)
+
+    def store(output: Value) -> None:
+        mass = writer.item(values, writer.item(outputs, output, WORD), DOUBLE)
+        writer.store(writer.share(mass, scale), writer.at(results, output, DOUBLE))
+
+    def make_certain(_: Value, words: Value) -> tuple[Value]:
+        # Rounding would leave an observed state at 0.9999999999999999.
+        writer.store(DOUBLE(1), writer.at(results, writer.item(words, 2, WORD), DOUBLE))
+        return (writer.at(words, 3, WORD),)
+
+    writer.repeat(job.input_count, copy_input)
+    seen_count = writer.udiv(writer.zext(seen_bytes, INDEX), INDEX(_OBSERVATION.size))
+    writer.repeat(seen_count, observe, seen)
+    writer.call_address(job.run, writer.inttoptr(job.code, POINTER), values)
+    total = writer.item(values, writer.item(outputs, -1, WORD), DOUBLE)
+    scale = writer.fdiv(DOUBLE(1), total)
+    writer.repeat(job.output_count, store)
+    writer.repeat(seen_count, make_certain, seen)
+    writer.ret(total)
+    return writer.finish()
+
+
+class _RowsJob(NamedTuple):
+    """What `_block_loop` reads, as integers and addresses."""
 
     run: int
     code: int
@@ -68,7 +156,7 @@ class RowRunner:
     def __init__(self, program: Program, sizes: Sequence[int]) -> None:
         self.program = program
         self._sizes = np.array(sizes, np.uint32)
-        self._machine = interpreter(program, LANES)
+        self._native = interpreter(program, LANES)
         self._loop = _block_loop()
         self._runs = 0
         self._spare_workspaces: list[Floats] = []
@@ -94,29 +182,29 @@ class RowRunner:
             in_threads(work, pairwise(blocks * at // threads for at in range(threads + 1)))
 
         found = RowResults(log_of(results[0, :rows]), results[1:, :rows])
-        doubtful = np.flatnonzero(results[0, :rows] < SMALLEST_TRUSTED)
+        underflowed = np.flatnonzero(results[0, :rows] < SMALLEST_TRUSTED)
         step = 1 + _LOG_SLOTS_AT_ONCE // self.program.slot_count
-        for start in range(0, len(doubtful), step):
-            self._redo_in_logs(states, others, doubtful[start : start + step], found)
+        for start in range(0, len(underflowed), step):
+            self._redo_in_logs(states, others, underflowed[start : start + step], found)
         return found
 
     def _count_runs(self, runs: int) -> None:
         before, self._runs = self._runs, self._runs + runs
         if worth_generating(self.program, self._runs) > worth_generating(self.program, before):
-            self._machine = straight_line(self.program, LANES)
+            self._native = straight_line(self.program, LANES)
 
     def _run_blocks(
         self, states: Ints, others: Floats | float, results: Floats, blocks: tuple[int, int]
     ) -> None:
-        machine, program = self._machine, self.program
+        native, program = self._native, self.program
         try:
             values = self._spare_workspaces.pop()
         except IndexError:
-            values = machine.workspace()
+            values = native.workspace()
         values.reshape(-1, LANES)[self._sizes.sum() : program.input_count].T[:] = others
-        job = _Job(
-            run=machine.address,
-            code=machine.code.ctypes.data,
+        job = _RowsJob(
+            run=native.address,
+            code=native.code.ctypes.data,
             values=values.ctypes.data,
             sizes=self._sizes.ctypes.data,
             column_count=len(self._sizes),
@@ -150,7 +238,7 @@ class RowRunner:
 def _block_loop() -> NativeFunction:
     """For each block of rows: set the indicators, run, and store f and every other output / f."""
     writer = FunctionWriter("blocks", ir.VoidType(), [POINTER])
-    job = _Job(*writer.fields(writer.function.args[0], len(_Job._fields)))
+    job = _RowsJob(*writer.fields(writer.function.args[0], len(_RowsJob._fields)))
     values, sizes, outputs, states, results = (
         writer.inttoptr(address, POINTER)
         for address in (job.values, job.sizes, job.outputs, job.states, job.results)
