@@ -15,7 +15,7 @@ from scipy.stats import t as student
 import faultwise as fw
 from benchmarks.measure import DATA, cpu_seconds, show
 from faultwise.learning import log_likelihood
-from faultwise.learning.judging import encode
+from faultwise.learning.likelihood import encode
 from faultwise.ontology import PriorOptions, read_equipment
 
 TURBINE_ONTOLOGY = DATA / "ontologies" / "WindTurbineOntology-1.3.ttl"

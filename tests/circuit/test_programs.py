@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from llvmlite import binding
 
-from faultwise.circuit.calling import run
 from faultwise.circuit.factors import Factor, TooLargeError, compile_factors, plan
 from faultwise.circuit.native import LANES, interpreter, straight_line
 from faultwise.circuit.program import evaluate_logs
+from faultwise.filtering.engines.inference import run
 
 
 @numba.njit

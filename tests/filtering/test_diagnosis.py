@@ -33,7 +33,7 @@ def test_narrowing_a_belief_equals_running_its_step_again(method):
     allowed = (random.random(len(model.columns)) < 0.7) | (now.health > 0.3)
     known = np.zeros(len(now.evidence))
     known[model.health_entries[~allowed]] = -np.inf
-    (probability,), (health,) = now.narrow(allowed[None])
+    (probability,), (health,) = now.restrict(allowed[None])
     expected, tolerance = now.given(known), 1e-12 if method == "exact" else 5e-3
     assert probability == pytest.approx(expected.probability, abs=tolerance)
     assert abs(health - np.array(expected.probabilities)[model.health_entries]).max() < tolerance

@@ -1,6 +1,4 @@
 import ctypes
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -8,17 +6,15 @@ import pytest
 import faultwise as fw
 from faultwise.filtering import to_c
 from tests.filtering import plants
+from tests.filtering.compiled_c import built, needs_cc
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+@needs_cc
 @pytest.mark.parametrize("method", ["exact", "factored"])
 def test_the_compiled_step_equals_the_monitor(method, tmp_path):
     network = plants.tangle(4, stay=0.5, zeros=0.2)
     source = to_c(network, "plant", method)
-    (tmp_path / "plant.c").write_text(source)
-    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
-    subprocess.run(["cc", *flags, "plant.c", "-o", "plant.so"], cwd=tmp_path, check=True)
-    library = ctypes.CDLL(str(tmp_path / "plant.so"))
+    library = built(source, tmp_path)
     library.plant_step.restype = ctypes.c_double
     belief, monitor = np.empty(1000), fw.Monitor(network, method)
     library.plant_reset(belief.ctypes)

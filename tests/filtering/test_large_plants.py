@@ -7,7 +7,7 @@ import pytest
 
 import faultwise as fw
 from faultwise.filtering.engines.clusters import ClusterEngine
-from faultwise.filtering.engines.merging import merge, merger
+from faultwise.filtering.engines.merging import merge, new_merger
 from faultwise.network import DynamicNetwork, Network, Node, System
 from tests.filtering import plants
 
@@ -43,7 +43,7 @@ def test_regions_are_kept_apart_only_while_the_node_between_them_is_read(monkeyp
     if lapse:
         samples[7]["flow0"] = [1, 0.5, 0] if lapse == "soft" else None
     exact = fw.Monitor(network, "exact")
-    monkeypatch.setattr("faultwise.filtering.engines.methods.AUTO_EXACT_SIZE", 0)
+    monkeypatch.setattr("faultwise.filtering.methods.AUTO_EXACT_SIZE", 0)
     monitor = fw.Monitor(network)
     for step, sample in enumerate(samples):
         state, monitor = monitor.state(), fw.Monitor(monitor.model)
@@ -75,9 +75,9 @@ def test_merging_makes_the_cheapest_merge_each_time(seed):
     random, count = np.random.default_rng(seed), 24
     factors, weights = random.dirichlet(np.ones(3), (count, 4)), random.random(count) ** 3 + 0.01
     weights[random.integers(count)] = 0
-    results, homes = np.zeros((2 * count, 13)), np.zeros(count, np.int64)
+    results, children = np.zeros((2 * count, 13)), np.zeros(count, np.int64)
     results[::2, 1:] = factors.reshape(count, 12)
-    merge_in_a_kernel(merger(np.arange(0, 13, 3), count), weights, results, 9, homes)
+    merge_in_a_kernel(new_merger(np.arange(0, 13, 3), count), weights, results, 9, children)
 
     def cost(pair):
         masses = [weights[group].sum() for group in pair]
@@ -90,7 +90,8 @@ def test_merging_makes_the_cheapest_merge_each_time(seed):
         kept, gone = min(combinations(groups, 2), key=cost)
         groups.remove(gone)
         kept += gone
-    assert [np.flatnonzero(homes == home).tolist() for home in range(9)] == [*map(sorted, groups)]
+    found = [np.flatnonzero(children == child).tolist() for child in range(9)]
+    assert found == [*map(sorted, groups)]
 
 
 def test_lines_that_share_an_unread_bus_are_close_to_exact():

@@ -4,7 +4,7 @@ import pytest
 from numba import njit
 
 import faultwise as fw
-from faultwise.filtering.particles.resampling import resample
+from faultwise.filtering.particles.sweep import resample
 from tests.filtering import plants
 
 

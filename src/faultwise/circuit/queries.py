@@ -27,7 +27,7 @@ from faultwise.circuit.questions import (
     rank_tests,
 )
 from faultwise.circuit.runners import QueryRunner, RowResults, RowRunner, observation
-from faultwise.circuit.states import Posteriors, Readings, StateIndex
+from faultwise.circuit.states import Findings, Posteriors, StateIndex
 from faultwise.errors import FaultwiseError
 from faultwise.network import Network
 
@@ -71,7 +71,7 @@ class Circuit:
         """For every posterior. It is made on first use, since a table needs one of its own."""
         return self._index.program(self._tree, ())
 
-    def query(self, evidence: Readings | None = None) -> Posteriors:
+    def query(self, evidence: Findings | None = None) -> Posteriors:
         """Every posterior. A value is a state, a weight for each state, or None if missing."""
         if self._has_defaults:
             return self._solve(self._index.log_indicators(evidence))
@@ -90,7 +90,7 @@ class Circuit:
             return self._solve(self._index.log_indicators(evidence))
         return Posteriors(self._index, results, math.log(probability))
 
-    def query_once(self, evidence: Readings | None = None) -> Posteriors:
+    def query_once(self, evidence: Findings | None = None) -> Posteriors:
         """As `query`, without making native code: sooner for a process with one question."""
         logs = self._index.log_indicators(evidence)
         return self._solve_in_logs(logs) or self._refuse(logs)
@@ -107,7 +107,7 @@ class Circuit:
         return answer_table(self._index, table, solve_rows, self._solve, surprise, strict)
 
     def explain(
-        self, evidence: Readings | None = None, over: Iterable[str] | None = None
+        self, evidence: Findings | None = None, over: Iterable[str] | None = None
     ) -> Explanation:
         """The most probable joint state of all nodes, or of those in `over`."""
         index, logs = self._index, self._index.log_indicators(evidence)
@@ -128,7 +128,7 @@ class Circuit:
 
     def next_tests(
         self,
-        evidence: Readings | None = None,
+        evidence: Findings | None = None,
         *,
         about: Iterable[str] | None = None,
         tests: Iterable[str] | Mapping[str, float] | None = None,
@@ -256,10 +256,10 @@ class DenseCircuit(Circuit):
             f"compile it with limit={self._tree.size}, which takes up to 150 bytes an entry"
         )
 
-    def query(self, evidence: Readings | None = None) -> Posteriors:
+    def query(self, evidence: Findings | None = None) -> Posteriors:
         return self._solve(self._index.log_indicators(evidence))
 
-    def query_once(self, evidence: Readings | None = None) -> Posteriors:
+    def query_once(self, evidence: Findings | None = None) -> Posteriors:
         return self.query(evidence)
 
     def generate_code(self) -> None:
@@ -304,10 +304,10 @@ class DeferredCircuit(DenseCircuit):
     def program(self) -> Program:
         return self._compiled.program
 
-    def query(self, evidence: Readings | None = None) -> Posteriors:
+    def query(self, evidence: Findings | None = None) -> Posteriors:
         return super().query(evidence) if self._queries_left > 0 else self._compiled.query(evidence)
 
-    def query_once(self, evidence: Readings | None = None) -> Posteriors:
+    def query_once(self, evidence: Findings | None = None) -> Posteriors:
         logs = self._index.log_indicators(evidence)
         return super()._solve_if_possible(logs) or self._refuse(logs)
 

@@ -13,7 +13,7 @@ import numpy as np
 from faultwise.arrays import Floats, Ints
 from faultwise.circuit.batch import answer_table, row_by_row
 from faultwise.circuit.program import log_of
-from faultwise.circuit.states import Estimates, Readings, StateIndex
+from faultwise.circuit.states import Estimates, Findings, StateIndex
 from faultwise.compiled import kernel
 from faultwise.errors import FaultwiseError, listing
 from faultwise.network import MISSING, Network
@@ -175,7 +175,7 @@ class Sampler:
     def __repr__(self) -> str:
         return f"<Sampler {self.network.name!r}: {self.samples:,} effective samples>"
 
-    def query(self, evidence: Readings | None = None) -> Estimates:
+    def query(self, evidence: Findings | None = None) -> Estimates:
         """As `Circuit.query`, with a standard error."""
         return self._solve(self._index.log_indicators(evidence))
 

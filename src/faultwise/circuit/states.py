@@ -15,7 +15,7 @@ from faultwise.circuit.program import Program, log_of
 from faultwise.errors import FaultwiseError, suggestion
 from faultwise.network import Encoder, Network
 
-Readings = Mapping[str, Any]
+Findings = Mapping[str, Any]
 """By node or column: a state, a raw number, weights for the states, or None."""
 
 _NODES_IN_REPR = 60

@@ -76,7 +76,7 @@ def examine_network(
 ) -> NetworkDiagnosis:
     """As `Diagnoser.examine`, for a network whose faulty states are marked."""
     model, settings = compiled(network), LogOptions.of(options)
-    sheets = tidy_sheets(model, as_list(logs), settings)
+    sheets = tidy_sheets(model.samples, as_list(logs), settings)
     settings = replace(settings, ignore=())
     known = model.plant.network.later.layout or Layout(())
     normal = str(settings.normal) if settings.normal not in (None, "") else known.label_names[0]

@@ -185,7 +185,7 @@ class Diagnoser:
 
     def start_filter(self) -> Any:
         if self._compiled:
-            from faultwise.filtering.network_filter import NetworkFilter
+            from faultwise.filtering.monitor import NetworkFilter
 
             return NetworkFilter(self._compiled)
         return Follower(self.fitted, *self._readers, self.diagnose)

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 from faultwise.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from faultwise.filtering.answers.diagnosis import Diagnosis, Diagnostician
-    from faultwise.filtering.answers.log_diagnosis import diagnose_log
-    from faultwise.filtering.export.step import to_c
+    from faultwise.filtering.diagnosis import Diagnosis, Diagnostician, diagnose_log
+    from faultwise.filtering.export import to_c
     from faultwise.filtering.monitor import Monitor
     from faultwise.filtering.snapshot import Snapshot
 
@@ -17,11 +16,11 @@ __all__ = ["Diagnosis", "Diagnostician", "Monitor", "Snapshot", "diagnose_log", 
 __getattr__ = lazy_names(
     __name__,
     {
-        "Diagnosis": "answers.diagnosis",
-        "Diagnostician": "answers.diagnosis",
+        "Diagnosis": "diagnosis",
+        "Diagnostician": "diagnosis",
         "Monitor": "monitor",
         "Snapshot": "snapshot",
-        "diagnose_log": "answers.log_diagnosis",
-        "to_c": "export.step",
+        "diagnose_log": "diagnosis",
+        "to_c": "export",
     },
 )

@@ -14,25 +14,26 @@ from faultwise.circuit.states import Posteriors
 from faultwise.errors import FaultwiseError
 from faultwise.filtering.engines.clusters import ClusterEngine
 from faultwise.filtering.engines.engine import Engine, Plant
-from faultwise.filtering.engines.groups import GroupEngine, entangled_groups
-from faultwise.filtering.engines.lookalikes import signatures
-from faultwise.filtering.engines.methods import (
+from faultwise.filtering.methods import (
     AUTO_EXACT_SIZE,
     HYPOTHESES,
     FilterOptions,
     choose_engine,
+    entangled_groups,
     exact_circuit,
+    fault_signatures,
 )
 from faultwise.filtering.readings.samples import SampleEncoder
 from faultwise.network import DynamicNetwork, Network
 
-MOST_STEPS = 1_000_000
-"""The longest gap or forecast."""
 _STAGES_KEPT = 8
 
 
 class Stage:
-    """An engine, and where its beliefs hold the health nodes."""
+    """An engine, and where its beliefs hold the health nodes.
+
+    Under "auto", a run moves on to stages with larger clusters as more nodes are read.
+    """
 
     def __init__(self, model: "CompiledNetwork", engine: Engine) -> None:
         self.model, self.engine, plant = model, engine, model.plant
@@ -44,17 +45,17 @@ class Stage:
         """Each state of each health node, followed by its place in a belief."""
         self.marginals = plant.entries(plant.health, engine.places)
 
-    def narrow(self, beliefs: Floats, allowed: Bools) -> tuple[Floats, Floats]:
+    def restrict(self, beliefs: Floats, allowed: Bools) -> tuple[Floats, Floats]:
         """P(health is in the states allowed), and the health given that, a row for each belief."""
         by_place = np.zeros((len(beliefs), self.marginals.max() + 1))
         by_place[:, self.marginals] = allowed
-        return self.engine.narrow(beliefs, by_place), by_place[:, self.marginals]
+        return self.engine.restrict(beliefs, by_place), by_place[:, self.marginals]
 
     def infer(self, belief: Floats, evidence: Floats) -> Posteriors:
         """Every node's posterior, one step on from `belief`."""
         posteriors = np.zeros(len(evidence))
         log_probability = self.engine.infer(belief, evidence, posteriors)
-        return Posteriors(self.model.plant.layout, posteriors.tolist(), log_probability)
+        return Posteriors(self.model.plant.index, posteriors.tolist(), log_probability)
 
     def wait(self, belief: Floats, steps: int) -> Floats:
         """The belief after some steps at which nothing was read."""
@@ -74,8 +75,8 @@ class CompiledNetwork:
                 "slices X0 and Xt, or mark its faults in a .toml file beside it"
             )
         self.samples = SampleEncoder(self.plant)
-        self._alike = signatures(self.plant)
-        self.whole = Stage(self, choose_engine(self.plant, options, self._alike))
+        self._signatures = fault_signatures(self.plant)
+        self.whole = Stage(self, choose_engine(self.plant, options, self._signatures))
         """The stage for a run in which every sensor is read. It can take any evidence."""
         self.is_staged = options.method == "auto" and self.whole.engine.method == "mixture"
         """Whether a filter stays exact until too many nodes have been read."""
@@ -103,9 +104,9 @@ class CompiledNetwork:
         if circuits.size(AUTO_EXACT_SIZE) <= AUTO_EXACT_SIZE:
             stage = self._by_clusters[key] = Stage(self, ClusterEngine(circuits, "exact"))
             return stage
-        if (alike := signatures(plant, names)) == self._alike:
+        if (own := fault_signatures(plant, names)) == self._signatures:
             return self.whole
-        return Stage(self, choose_engine(plant, self.options, alike))
+        return Stage(self, choose_engine(plant, self.options, own))
 
     @cached_property
     def columns(self) -> list[str]:
@@ -134,9 +135,9 @@ class CompiledNetwork:
         """Tells a saved belief of another shape of network, or another filter, from our own."""
         nodes = [(node.name, node.states, node.parents, node.previous) for node in self.plant.nodes]
         engine, places, shift = self.whole.engine, dict(self.whole.engine.places), 0
-        # Stored beliefs name the default by the places that it had with 32 hypotheses.
+        # The default was once 32 hypotheses, and saved beliefs carry the fingerprint of that.
         fewer = self.options.hypotheses - 32 if self.options.hypotheses == HYPOTHESES else 0
-        for part in engine.parts if isinstance(engine, GroupEngine) else ():
+        for part in engine.parts:
             places |= {name: places[name] - shift for name in part.places}
             shift += fewer * part.hypothesis_size
         text = repr((nodes, engine.method, self.is_staged, sorted(places.items())))
@@ -146,11 +147,3 @@ class CompiledNetwork:
 def compiled(model: DynamicNetwork | Network | CompiledNetwork) -> CompiledNetwork:
     """A monitor's model as it is, or a network under the default filter."""
     return model if isinstance(model, CompiledNetwork) else CompiledNetwork(model, FilterOptions())
-
-
-def check_steps(steps: object) -> int:
-    if not (isinstance(steps, int | np.integer) and 1 <= steps <= MOST_STEPS):
-        raise FaultwiseError(
-            f"steps must be a whole number from 1 to {MOST_STEPS:,}, not {steps!r}"
-        )
-    return int(steps)

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 NOT_ASSESSED = "not assessed"
 """The diagnosis of a row that the model cannot speak for. It is no alarm."""
+PLANT_FAULT = "plant fault"
+"""A node of this name has a state for each fault, so a diagnosis names the state."""
 Sample = Mapping[str, Any]
 """One instant's readings by name. A name that is absent, None or NaN was not read."""
 

@@ -17,9 +17,8 @@ from faultwise.circuit.questions import (
     rank_tests,
 )
 from faultwise.circuit.states import Fault, Posteriors
-from faultwise.filtering.engines.engine import LOG_LIKELIHOOD
-from faultwise.filtering.model import CompiledNetwork, Stage, check_steps
-from faultwise.filtering.readings.samples import Observation
+from faultwise.filtering.engines.engine import LOG_LIKELIHOOD, Observation, check_steps
+from faultwise.filtering.model import CompiledNetwork, Stage
 
 # Among hundreds of uncertain nodes the bound is loose, so `explain` settles for the best found.
 _MOST_BRANCHES = 2000
@@ -64,7 +63,7 @@ class Snapshot(Posteriors):
 
     @property
     def _index(self) -> Any:  # type: ignore[override]
-        return self.model.plant.layout
+        return self.model.plant.index
 
     @cached_property
     def probabilities(self) -> Sequence[float]:  # type: ignore[override]
@@ -100,11 +99,9 @@ class Snapshot(Posteriors):
 
     def explain(self, nodes: str | Iterable[str] | None = None) -> Explanation:
         """The most probable joint state of the nodes that can fail, or of `nodes`."""
-        layout, faults = self.model.plant.layout, self.model.faults
-        positions = layout.find(faults if nodes is None else nodes)
-        found = explanation(
-            layout, *marginal_map(layout, self.given, positions, _MOST_BRANCHES)[:2]
-        )
+        index, faults = self.model.plant.index, self.model.faults
+        positions = index.find(faults if nodes is None else nodes)
+        found = explanation(index, *marginal_map(index, self.given, positions, _MOST_BRANCHES)[:2])
         present = {name: s for name, s in found.states.items() if s in faults.get(name, ())}
         return Explanation(found.states, found.probability, present)
 
@@ -118,10 +115,10 @@ class Snapshot(Posteriors):
         `tests` names nodes, or gives a cost for each. By default they are the unread nodes that
         the network marks as observations or, failing any, all that cannot fail.
         """
-        layout = self.model.plant.layout
-        targets = layout.find(self.model.faults if about is None else about)
-        costs = candidate_costs(layout, log_of(self.evidence), targets, tests)
-        return rank_tests(layout, self.given, np.zeros(len(self.evidence)), targets, costs)
+        index = self.model.plant.index
+        targets = index.find(self.model.faults if about is None else about)
+        costs = candidate_costs(index, log_of(self.evidence), targets, tests)
+        return rank_tests(index, self.given, np.zeros(len(self.evidence)), targets, costs)
 
     def forecast(self, steps: int = 1) -> "Snapshot":
         """The belief some steps from now, if nothing more is read."""
@@ -137,10 +134,10 @@ class Snapshot(Posteriors):
         answer.log_probability -= self._log_accepted
         return answer
 
-    def narrow(self, allowed: Bools) -> tuple[Floats, Floats]:
-        """`Stage.narrow`, for one row. Where the belief holds too little, the step is run again."""
+    def restrict(self, allowed: Bools) -> tuple[Floats, Floats]:
+        """`Stage.restrict`, for one row. If the belief lacks the joint, the step is run again."""
         if self._stage.engine.holds_joint:
-            return self._stage.narrow(self._after[None], allowed)
+            return self._stage.restrict(self._after[None], allowed)
         known, entries = np.zeros(len(self.evidence)), self.model.health_entries
         known[entries] = log_of(1.0 * allowed[0])
         answer = self.given(known)

@@ -9,7 +9,7 @@ import numpy as np
 from faultwise.arrays import Ints
 from faultwise.errors import FaultwiseError
 from faultwise.files import PathLike
-from faultwise.learning.judging import encode
+from faultwise.learning.likelihood import encode
 from faultwise.learning.parameters import check_smoothing, fit_tables
 from faultwise.logs import LogOptions, Table
 from faultwise.logs.options import DEFAULTS

@@ -1,7 +1,7 @@
 """A dynamic network's rates and sensor noise by EM, with its own numbers as the prior.
 
-The E step is the smoother. Each table that is fitted gets a helper node whose state is a cell of
-that table, so the helper's smoothed posterior, summed over the steps, is the expected count.
+The E step is the smoother. Each table that is fitted gets a deterministic child whose state is the
+cell of that table in use. Its smoothed posterior, summed over the steps, is the expected count.
 """
 
 import math
@@ -11,12 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultwise.arrays import Bools, Floats, Ints
+from faultwise.arrays import Floats, Ints
 from faultwise.errors import FaultwiseError
-from faultwise.filtering.answers.smoothing import backwards
 from faultwise.filtering.engines.engine import SHORT_GAP, Readings
-from faultwise.filtering.engines.groups import GroupEngine
-from faultwise.filtering.engines.products import ProductEngine
+from faultwise.filtering.engines.smoothing import smoothed_steps
 from faultwise.filtering.model import compiled
 from faultwise.network import MISSING, DynamicNetwork, Network, Node
 from faultwise.progress import Progress, silent
@@ -25,7 +23,7 @@ _MOST_STEPS, _BLOCK = 20_000, 2_000
 _MOST_ITERATIONS = 20
 _SETTLED = 0.02  # the largest change of a probability's logarithm
 _MOST_CELLS = 256  # of a table that is fitted
-_LEAST_PRIOR = 10.0  # imagined steps
+_LEAST_PRIOR = 10.0  # equivalent sample size, in steps
 
 
 class Known(NamedTuple):
@@ -47,10 +45,10 @@ class Observed(NamedTuple):
 def fit_rates(
     network: DynamicNetwork, observed: Observed, progress: Progress = silent
 ) -> tuple[DynamicNetwork, int]:
-    """With the later tables of its failing and its read nodes fitted, and how many rows it used.
+    """Fit the later tables of the failing and the read nodes. Also gives the rows used.
 
-    A probability of 0 stays 0. The given table counts as the time in which it expects one unusual
-    event, so one failure in the log weighs as much as the engineer's rate.
+    A probability of 0 stays 0. The given table is a Dirichlet prior, worth the steps in which it
+    expects one unusual event, so one failure in the log weighs as much as the engineer's rate.
     """
     given = {
         node.name: node
@@ -59,12 +57,13 @@ def fit_rates(
         and node.table.size <= _MOST_CELLS
         and node.table.max(axis=-1).min() < 1
     }
-    witnesses, codes = _witnesses(network, observed)
+    constraints, codes = _constraints(network, observed)
     rows, elapsed = _spread_rows(observed.elapsed)
     codes = {name: own[rows] for name, own in codes.items()}
     for iteration in range(_MOST_ITERATIONS * bool(given)):
         progress("Fitting the network's rates", iteration / _MOST_ITERATIONS)
-        counts = expected_counts(_extended(network, witnesses, witnesses), [*given], codes, elapsed)
+        extended = _extended(network, constraints, constraints)
+        counts = expected_counts(extended, [*given], codes, elapsed)
         tables = {name: _posterior_mean(given[name].table, counts[name]) for name in given}
         ratios = [(tables[n] + 1e-300) / (network.later[n].table + 1e-300) for n in given]
         network = _with_tables(network, tables)
@@ -76,45 +75,35 @@ def fit_rates(
 def expected_counts(
     network: DynamicNetwork, names: Sequence[str], codes: Mapping[str, Ints], elapsed: Ints
 ) -> dict[str, Floats]:
-    """Of the cells of some later tables. A node that is read counts only on rows where it was."""
-    helpers = [_helper(network.later[name], _unused(f"cell of {name}", network)) for name in names]
+    """The E step, for some later tables. A node with codes counts only where it was read."""
+    cells = [_cell_node(network.later[name], _unused(f"cell of {name}", network)) for name in names]
     firsts = [
-        replace(helper, table=np.eye(len(helper.states))[0], parents=(), previous=())
-        if helper.previous or not _is_alike(network, name)
-        else helper
-        for name, helper in zip(names, helpers, strict=True)
+        replace(cell, table=np.eye(len(cell.states))[0], parents=(), previous=())
+        if cell.previous or not _is_alike(network, name)
+        else cell
+        for name, cell in zip(names, cells, strict=True)
     ]
-    model = compiled(_extended(network, firsts, helpers))
+    model = compiled(_extended(network, firsts, cells))
     plant, read = model.plant, sorted(codes, key=model.plant.positions.__getitem__)
     positions = np.array([plant.positions[name] for name in read], np.int64)
     readings = Readings(
         plant.starts, positions, np.array([codes[n] for n in read], np.int16), elapsed
     )
-    engine = model.whole.engine
-    counts = {name: np.zeros(network.later[name].table.size) for name in names}
-    for part in engine.parts if isinstance(engine, GroupEngine) else [engine]:
-        if not isinstance(part, ProductEngine):
-            raise FaultwiseError("it is too large to be smoothed, which EM needs; split it")
-        wanted = [
-            (
-                name,
-                part.circuits.entries.searchsorted(plant.entries([helper.name])),
-                first is helper,
-            )
-            for name, helper, first in zip(names, helpers, firsts, strict=True)
-            if helper.name in part.names
-        ]
-        for run in readings.runs() if wanted else ():
-            for rows, posteriors in backwards(part, readings, run):
-                for name, entries, counts_first in wanted:
-                    counted = _is_read(codes.get(name), rows) & (counts_first | (rows != run.start))
-                    counts[name] += posteriors[counted][:, entries].sum(axis=0)
-    return {name: own.reshape(network.later[name].table.shape) for name, own in counts.items()}
-
-
-def _is_read(codes: Ints | None, rows: Ints) -> Bools:
-    """A row of -1 is a step within a gap."""
-    return np.ones(len(rows), bool) if codes is None else (rows >= 0) & (codes[rows] >= 0)
+    if model.whole.engine.method == "particle":
+        raise FaultwiseError("it is too large to be smoothed, which EM needs; split it")
+    # counted[table, row] has a last column for row -1, which is any step within a gap.
+    counted = np.ones((len(names), len(elapsed) + 1), bool)
+    for own, name, first, cell in zip(counted, names, firsts, cells, strict=True):
+        if name in codes:
+            own[:] = np.append(codes[name] >= 0, False)
+        own[:-1] &= (elapsed > 0) | (first is cell)
+    sizes = [len(cell.states) for cell in cells]
+    counts, owners = np.zeros(sum(sizes)), np.repeat(range(len(names)), sizes)
+    wanted = plant.entries(cell.name for cell in cells)
+    for columns, rows, posteriors in smoothed_steps(model.whole.engine, readings, wanted):
+        counts[columns] += (posteriors * counted[np.ix_(owners[columns], rows)].T).sum(axis=0)
+    tables = zip(names, np.split(counts, np.cumsum(sizes)[:-1]), strict=True)
+    return {name: own.reshape(network.later[name].table.shape) for name, own in tables}
 
 
 def _is_alike(network: DynamicNetwork, name: str) -> bool:
@@ -126,21 +115,21 @@ def _unused(name: str, network: DynamicNetwork) -> str:
     return _unused(f"{name}'", network) if name in network.later else name
 
 
-def _helper(node: Node, name: str) -> Node:
+def _cell_node(node: Node, name: str) -> Node:
     cells = np.eye(node.table.size).reshape(*node.table.shape, -1)
     states = tuple(map(str, range(node.table.size)))
     return Node(name, states, cells, (*node.parents, node.name), node.previous)
 
 
-def _witnesses(network: DynamicNetwork, observed: Observed) -> tuple[list[Node], dict[str, Ints]]:
+def _constraints(network: DynamicNetwork, observed: Observed) -> tuple[list[Node], dict[str, Ints]]:
     """A child for each known set of states, which is read as true on that set's rows."""
     nodes, codes = list[Node](), dict(observed.codes)
     for number, (name, states, rows) in enumerate(observed.known):
         table = np.eye(2)[[int(state in states) for state in network.later[name].states]]
-        witness = _unused(f"{name} in set {number}", network)
-        nodes.append(Node(witness, ("no", "yes"), table, (name,)))
-        codes[witness] = np.full(len(observed.elapsed), MISSING)
-        codes[witness][rows] = 1
+        constraint = _unused(f"{name} in set {number}", network)
+        nodes.append(Node(constraint, ("no", "yes"), table, (name,)))
+        codes[constraint] = np.full(len(observed.elapsed), MISSING)
+        codes[constraint][rows] = 1
     return nodes, codes
 
 
@@ -153,7 +142,7 @@ def _extended(
 
 
 def _with_tables(network: DynamicNetwork, tables: Mapping[str, Floats]) -> DynamicNetwork:
-    """Slice 0 follows where it had the same table."""
+    """Replace later tables, and those of slice 0 that were the same."""
 
     def changed(whole: Network, names: Sequence[str]) -> Network:
         new = {name: replace(whole[name], table=tables[name]) for name in names}

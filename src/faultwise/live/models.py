@@ -13,7 +13,7 @@ import numpy as np
 from faultwise.diagnoser import Diagnoser, load
 from faultwise.files import PathLike
 from faultwise.filtering import Diagnostician, Monitor
-from faultwise.filtering.model import MOST_STEPS
+from faultwise.filtering.engines.engine import MOST_STEPS
 from faultwise.filtering.protocol import Sample, State
 from faultwise.live.options import WatchOptions
 from faultwise.logs import Layout, match_columns

@@ -13,7 +13,7 @@ from faultwise.diagnoser.results.overview import lookalikes_of, smallest_offsets
 from faultwise.diagnoser.results.pictures import draw_model
 from faultwise.drawing import if_drawable
 from faultwise.errors import listing
-from faultwise.filtering.answers.diagnosis import PLANT_FAULT
+from faultwise.filtering.protocol import PLANT_FAULT
 from faultwise.graphs import reachable
 from faultwise.network import Network, Node
 

@@ -11,7 +11,7 @@ from faultwise.diagnoser.history import NO_HISTORY
 from faultwise.diagnoser.networks.levels import levels_of
 from faultwise.diagnoser.networks.tables import EDGES, SIZES, tables_of
 from faultwise.errors import FaultwiseError, listing
-from faultwise.filtering.answers.diagnosis import PLANT_FAULT
+from faultwise.filtering.protocol import PLANT_FAULT
 from faultwise.logs.names import distinct_names
 from faultwise.network import DynamicNetwork, Network, NetworkWarning, Node
 

@@ -1,1 +1,1 @@
-"""Exact, factored and mixture filters of a network."""
+"""Exact, factored and mixture filters of a network, and its smoother. Start at `inference`."""

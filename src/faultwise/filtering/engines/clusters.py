@@ -1,51 +1,160 @@
-"""The filter that keeps one joint distribution for each cluster of health nodes.
+"""Filters whose belief is a product of joint distributions, one for each cluster of health nodes.
 
-With a cluster for each node it is the paper's factored filter. With one for each independent
-group it is exact.
+With a cluster for each node this is the paper's factored (Boyen-Koller) filter. With one for each
+independent group it is exact. The mixture keeps a weighted sum of such products.
 """
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from faultwise.arrays import Floats, Ints
 from faultwise.compiled import kernel
-from faultwise.filtering.boxed import Box
-from faultwise.filtering.engines.conversion import joined
-from faultwise.filtering.engines.dynamic_circuit import (
-    FLOOR,
-    Circuit,
-    DynamicCircuit,
-    SliceCircuit,
-    floored,
-    is_blank,
-    load,
-    solve,
-)
+from faultwise.filtering.engines.dynamic_circuit import DynamicCircuit, SliceCircuit
 from faultwise.filtering.engines.engine import (
-    LOG_LIKELIHOOD,
     SHORT_GAP,
     STEPS,
+    Engine,
     Joints,
     Readings,
-    record,
-    set_evidence,
-    steps_to,
+    follow_log,
 )
-from faultwise.filtering.engines.joints import marginalise, predict
-from faultwise.filtering.engines.krylov import power
-from faultwise.filtering.engines.products import Descent, ProductEngine, Products
+from faultwise.filtering.engines.inference import (
+    FLOOR,
+    Box,
+    CircuitArrays,
+    bound,
+    boxed,
+    filter_step,
+    load,
+    predict,
+    restrict,
+    solve,
+)
 
-_LONG_GAP = 1024  # from here on, a leap costs less than the steps
-_STRIDE = 8  # steps in each product of a leap
+_LONG_GAP = 1024  # from here on, Arnoldi's method costs less than the steps
+_STRIDE = 8  # steps in each of its matrix-vector products
+_MOST_VECTORS = 48
+_TOLERANCE, _NOTHING = 1e-8, 1e-14
 
-_Slice = tuple[Circuit, Ints, Floats, Ints, int]
+_Slice = tuple[CircuitArrays, Ints, Floats, Ints, int]
 """A circuit, the axes to predict before it runs, their transitions, the axes to sum after it, and
 the entries of all tables."""
+
+
+class Products(NamedTuple):
+    weights: Floats
+    factors: Floats
+    """A row for each product: the distribution of each cluster in turn."""
+
+
+class Ancestry(NamedTuple):
+    """How one step split and merged the products. There is a row for each piece of a split."""
+
+    parents: Ints
+    """The product that the piece came from."""
+    masks: Floats
+    """1 for the states that the piece allows."""
+    children: Ints
+    """The product that the piece went into."""
+
+
+class ProductEngine(Engine):
+    _step: Callable[[Box, Floats, Floats], bool]
+    """`advance`, as a kernel. It returns False at once if its circuit cannot take the evidence."""
+
+    def __init__(self, circuits: DynamicCircuit) -> None:
+        self.circuits, self.plant, self.names = circuits, circuits.plant, circuits.names
+        self.places = circuits.places
+        self.holds_joint = set(self.plant.network.persistent).issuperset(self.places)
+
+    @abstractmethod
+    def terms(self, beliefs: Floats) -> Products:
+        """Those of one belief or of a row of each, with the weights that are 0 last."""
+
+    def products(self, belief: Floats) -> Products:
+        weights, factors = self.terms(belief)
+        count = np.count_nonzero(weights)
+        return Products(weights[:count], factors[:count])
+
+    @abstractmethod
+    def ancestry(self) -> Ancestry:
+        """The record of this thread's last `advance`."""
+
+    def advance(self, belief: Floats, evidence: Floats) -> None:
+        # As `cheapest`, but the step itself looks at the evidence, which saves a call.
+        chosen = self.circuits.lean if belief[STEPS] else self.circuits.first
+        if not (chosen.step or self._bind(chosen))(evidence, belief):
+            self._bind(self.circuits.full)(evidence, belief)
+
+    def _bind(self, chosen: SliceCircuit) -> Callable[[Floats, Floats], bool]:
+        chosen.step = chosen.step or bound(self._step, self._box(chosen))
+        return chosen.step
+
+    def _boxes(self, readings: Readings) -> tuple[Box, Box]:
+        """Those for a log's first steps, and for its later ones."""
+        first, later = (self.circuits.cheapest(readings.evidence(), steps) for steps in (0, 1))
+        return self._box(first), self._box(later)
+
+    def _box(self, chosen: SliceCircuit) -> Box:
+        chosen.box = chosen.box or boxed(self._arguments(chosen))
+        return chosen.box
+
+    @abstractmethod
+    def _arguments(self, chosen: SliceCircuit) -> tuple[Any, ...]:
+        """What `_step` finds in its box, for this thread."""
+
+    def infer(self, belief: Floats, evidence: Floats, posteriors: Floats) -> float:
+        weights, factors = self.products(belief)
+        circuits = self.circuits
+        circuit = (circuits.full if belief[STEPS] else circuits.first).circuit
+        parents, tilts = np.arange(len(weights)), np.ones_like(factors)
+        results = np.zeros((len(weights), len(circuit.outputs)))
+        load(circuit, evidence)
+        solve(circuit, factors, parents, tilts, results, True)
+        logs = results[:, 0] + np.log(weights)
+        total = float(np.logaddexp.reduce(logs))
+        if total > -np.inf:
+            nodes = results[:, 1 + circuits.carried :][:, : len(circuits.entries)]
+            posteriors[circuits.entries] = np.exp(logs - total) @ nodes
+        return total
+
+    def wait(self, belief: Floats, steps: int) -> None:
+        """Nodes that only age cross a gap at once, by a power of their tables."""
+        names = [name for name in self.plant.network.persistent if name in self.places]
+        if steps <= SHORT_GAP or not self.plant.ageing.issuperset(names):
+            super().wait(belief, steps)
+            return
+        axes, transitions = self.circuits.axes_of(names), self.plant.transitions(names, steps)
+        for tables in self.products(belief).factors:
+            least = np.minimum(tables, FLOOR)
+            predict(axes, transitions, tables, np.empty(len(tables)))
+            np.maximum(tables, least, out=tables)
+        belief[STEPS] += steps
+
+    def restrict(self, beliefs: Floats, allowed: Floats) -> Floats:
+        weights, factors = map(np.ascontiguousarray, self.terms(beliefs))
+        marginals = np.ascontiguousarray(allowed[:, : self._marginals_end])
+        probabilities = restrict(self._axes, weights, factors, marginals)
+        allowed[:, : self._marginals_end] = marginals
+        return probabilities
+
+    @cached_property
+    def _axes(self) -> Ints:
+        return self.circuits.axes_of(self.circuits.axes)
+
+    @cached_property
+    def _marginals_end(self) -> int:
+        return max((axis.place + axis.states for axis in self.circuits.axes.values()), default=0)
 
 
 class ClusterEngine(ProductEngine):
     def __init__(self, circuits: DynamicCircuit, method: str) -> None:
         super().__init__(circuits)
-        self.method, self._step = method, _advance
+        self.method, self._step = method, filter_step
 
     def start(self) -> Floats:
         return np.concatenate([np.zeros(self.circuits.first_table), self.circuits.uniform()])
@@ -57,13 +166,13 @@ class ClusterEngine(ProductEngine):
         """An exact step with nothing read is a linear map, so a long gap is a power of it."""
         persistent = self.places.keys() & self.plant.network.persistent
         if self.method == "exact" and steps > _LONG_GAP and not persistent <= self.plant.ageing:
-            # True steps on either side wear off what is fleeting, and what the leap rounds.
+            # Ordinary steps before and after damp the transients and the approximation's error.
             super().wait(belief, SHORT_GAP)
             strides = (steps - 2 * SHORT_GAP) // _STRIDE
-            steps -= SHORT_GAP + strides * _STRIDE * self._leap(belief, strides)
+            steps -= SHORT_GAP + strides * _STRIDE * self._extrapolate(belief, strides)
         super().wait(belief, steps)
 
-    def _leap(self, belief: Floats, strides: int) -> bool:
+    def _extrapolate(self, belief: Floats, strides: int) -> bool:
         """Move on by so many strides, if that can be done accurately."""
         circuits, sizes = self.circuits, self.circuits.sizes
         tables, firsts = belief[circuits.first_table :], np.cumsum([0, *sizes[:-1]])
@@ -77,7 +186,7 @@ class ClusterEngine(ProductEngine):
         def stride(signed: Floats) -> Floats:
             return moved(tables + signed.clip(0)) - moved(tables + (-signed).clip(0))
 
-        if (found := power(stride, tables, strides)) is None:
+        if (found := _arnoldi_power(stride, tables, strides)) is None:
             return False
         found = np.where((tables > 0) | (found != 0), np.maximum(np.abs(found), FLOOR), 0)
         # The nodes that only age are known exactly, however rare their states: keep those shares.
@@ -98,9 +207,9 @@ class ClusterEngine(ProductEngine):
         weights = np.ones((*beliefs.shape[:-1], 1))
         return Products(weights, beliefs[..., None, self.circuits.first_table :])
 
-    def descent(self) -> Descent:
+    def ancestry(self) -> Ancestry:
         only = np.zeros(1, np.int64)
-        return Descent(only, np.ones((1, self.circuits.carried)), only)
+        return Ancestry(only, np.ones((1, self.circuits.carried)), only)
 
     def joints(self, belief: Floats) -> Joints:
         circuits, sizes = self.circuits, self.plant.sizes
@@ -124,35 +233,45 @@ class ClusterEngine(ProductEngine):
 
 
 @kernel
-def _advance(step: Box, evidence: Floats, belief: Floats) -> bool:
-    """The paper's steps 1 to 5: set the variables, evaluate, differentiate, and carry over."""
-    circuit, predicted, transitions, summed, carried = step.contents
-    if not is_blank(evidence, circuit.unread):
-        return False
-    tables, result = belief[len(belief) - carried :], np.empty((1, 1 + carried))
-    posteriors, prior = result[0, 1:], tables.reshape(1, carried)
-    only, no_tilt = np.zeros(1, np.int64), np.ones((1, carried))
-    predict(predicted, transitions, tables, posteriors)
-    load(circuit, evidence)
-    solve(circuit, prior, only, no_tilt, result, True)
-    belief[LOG_LIKELIHOOD] = result[0, 0]
-    if result[0, 0] == -np.inf:
-        load(circuit, np.ones(len(evidence)))
-        solve(circuit, prior, only, no_tilt, result, True)
-    belief[STEPS] += 1
-    for entry in range(carried):
-        tables[entry] = floored(posteriors[entry])
-    marginalise(summed, posteriors, belief)
-    return True
-
-
-@kernel
 def _follow(
     slices: tuple[Box, Box], belief: Floats, readings: Readings, wanted: Ints, results: Floats
 ) -> None:
-    evidence = np.ones(readings.starts[-1])
-    for row in range(len(readings.elapsed)):
-        for ahead in range(steps_to(readings, row, belief), 0, -1):
-            set_evidence(readings, row, ahead == 1, evidence)
-            _advance(slices[int(belief[STEPS] > 0)], evidence, belief)
-        record(belief, wanted, results, row)
+    follow_log(filter_step, slices, belief, readings, wanted, results)
+
+
+def joined(cluster: Sequence[str], joints: Joints) -> Floats:
+    """The joint distribution of a cluster that is a union of some in `joints`."""
+    parts = [part for part in joints if part[0] in cluster]
+    names = [name for part in parts for name in part]
+    product = reduce(np.multiply.outer, (joints[part] for part in parts))
+    return product.transpose([names.index(name) for name in cluster])
+
+
+def _arnoldi_power(apply: Callable[[Floats], Floats], start: Floats, times: int) -> Floats | None:
+    """Probabilities after `times` applications, by Arnoldi's method. None if it does not converge.
+
+    The map is projected on a Krylov subspace, where its power is that of a small matrix. Scaling
+    by the square root of `start` keeps the relative error of rare states small.
+    """
+    scale = np.sqrt(start + _NOTHING)
+    basis = np.empty((_MOST_VECTORS + 1, len(start)))
+    projected = np.zeros((_MOST_VECTORS + 1, _MOST_VECTORS))
+    length = np.linalg.norm(start / scale)
+    basis[0], last = start / scale / length, np.full(len(start), np.inf)
+    for size in range(1, _MOST_VECTORS + 1):
+        known, rest = basis[:size], apply(basis[size - 1] * scale) / scale
+        for _ in range(2):  # rounding leaves one pass short of orthogonal
+            projected[:size, size - 1] += (shares := known @ rest)
+            rest -= shares @ known
+        projected[size, size - 1] = left = np.linalg.norm(rest)
+        with np.errstate(all="ignore"):  # an early projection may grow without bound
+            weights = np.linalg.matrix_power(projected[:size, :size], times)[:, 0]
+            estimate = length * scale * (weights @ known)
+            agrees = left < _NOTHING or np.allclose(estimate, last, _TOLERANCE, _NOTHING)
+            # Early projections may also shrink to nothing, and agree on that.
+            if agrees and np.isclose(estimate.sum(), start.sum()):
+                return estimate
+        if left < _NOTHING:
+            break
+        basis[size], last = rest / left, estimate
+    return None

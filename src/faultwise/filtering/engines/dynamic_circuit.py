@@ -1,7 +1,7 @@
 """The dynamic arithmetic circuit (DAC): one slice, with the belief before it as an input.
 
 The health nodes are split into clusters. A circuit takes the evidence, then a tilt for each joint
-state of each cluster (a further likelihood, usually 1), then each cluster's distribution in the
+state of each cluster (virtual evidence, usually 1), then each cluster's distribution in the
 slice before (the temporal parameters). It gives the posterior of each cluster.
 """
 
@@ -9,61 +9,36 @@ import math
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from faultwise.arrays import Floats, Ints
-from faultwise.circuit.calling import run
 from faultwise.circuit.factors import SIZE_LIMIT, Factor, compile_factors, plan
 from faultwise.circuit.jointree import JoinTree
 from faultwise.circuit.native import NativeProgram, interpreter
-from faultwise.circuit.program import SMALLEST_TRUSTED
-from faultwise.compiled import lean_kernel, subkernel
-from faultwise.filtering.boxed import Box
 from faultwise.filtering.engines.engine import HEADER, Cluster, Plant
-from faultwise.filtering.engines.joints import Axis, as_rows
+from faultwise.filtering.engines.inference import Axis, Box, CircuitArrays, is_blank
 from faultwise.network import Network
 
-FLOOR = 1e-280
-"""A probability stops falling here, for one that underflowed to 0 could never rise again."""
-# Shorter stretches of a table are no quicker in vector instructions than in the circuit.
+# Shorter strides of a table are no quicker in vector instructions than in the circuit.
 _LEAST_STRIDE = 16
-
-
-class Circuit(NamedTuple):
-    """A program and one thread's workspace, as kernels take them."""
-
-    address: int
-    code: Ints
-    values: Floats
-    """values[slot, lane]"""
-    sources: Ints
-    """The entry of the evidence that feeds each of the first inputs."""
-    unread: Ints
-    """The entries of the evidence that it has no input for."""
-    outputs: Ints
-    groups: Ints
-    operands: Ints
-    logs: Floats
-    """Room for the logarithm of every slot."""
 
 
 class SliceCircuit(threading.local):
     """Gives each thread a workspace of its own. Nodes `predicted` must be moved on first."""
 
     def __init__(
-        self, machine: NativeProgram, sources: Ints, unread: Ints, predicted: Sequence[str]
+        self, native: NativeProgram, sources: Ints, unread: Ints, predicted: Sequence[str]
     ) -> None:
-        self.machine, self.predicted = machine, predicted
+        self.native, self.predicted = native, predicted
         self.box: Box | None = None
         """The circuit with whatever else its engine's step takes."""
         self.step: Callable[[Floats, Floats], bool] | None = None
-        program = machine.program
-        self.circuit = Circuit(
-            machine.address,
-            machine.code,
-            machine.workspace().reshape(-1, machine.lanes),
+        program = native.program
+        self.circuit = CircuitArrays(
+            native.address,
+            native.code,
+            native.workspace().reshape(-1, native.lanes),
             sources,
             unread,
             program.outputs,
@@ -135,7 +110,9 @@ class DynamicCircuit:
         return axes
 
     def axes_of(self, names: Iterable[str]) -> Ints:
-        return as_rows([self.axes[name] for name in names])
+        return np.array([self.axes[name] for name in names], np.int64).reshape(
+            -1, len(Axis._fields)
+        )
 
     def _predictable(self) -> list[str]:
         """The nodes that `predict` moves on more quickly than a circuit would."""
@@ -197,90 +174,3 @@ def _tree(sizes: list[int], factors: list[Factor]) -> JoinTree:
 @lru_cache(16)
 def _tree_over(sizes: tuple[int, ...], scopes: tuple[tuple[int, ...], ...]) -> JoinTree:
     return plan(sizes, list(map(Factor, scopes)))
-
-
-@lean_kernel
-def is_blank(evidence: Floats, entries: Ints) -> bool:
-    differing = 0
-    for entry in entries:
-        differing += evidence[entry] != 1.0
-    return differing == 0
-
-
-@lean_kernel
-def load(circuit: Circuit, evidence: Floats) -> None:
-    """Set the indicators, in every lane."""
-    values, sources = circuit.values, circuit.sources
-    for lane in range(values.shape[1]):
-        for slot in range(len(sources)):
-            values[slot, lane] = evidence[np.uint64(sources[slot])]
-
-
-@lean_kernel
-def solve(
-    circuit: Circuit, priors: Floats, parents: Ints, tilts: Floats, results: Floats, careful: bool
-) -> None:
-    """results[r] = log P(evidence, tilts[r]) and the posteriors, from priors[parents[r]].
-
-    A probability too small to trust counts as 0, unless `careful` finds it again in logarithms.
-    """
-    values, lanes = circuit.values, circuit.values.shape[1]
-    first_tilt = len(circuit.sources)
-    first_prior = first_tilt + tilts.shape[1]
-    for first in range(0, len(parents), lanes):
-        count = np.uint64(min(lanes, len(parents) - first))
-        for lane in range(count):
-            row = np.uint64(first) + lane
-            tilt, prior = tilts[row], priors[np.uint64(parents[row])]
-            tilt_slots, prior_slots = values[first_tilt:, lane], values[first_prior:, lane]
-            for entry in range(len(tilt)):
-                tilt_slots[entry], prior_slots[entry] = tilt[entry], prior[entry]
-        run(circuit.address, circuit.code, values)
-        for lane in range(count):
-            read_lane(circuit, np.int64(lane), results[np.uint64(first) + lane], careful)
-
-
-@subkernel
-def read_lane(circuit: Circuit, lane: np.int64, result: Floats, careful: bool) -> None:
-    """One row of `solve`'s results, after a run."""
-    slots, outputs = circuit.values[:, lane], circuit.outputs
-    total = slots[outputs[0]]
-    if total >= SMALLEST_TRUSTED:
-        scale = 1 / total
-        for output in range(len(result)):
-            result[output] = slots[outputs[output]] * scale
-        result[0] = np.log(total)
-    elif careful:
-        _solve_in_logs(circuit, lane, result)
-    else:
-        result[0] = -np.inf
-
-
-@subkernel
-def _solve_in_logs(circuit: Circuit, lane: np.int64, result: Floats) -> None:
-    logs = circuit.logs
-    first_sum = len(logs)
-    for group in range(len(circuit.groups)):
-        first_sum -= circuit.groups[group, 1]
-    for slot in range(first_sum):
-        logs[slot] = np.log(circuit.values[slot, lane])
-    slot, term = first_sum, 0
-    for group in range(len(circuit.groups)):
-        for _ in range(circuit.groups[group, 1]):
-            total = -np.inf
-            for _ in range(circuit.groups[group, 0]):
-                product = logs[circuit.operands[term, 0]] + logs[circuit.operands[term, 1]]
-                low, high = min(total, product), max(total, product)
-                total = high if low == -np.inf else high + np.log1p(np.exp(low - high))
-                term += 1
-            logs[slot] = total
-            slot += 1
-    result[0] = logs[circuit.outputs[0]]
-    for output in range(1, len(result)):
-        log = logs[circuit.outputs[output]]
-        result[output] = 0.0 if log == -np.inf else max(np.exp(log - result[0]), FLOOR)
-
-
-@subkernel
-def floored(probability: float) -> float:
-    return max(probability, FLOOR) if probability > 0 else 0.0

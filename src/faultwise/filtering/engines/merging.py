@@ -1,4 +1,4 @@
-"""Which factored beliefs to merge, so that the least is lost.
+"""Mixture reduction: greedily merge the pair of factored beliefs that loses the least.
 
 Two products that differ in one node merge into a product exactly. Where they differ by d[i] in
 node i, merging loses the covariance d[i] d[j] w1 w2 / (w1 + w2) between each pair of nodes. The
@@ -24,7 +24,7 @@ from faultwise.numba_internals import (
 )
 
 _VECTOR = 16
-# Squared costs at which a merge is made unforced: always, and while over half the room is in use.
+# Squared costs at which a merge is made unforced: always, and past half of `most` products.
 _FREE, _CHEAP = 1e-20**2, 3e-4**2
 # States whose probability differs less than this among all pieces are not compared.
 _ALIKE = 1e-3
@@ -55,7 +55,7 @@ class Merger(NamedTuple):
     pairs: Floats
 
 
-def merger(starts: Ints, most: int) -> Merger:
+def new_merger(starts: Ints, most: int) -> Merger:
     """Room for so many pieces, where node i's states begin at starts[i]."""
     states, width = starts[-1], -(-most // _VECTOR) * _VECTOR
     return Merger(
@@ -74,18 +74,18 @@ def merger(starts: Ints, most: int) -> Merger:
 
 
 @subkernel
-def merge(room: Merger, weights: Floats, results: Floats, most: int, homes: Ints) -> None:
-    """Give each piece one of at most `most` homes, or -1 if it has no weight.
+def merge(merger: Merger, weights: Floats, results: Floats, most: int, children: Ints) -> None:
+    """Assign each piece to one of at most `most` products, its child, or -1 if it has no weight.
 
     The cheapest merge is made first, and those that cost next to nothing are made as well.
     Piece p's distributions are results[2p, 1:].
     """
-    masses, inverses, costs, floors = room.masses, room.inverses, room.costs, room.floors
-    points, targets = room.points[: _choose_entries(room, weights, results)], room.targets
-    count = alive = keep_apart(weights, homes)
-    _place(room, points, weights, results, homes)
+    masses, inverses, costs, floors = merger.masses, merger.inverses, merger.costs, merger.floors
+    points, targets = merger.points[: _choose_entries(merger, weights, results)], merger.targets
+    count = alive = keep_apart(weights, children)
+    _place(merger, points, weights, results, children)
     for piece in range(count):
-        _price(points, room.begins, inverses, piece, room.pairs, costs[piece, :piece])
+        _merge_costs(points, merger.begins, inverses, piece, merger.pairs, costs[piece, :piece])
         floors[piece] = _least(costs[piece, :piece])[1]
 
     while alive > 1:
@@ -102,7 +102,7 @@ def merge(room: Merger, weights: Floats, results: Floats, most: int, homes: Ints
         inverses[kept], floors[gone], targets[gone] = 1 / masses[kept], np.inf, kept
         alive -= 1
         fresh = costs[kept, :count]
-        _price(points, room.begins, inverses, kept, room.pairs, fresh)
+        _merge_costs(points, merger.begins, inverses, kept, merger.pairs, fresh)
         for piece in range(count):
             if masses[piece] == 0:
                 fresh[piece] = np.inf
@@ -111,20 +111,20 @@ def merge(room: Merger, weights: Floats, results: Floats, most: int, homes: Ints
                 floors[piece] = min(floors[piece], fresh[piece])
         floors[kept] = _least(fresh[:kept])[1]
 
-    # A piece is merged into an earlier one, whose home is thus known by then.
+    # A piece is merged into an earlier one, whose child is thus known by then.
     alive = 0
     for piece in range(count):
         targets[piece] = alive if masses[piece] > 0 else targets[targets[piece]]
         alive += masses[piece] > 0
     for piece in range(len(weights)):
-        if homes[piece] >= 0:
-            homes[piece] = targets[homes[piece]]
+        if children[piece] >= 0:
+            children[piece] = targets[children[piece]]
 
 
 @subkernel
-def _choose_entries(room: Merger, weights: Floats, results: Floats) -> int:
+def _choose_entries(merger: Merger, weights: Floats, results: Floats) -> int:
     """List the states in which the pieces differ, and return how many there are."""
-    least, greatest, chosen = room.bounds[0], room.bounds[1], 0
+    least, greatest, chosen = merger.bounds[0], merger.bounds[1], 0
     least[:], greatest[:] = 1.0, 0.0
     for piece in range(len(weights)):
         posterior = results[2 * piece, 1:]
@@ -132,34 +132,36 @@ def _choose_entries(room: Merger, weights: Floats, results: Floats) -> int:
             chance, low, high = posterior[entry], least[entry], greatest[entry]
             least[entry] = chance if chance < low else low
             greatest[entry] = chance if chance > high else high
-    for node in range(len(room.starts) - 1):
+    for node in range(len(merger.starts) - 1):
         first = chosen
-        for entry in range(room.starts[node] + 1, room.starts[node + 1]):
+        for entry in range(merger.starts[node] + 1, merger.starts[node + 1]):
             if greatest[entry] - least[entry] > _ALIKE:
-                room.entries[chosen], room.begins[chosen] = entry, chosen == first
+                merger.entries[chosen], merger.begins[chosen] = entry, chosen == first
                 chosen += 1
     return chosen
 
 
 @subkernel
-def keep_apart(weights: Floats, homes: Ints) -> int:
-    """Give each piece that has weight a home of its own, and return how many there are."""
-    homes[:], count = -1, 0
+def keep_apart(weights: Floats, children: Ints) -> int:
+    """Give each piece that has weight a child of its own, and return how many there are."""
+    children[:], count = -1, 0
     for piece in range(len(weights)):
         if weights[piece] > 0:
-            homes[piece] = count
+            children[piece] = count
             count += 1
     return count
 
 
 @subkernel
-def _place(room: Merger, points: Floats, weights: Floats, results: Floats, homes: Ints) -> None:
-    """Fill in the column of `points` that is each piece's home."""
-    entries = room.entries
+def _place(
+    merger: Merger, points: Floats, weights: Floats, results: Floats, children: Ints
+) -> None:
+    """Fill in the column of `points` that is each piece's child."""
+    entries = merger.entries
     for piece in range(len(weights)):
-        if homes[piece] >= 0:
-            posterior, column = results[2 * piece, 1:], np.uint64(homes[piece])
-            room.masses[column], room.inverses[column] = weights[piece], 1 / weights[piece]
+        if children[piece] >= 0:
+            posterior, column = results[2 * piece, 1:], np.uint64(children[piece])
+            merger.masses[column], merger.inverses[column] = weights[piece], 1 / weights[piece]
             for row in range(len(points)):
                 points[row, column] = posterior[entries[row]]
 
@@ -174,7 +176,7 @@ def _least(values: Floats) -> tuple[int, float]:
 
 
 @subkernel
-def _price(
+def _merge_costs(
     points: Floats, begins: Floats, inverses: Floats, piece: int, pairs: Floats, costs: Floats
 ) -> None:
     """The squared cost of merging `piece` with each of the first pieces, a vector at a time."""

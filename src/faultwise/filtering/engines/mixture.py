@@ -6,8 +6,8 @@ is greatest into two pieces, "node in these states" and "node in the others". Sp
 The pieces that lose least by it are then merged again. A node that depends on no other costs no
 product, however uncertain it is, and no state that is possible is ever dropped.
 
-Dependence is measured by a probe: a second run, with every node's states slightly tilted. A node
-that is independent of the rest moves by its own tilt and no more.
+Dependence is measured by finite differences, with a probe: a second run, with every node's states
+slightly tilted. A node that is independent of the rest moves by its own tilt and no more.
 
 Splits and merges are ranked by Hellinger's measure, in which weights count by their square roots,
 so that rare combinations of faults keep their true odds.
@@ -15,46 +15,47 @@ so that rare combinations of faults keep their true odds.
 A "node" here may be a small cluster of health nodes, taken as one with all their joint states.
 """
 
+import math
 import threading
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
-from faultwise.circuit.calling import run
 from faultwise.circuit.native import LANES
 from faultwise.compiled import kernel, subkernel
-from faultwise.filtering.belief import condition
-from faultwise.filtering.boxed import Box
-from faultwise.filtering.engines.conversion import as_products, grouped, joined
-from faultwise.filtering.engines.dynamic_circuit import (
-    Circuit,
-    DynamicCircuit,
-    SliceCircuit,
-    floored,
-    is_blank,
-    load,
-    read_lane,
-    solve,
-)
+from faultwise.filtering.engines.clusters import Ancestry, ProductEngine, Products, joined
+from faultwise.filtering.engines.dynamic_circuit import DynamicCircuit, SliceCircuit
 from faultwise.filtering.engines.engine import (
     LOG_LIKELIHOOD,
     STEPS,
+    Cluster,
     Joints,
     Readings,
-    record,
-    set_evidence,
-    steps_to,
+    follow_log,
 )
-from faultwise.filtering.engines.joints import add_scaled, marginalise
-from faultwise.filtering.engines.merging import Merger, keep_apart, merge, merger
-from faultwise.filtering.engines.products import Descent, ProductEngine, Products
+from faultwise.filtering.engines.inference import (
+    Box,
+    CircuitArrays,
+    add_scaled,
+    condition,
+    floored,
+    is_blank,
+    load,
+    marginalise,
+    read_lane,
+    run,
+    solve,
+)
+from faultwise.filtering.engines.merging import Merger, keep_apart, merge, new_merger
 
 _PROBE = 0.01
 _SPLITS_PER_PRODUCT = 2
 # The least dependence worth a split: while there is room to spare, and otherwise.
 _NEGLIGIBLE, _SERIOUS = 1e-6, 2e-4
-_FAR_LESS = 0.1
+# One run splits only the pieces whose dependence is within this factor of the greatest.
+_SAME_ORDER = 0.1
 # Without a split no merge is needed, but products that have grown alike are merged this often.
 _STEPS_BETWEEN_MERGES = 16
 # Each piece takes two lanes, itself and its probe.
@@ -63,6 +64,8 @@ _SPLITS_PER_RUN = LANES // 2
 _LOG_SAFE = -200 * np.log(10)
 # What is left of a probability after subtraction, as a share of it, when the truth is 0.
 _ROUNDING = 1e-13
+# A joint table with less dependence than this is taken as the product of its marginals.
+_INDEPENDENT = 1e-12
 
 
 class Pieces(NamedTuple):
@@ -88,7 +91,7 @@ class Pieces(NamedTuple):
     """That state."""
     wholes: Ints
     """The pieces being split in one run."""
-    homes: Ints
+    children: Ints
     follows: Bools
     """The states that go with the pivot in a split."""
     merger: Merger
@@ -113,9 +116,9 @@ class _Workspace(threading.local):
             dependences=np.zeros(most),
             pivots=np.zeros(most, np.int64),
             wholes=np.zeros(_SPLITS_PER_RUN, np.int64),
-            homes=np.zeros(most, np.int64),
+            children=np.zeros(most, np.int64),
             follows=np.zeros(entries, bool),
-            merger=merger(starts, most),
+            merger=new_merger(starts, most),
         )
 
 
@@ -141,7 +144,7 @@ class MixtureEngine(ProductEngine):
     def follow(self, belief: Floats, readings: Readings, wanted: Ints, results: Floats) -> None:
         _follow(self._boxes(readings), belief, readings, wanted, results)
 
-    def _arguments(self, chosen: SliceCircuit) -> tuple[Circuit, Pieces, int]:
+    def _arguments(self, chosen: SliceCircuit) -> tuple[CircuitArrays, Pieces, int]:
         return chosen.circuit, self._workspace.pieces, self._hypotheses
 
     def terms(self, beliefs: Floats) -> Products:
@@ -150,16 +153,16 @@ class MixtureEngine(ProductEngine):
         factors = terms[..., hypotheses:].reshape(*beliefs.shape[:-1], hypotheses, carried)
         return Products(terms[..., :hypotheses], factors)
 
-    def descent(self) -> Descent:
+    def ancestry(self) -> Ancestry:
         pieces = self._workspace.pieces
-        kept = np.flatnonzero(pieces.homes >= 0)
-        return Descent(pieces.parents[kept], pieces.masks[kept], pieces.homes[kept])
+        kept = np.flatnonzero(pieces.children >= 0)
+        return Ancestry(pieces.parents[kept], pieces.masks[kept], pieces.children[kept])
 
     def adopt(self, joints: Joints, steps: float) -> Floats:
         belief, circuits, sizes = self.start(), self.circuits, self.plant.sizes
         belief[STEPS] = steps
         weights, factors = self.terms(belief)
-        products = as_products(grouped(joints, circuits.clusters), self._hypotheses)
+        products = _as_products(_grouped(joints, circuits.clusters), self._hypotheses)
         for at, (weight, marginals) in enumerate(products):
             parts = {p: table.reshape([sizes[n] for n in p]) for p, table in marginals.items()}
             weights[at] = weight
@@ -171,20 +174,15 @@ class MixtureEngine(ProductEngine):
         spare = np.zeros(more * self.circuits.carried)
         return np.concatenate([belief[:end], np.zeros(more), belief[end:], spare])
 
-    def is_sound(self, belief: Floats) -> bool:
-        return super().is_sound(belief) and abs(self.products(belief).weights.sum() - 1) < 1e-6
+    def is_valid(self, belief: Floats) -> bool:
+        return super().is_valid(belief) and abs(self.products(belief).weights.sum() - 1) < 1e-6
 
 
 @kernel
 def _follow(
     slices: tuple[Box, Box], belief: Floats, readings: Readings, wanted: Ints, results: Floats
 ) -> None:
-    evidence = np.ones(readings.starts[-1])
-    for row in range(len(readings.elapsed)):
-        for ahead in range(steps_to(readings, row, belief), 0, -1):
-            set_evidence(readings, row, ahead == 1, evidence)
-            _advance(slices[int(belief[STEPS] > 0)], evidence, belief)
-        record(belief, wanted, results, row)
+    follow_log(_advance, slices, belief, readings, wanted, results)
 
 
 @kernel
@@ -204,19 +202,19 @@ def _advance(step: Box, evidence: Floats, belief: Floats) -> bool:
             count += 1
 
     load(circuit, evidence)
-    careful = count < 0
-    log_likelihood = _weigh(circuit, pieces, weights[:count], factors, careful)
+    careful = count < 0  # A literal False would compile the callees once more.
+    log_likelihood = _condition_products(circuit, pieces, weights[:count], factors, careful)
     if log_likelihood < _LOG_SAFE:
         careful = count > 0
-        log_likelihood = _weigh(circuit, pieces, weights[:count], factors, careful)
+        log_likelihood = _condition_products(circuit, pieces, weights[:count], factors, careful)
     if log_likelihood == -np.inf:
         load(circuit, np.ones(len(evidence)))
-        _weigh(circuit, pieces, weights[:count], factors, careful)
+        _condition_products(circuit, pieces, weights[:count], factors, careful)
     products, count = count, _split(circuit, pieces, count, factors, careful)
     if count > products or belief[STEPS] % _STEPS_BETWEEN_MERGES == 0:
-        merge(pieces.merger, pieces.weights[:count], pieces.results, hypotheses, pieces.homes)
+        merge(pieces.merger, pieces.weights[:count], pieces.results, hypotheses, pieces.children)
     else:
-        keep_apart(pieces.weights[:count], pieces.homes)
+        keep_apart(pieces.weights[:count], pieces.children)
 
     belief[first_weight - carried :] = 0.0
     _gather(pieces, count, weights, factors)
@@ -231,8 +229,8 @@ def _advance(step: Box, evidence: Floats, belief: Floats) -> bool:
 
 
 @subkernel
-def _weigh(
-    circuit: Circuit, pieces: Pieces, weights: Floats, factors: Floats, careful: bool
+def _condition_products(
+    circuit: CircuitArrays, pieces: Pieces, weights: Floats, factors: Floats, careful: bool
 ) -> float:
     """Make one piece of each product, and return log P(evidence).
 
@@ -266,7 +264,7 @@ def _weigh(
 
 
 @subkernel
-def _measure(pieces: Pieces, first: int, stop: int, least: float) -> None:
+def _measure_dependence(pieces: Pieces, first: int, stop: int, least: float) -> None:
     """Find the state that the probe moved furthest beyond its own tilt, for its probability."""
     starts, probe = pieces.starts, pieces.probe
     for piece in range(first, stop):
@@ -288,13 +286,15 @@ def _measure(pieces: Pieces, first: int, stop: int, least: float) -> None:
 
 
 @subkernel
-def _split(circuit: Circuit, pieces: Pieces, count: int, factors: Floats, careful: bool) -> int:
+def _split(
+    circuit: CircuitArrays, pieces: Pieces, count: int, factors: Floats, careful: bool
+) -> int:
     """Split the most dependent pieces, a few for each run of the circuit, while there is room."""
     # Merging leaves over half of the products in use only where each of them matters.
-    wholes, roomy = pieces.wholes, len(factors) * 5 // 6 if 2 * count <= len(factors) else 0
-    _measure(pieces, 0, count, _NEGLIGIBLE if count < roomy else _SERIOUS)
+    wholes, spare = pieces.wholes, len(factors) * 5 // 6 if 2 * count <= len(factors) else 0
+    _measure_dependence(pieces, 0, count, _NEGLIGIBLE if count < spare else _SERIOUS)
     for _ in range(len(pieces.weights) // 3):
-        first, worthwhile = count, _NEGLIGIBLE if count < roomy else _SERIOUS
+        first, worthwhile = count, _NEGLIGIBLE if count < spare else _SERIOUS
         least = worthwhile
         while count < min(first + _SPLITS_PER_RUN, len(pieces.weights)):
             whole = 0
@@ -303,10 +303,9 @@ def _split(circuit: Circuit, pieces: Pieces, count: int, factors: Floats, carefu
                     whole = piece
             if pieces.dependences[whole] <= least:
                 break
-            # Room is kept for the further splits that a far more dependent piece may need.
-            least = max(least, pieces.dependences[whole] * _FAR_LESS)
+            least = max(least, pieces.dependences[whole] * _SAME_ORDER)
             pieces.dependences[whole], wholes[count - first] = 0.0, whole
-            _mask(pieces, whole, count)
+            _split_states(pieces, whole, count)
             count += 1
         if count == first:
             break
@@ -319,14 +318,14 @@ def _split(circuit: Circuit, pieces: Pieces, count: int, factors: Floats, carefu
         for part in range(first, count):
             whole = wholes[part - first]
             _subtract(pieces, whole, part)
-            _measure(pieces, whole, whole + 1, worthwhile)
-        _measure(pieces, first, count, worthwhile)
+            _measure_dependence(pieces, whole, whole + 1, worthwhile)
+        _measure_dependence(pieces, first, count, worthwhile)
     return count
 
 
 @subkernel
-def _mask(pieces: Pieces, whole: int, part: int) -> None:
-    """Part the states that moved as the pivot did from the rest. `part` gets the less likely."""
+def _split_states(pieces: Pieces, whole: int, part: int) -> None:
+    """Split the states that moved as the pivot did from the rest. `part` gets the less likely."""
     pivot, masks, probe = pieces.pivots[whole], pieces.masks, pieces.probe
     plain, probed = pieces.results[2 * whole, 1:], pieces.results[2 * whole + 1, 1:]
     node = 0
@@ -347,8 +346,8 @@ def _mask(pieces: Pieces, whole: int, part: int) -> None:
         pieces.follows[entry] = entry == pivot or moved / lead > 0.5
         alike += plain[entry] * pieces.follows[entry]
     for entry in states:
-        loser = whole if pieces.follows[entry] == (alike < 0.5) else part
-        masks[loser, entry] = 0.0
+        excluded = whole if pieces.follows[entry] == (alike < 0.5) else part
+        masks[excluded, entry] = 0.0
 
 
 @subkernel
@@ -375,12 +374,74 @@ def _subtract(pieces: Pieces, whole: int, part: int) -> None:
 def _gather(pieces: Pieces, count: int, weights: Floats, factors: Floats) -> None:
     """Add to each product the weighted mean of the pieces that were merged into it."""
     for piece in range(count):
-        if pieces.homes[piece] >= 0:
-            weights[pieces.homes[piece]] += pieces.weights[piece]
+        if pieces.children[piece] >= 0:
+            weights[pieces.children[piece]] += pieces.weights[piece]
     for piece in range(count):
-        home = pieces.homes[piece]
-        if home >= 0:
-            posterior, factor = pieces.results[2 * piece, 1:], factors[home]
-            share = pieces.weights[piece] / weights[home]
+        child = pieces.children[piece]
+        if child >= 0:
+            posterior, factor = pieces.results[2 * piece, 1:], factors[child]
+            share = pieces.weights[piece] / weights[child]
             for entry in range(len(factor)):
                 factor[entry] = floored(factor[entry] + share * posterior[entry])
+
+
+def _grouped(joints: Joints, clusters: Sequence[Cluster]) -> dict[tuple[Cluster, ...], Floats]:
+    """The joints over these clusters' nodes, with one axis for the nodes of each cluster."""
+    tables = {}
+    for part, joint in joints.items():
+        shares = (tuple(name for name in cluster if name in part) for cluster in clusters)
+        if axes := tuple(filter(None, shares)):
+            shape = [math.prod(joint.shape[part.index(name)] for name in axis) for axis in axes]
+            order = [part.index(name) for axis in axes for name in axis]
+            tables[axes] = joint.transpose(order).reshape(shape)
+    return tables
+
+
+def _as_products(
+    joints: Mapping[tuple[Cluster, ...], Floats], most: int
+) -> list[tuple[float, Mapping[Cluster, Floats]]]:
+    """At most so many weighted products of marginals, whose sum is close to the joints' product.
+
+    As in a mixture's step, the piece that hides the most dependence is split, again and again.
+    """
+    pieces = [(1.0, {part: _Joint.of(joint) for part, joint in joints.items()})]
+    while len(pieces) < most:
+        losses = {
+            (at, part): weight * joint.dependence
+            for at, (weight, parts) in enumerate(pieces)
+            for part, joint in parts.items()
+        }
+        at, part = max(losses, key=losses.__getitem__)
+        if losses[at, part] < _INDEPENDENT:
+            break
+        weight, parts = pieces.pop(at)
+        for side in parts[part].sides():
+            pieces.append((weight * side.sum(), parts | {part: _Joint.of(side / side.sum())}))
+    return [
+        (
+            weight,
+            {n: m for part, j in parts.items() for n, m in zip(part, j.marginals, strict=True)},
+        )
+        for weight, parts in pieces
+    ]
+
+
+class _Joint(NamedTuple):
+    table: Floats
+    marginals: list[Floats]
+    dependence: float
+    """How far the node that depends most on the others is from being independent of them."""
+    axis: int
+
+    @classmethod
+    def of(cls, table: Floats) -> "_Joint":
+        axes = range(table.ndim)
+        marginals = [table.sum(tuple({*axes} - {axis}), keepdims=True) for axis in axes]
+        gaps = [abs(table - marginals[a] * table.sum(a, keepdims=True)).sum() for a in axes]
+        return cls(table, [m.ravel() for m in marginals], max(gaps), int(np.argmax(gaps)))
+
+    def sides(self) -> tuple[Floats, Floats]:
+        """The table where that node is in its likeliest state, and where it is not."""
+        states: Ints = np.indices(self.table.shape, sparse=True)[self.axis]
+        is_likeliest: Bools = states == self.marginals[self.axis].argmax()
+        return self.table * is_likeliest, self.table * ~is_likeliest

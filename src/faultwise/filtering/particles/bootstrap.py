@@ -1,4 +1,4 @@
-"""The paper's particle filter: likelihood weighting, with resampling."""
+"""The paper's bootstrap particle filter: likelihood weighting, with resampling."""
 
 from typing import NamedTuple
 
@@ -14,29 +14,29 @@ from faultwise.circuit.sampling import (
     uniform,
 )
 from faultwise.compiled import kernel, lean_kernel
-from faultwise.filtering.belief import condition
 from faultwise.filtering.engines.engine import (
     HEADER,
     LOG_LIKELIHOOD,
     STEPS,
     Plant,
     Readings,
-    record,
-    set_evidence,
-    steps_to,
+    follow_log,
 )
-from faultwise.filtering.particles.weighted import ParticleEngine, step_stream, weights_and_states
-from faultwise.network import MISSING, Network
+from faultwise.filtering.engines.inference import condition
+from faultwise.filtering.particles.engine import ParticleEngine, step_stream, weights_and_states
+from faultwise.network import MISSING
 
 # When no particle survives, unlikely health states are proposed up to 10 ** this times as often.
 _MOST_BOOSTS = 9
 
 
-class Swarm(NamedTuple):
+class Bootstrap(NamedTuple):
     """How particles are drawn and kept."""
 
     first: SamplerTables
     later: SamplerTables
+    entries: Ints
+    """Those of its own nodes, in the plant's evidence."""
     health: Ints
     carried: Ints
     """The nodes whose states a particle keeps."""
@@ -52,112 +52,114 @@ class BootstrapEngine(ParticleEngine):
         self, plant: Plant, names: list[str], size: int, seed: int, pruned: bool, resample: str
     ) -> None:
         super().__init__(plant, names, size, pruned)
-        first, later = (
-            sampler_tables(Network(tuple(network[name] for name in names)))
-            for network in (plant.network.first, plant.network.later)
-        )
-        from_marginals = resample == "marginals"
-        self._swarm = Swarm(
-            first, later, self.health, self.carried, size, from_marginals, random_stream(seed)
+        self._setup = Bootstrap(
+            first=sampler_tables(self.slices[0]),
+            later=sampler_tables(self.slices[1]),
+            entries=self.entries,
+            health=self.health,
+            carried=self.carried,
+            size=size,
+            from_marginals=resample == "marginals",
+            seed=random_stream(seed),
         )
 
     def advance(self, belief: Floats, evidence: Floats) -> None:
-        _advance(self._swarm, evidence[self.entries], belief)
+        _advance(self._setup, evidence, belief)
 
     def follow(self, belief: Floats, readings: Readings, wanted: Ints, results: Floats) -> None:
-        _follow(self._swarm, self.entries, belief, readings, wanted, results)
+        _follow((self._setup, self._setup), belief, readings, wanted, results)
 
     def infer(self, belief: Floats, evidence: Floats, posteriors: Floats) -> float:
         after = belief.copy()
-        states = _advance(self._swarm, evidence[self.entries], after)
+        states = _advance(self._setup, evidence, after)
         marginals = np.empty(len(self.entries))
         weights, every_node = self.particles(after)[0], np.arange(len(self.names))
-        _tally(states, weights, every_node, self._swarm.later.state_starts, marginals)
+        _marginals(states, weights, every_node, self._setup.later.state_starts, marginals)
         posteriors[self.entries] = marginals
         return float(after[LOG_LIKELIHOOD])
 
 
 @kernel
-def _particles(swarm: Swarm, belief: Floats) -> tuple[Floats, Floats]:
-    return weights_and_states(belief, swarm.size, len(swarm.carried))
+def _particles(setup: Bootstrap, belief: Floats) -> tuple[Floats, Floats]:
+    return weights_and_states(belief, setup.size, len(setup.carried))
 
 
 @kernel
 def _follow(
-    swarm: Swarm, entries: Ints, belief: Floats, readings: Readings, wanted: Ints, results: Floats
+    slices: tuple[Bootstrap, Bootstrap],
+    belief: Floats,
+    readings: Readings,
+    wanted: Ints,
+    results: Floats,
 ) -> None:
-    evidence, own = np.ones(readings.starts[-1]), np.empty(len(entries))
-    for row in range(len(readings.elapsed)):
-        for ahead in range(steps_to(readings, row, belief), 0, -1):
-            set_evidence(readings, row, ahead == 1, evidence)
-            for entry in range(len(entries)):
-                own[entry] = evidence[entries[entry]]
-            _advance(swarm, own, belief)
-        record(belief, wanted, results, row)
+    follow_log(_advance, slices, belief, readings, wanted, results)
 
 
 @kernel
-def _advance(swarm: Swarm, evidence: Floats, belief: Floats) -> Ints:
+def _advance(setup: Bootstrap, all_evidence: Floats, belief: Floats) -> Ints:
     """One step. It returns states[node, particle]."""
-    stream = step_stream(swarm.seed, belief[STEPS])
-    weights, kept = _particles(swarm, belief)
-    nodes, starts = len(swarm.later.order), swarm.later.state_starts
-    states = np.zeros((2 * nodes, swarm.size), np.int32)
-    tables = swarm.later if belief[STEPS] else swarm.first
+    evidence = np.empty(len(setup.entries))
+    for entry in range(len(evidence)):
+        evidence[entry] = all_evidence[setup.entries[entry]]
+    stream = step_stream(setup.seed, belief[STEPS])
+    weights, kept = _particles(setup, belief)
+    nodes, starts = len(setup.later.order), setup.later.state_starts
+    states = np.zeros((2 * nodes, setup.size), np.int32)
+    tables = setup.later if belief[STEPS] else setup.first
     if belief[STEPS] == 0:
-        weights[:] = 1 / swarm.size
+        weights[:] = 1 / setup.size
     else:
-        _resample(swarm, belief, states[nodes:], stream)
+        _resample(setup, belief, states[nodes:], stream)
 
-    log_likelihood = _weigh(swarm, tables, evidence, belief, states, stream)
+    log_likelihood = _weigh(setup, tables, evidence, belief, states, stream)
     belief[LOG_LIKELIHOOD] = log_likelihood
     if log_likelihood == -np.inf:
         # The particles may all have lost a state to which the plant cannot return.
-        log_likelihood = _weigh(swarm, swarm.first, evidence, belief, states, stream)
+        log_likelihood = _weigh(setup, setup.first, evidence, belief, states, stream)
     if log_likelihood == -np.inf:
-        _weigh(swarm, tables, np.ones(len(evidence)), belief, states, stream)
+        _weigh(setup, tables, np.ones(len(evidence)), belief, states, stream)
 
     belief[STEPS] += 1
-    _tally(states, weights, swarm.health, starts, belief[HEADER:])
-    for row in range(len(swarm.carried)):
-        drawn = states[swarm.carried[row]]
-        for particle in range(swarm.size):
+    _marginals(states, weights, setup.health, starts, belief[HEADER:])
+    for row in range(len(setup.carried)):
+        drawn = states[setup.carried[row]]
+        for particle in range(setup.size):
             kept[row, particle] = drawn[particle]
     return states
 
 
 @kernel
-def _resample(swarm: Swarm, belief: Floats, before: Ints, stream: Ints) -> None:
-    """Systematic resampling, once half the particles are spent; or the paper's step 4.
+def _resample(setup: Bootstrap, belief: Floats, before: Ints, stream: Ints) -> None:
+    """Systematic resampling, once the effective sample size has halved; or the paper's step 4.
 
     That draws each node from its marginal, which is to resample and then shuffle each node apart.
     """
-    weights, kept = _particles(swarm, belief)
-    ancestors = np.arange(swarm.size)
+    weights, kept = _particles(setup, belief)
+    ancestors = np.arange(setup.size)
     squares = 0.0
     for weight in weights:
         squares += weight * weight
-    if swarm.from_marginals or squares * swarm.size > 2:
+    if setup.from_marginals or squares * setup.size > 2:
         offset, ancestor, passed = uniform(stream), 0, weights[0]
-        for particle in range(swarm.size):
-            while passed <= (particle + offset) / swarm.size and ancestor < swarm.size - 1:
+        for particle in range(setup.size):
+            while passed <= (particle + offset) / setup.size and ancestor < setup.size - 1:
                 ancestor += 1
                 passed += weights[ancestor]
             ancestors[particle] = ancestor
-        weights[:] = 1 / swarm.size
-    for row in range(len(swarm.carried)):
-        if swarm.from_marginals and row < len(swarm.health):
-            for last in range(swarm.size - 1, 0, -1):
+        weights[:] = 1 / setup.size
+    for row in range(len(setup.carried)):
+        if setup.from_marginals and row < len(setup.health):
+            for last in range(setup.size - 1, 0, -1):
                 other = int(uniform(stream) * (last + 1))
                 ancestors[last], ancestors[other] = ancestors[other], ancestors[last]
-        drawn = before[swarm.carried[row]]
-        for particle in range(swarm.size):
+        drawn = before[setup.carried[row]]
+        for particle in range(setup.size):
             drawn[particle] = kept[row, np.uint64(ancestors[particle])]
 
 
 @kernel
 def _weigh(
-    swarm: Swarm,
+    setup: Bootstrap,
     tables: SamplerTables,
     evidence: Floats,
     belief: Floats,
@@ -166,14 +168,14 @@ def _weigh(
 ) -> float:
     """Draw a slice, condition the weights on the evidence, and return its log probability.
 
-    While every particle dies, health states that were unlikely are proposed more often, and
-    weighed less by as much.
+    While every weight is 0, unlikely health states are proposed more often, with importance
+    weights to match.
     """
-    weights, starts = _particles(swarm, belief)[0], tables.state_starts
+    weights, starts = _particles(setup, belief)[0], tables.state_starts
     for boosts in range(_MOST_BOOSTS):
         proposal, tilt = evidence.copy(), np.ones(len(evidence))
         place = HEADER
-        for node in swarm.health:
+        for node in setup.health:
             first, size = starts[node], starts[node + 1] - starts[node]
             # Slice 0 has no belief before it, so there the first row of the table stands in.
             usual = belief[place:]
@@ -184,10 +186,10 @@ def _weigh(
                     tilt[first + state] = 10.0**boosts
                     proposal[first + state] *= 10.0**boosts
             place += size
-        logs = np.zeros(swarm.size)
+        logs = np.zeros(setup.size)
         propagate(tables, _observed(starts, proposal), proposal, states, logs, stream)
-        for node in swarm.health[: len(swarm.health) if boosts else 0]:
-            for particle in range(swarm.size):
+        for node in setup.health[: len(setup.health) if boosts else 0]:
+            for particle in range(setup.size):
                 logs[particle] -= np.log(tilt[starts[node] + states[node, particle]])
         log_likelihood = condition(weights, logs)
         if log_likelihood > -np.inf:
@@ -213,7 +215,7 @@ def _observed(starts: Ints, evidence: Floats) -> Ints:
 
 
 @lean_kernel
-def _tally(states: Ints, weights: Floats, nodes: Ints, starts: Ints, marginals: Floats) -> None:
+def _marginals(states: Ints, weights: Floats, nodes: Ints, starts: Ints, marginals: Floats) -> None:
     """The paper's equation 1: the weighted share of the particles in each state of `nodes`."""
     place = 0
     for node in nodes:

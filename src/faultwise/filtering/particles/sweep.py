@@ -9,16 +9,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultwise.arrays import Floats, Ints
-from faultwise.circuit.sampling import uniform
+from faultwise.arrays import Bools, Floats, Ints
+from faultwise.circuit.sampling import SamplerTables, uniform
 from faultwise.compiled import kernel, subkernel
-from faultwise.filtering.engines.dynamic_circuit import floored
-from faultwise.filtering.particles.resampling import rarity, resample
-from faultwise.filtering.particles.schedule import Schedule
+from faultwise.filtering.engines.inference import floored
 
 # The quota of each state of a health node, from its own turn until the next leaf is weighed.
 _UNWEIGHED = 0.5
 _LEAST = float(np.finfo(float).tiny)
+# Rarer states all count as this rare, which bounds the rounding in a running sum of rarities.
+_RAREST = 1e-12
+
+
+class Schedule(NamedTuple):
+    """With n nodes, node i of the slice before is n + i."""
+
+    tables: SamplerTables
+    health: Ints
+    """The nodes that are kept to the end."""
+    most_states: int
+    columns: Ints
+    """Where a particle holds each node's state, or -1. A column is used again once it is closed."""
+    turns: Ints
+    """Each node's place in `tables.order`, or -1 for the slice before."""
+    last_turns: Ints
+    """The last turn that reads each node: n for a health node, and -1 if none does."""
+    is_leaf: Bools
+    closed_starts: Ints
+    closed: Ints
+    """For each turn in `tables.order`, the columns that it is the last to read."""
+    multipliers: Ints
+    """A random odd number for each column, for hashing."""
 
 
 class Belief(NamedTuple):
@@ -43,7 +64,7 @@ class Particles(NamedTuple):
 
 class Priorities(NamedTuple):
     quotas: Floats
-    """For each state of each node, as `rarity` takes it."""
+    """For each state of each node, as `_rarity` takes it."""
     favoured: Ints
     """The nodes with a quota, in either slice."""
     rarities: Floats
@@ -76,7 +97,11 @@ def sweep(
     """
     tables, size, width = nodes.tables, len(belief.weights), len(nodes.multipliers)
     widest = size * nodes.most_states
-    now, spare, merged = _room(size, width), _room(size, width), _room(widest, 2)
+    now, spare, merged = (
+        _empty_particles(size, width),
+        _empty_particles(size, width),
+        _empty_particles(widest, 2),
+    )
     slots, places = np.empty(4 * widest, np.int32), np.empty(widest, np.int32)
     priorities = Priorities(
         *quotas, np.zeros((width, nodes.most_states)), np.empty(nodes.most_states)
@@ -112,7 +137,7 @@ def sweep(
 
 
 @kernel
-def _room(size: int, columns: int) -> Particles:
+def _empty_particles(size: int, columns: int) -> Particles:
     states = np.empty((size, columns), np.int32)
     return Particles(np.empty(size), np.empty(size, np.uint64), np.empty(size), states)
 
@@ -130,7 +155,7 @@ def _load(nodes: Schedule, belief: Belief, now: Particles, priorities: Prioritie
         column, size, at = nodes.columns[len(starts) - 1 + node], starts[node + 1] - starts[node], 0
         if column >= 0:
             for state in range(size):
-                priorities.rarities[column, state] = rarity(belief.marginals[place + state], 0.0)
+                priorities.rarities[column, state] = _rarity(belief.marginals[place + state], 0.0)
             for particle in range(len(belief.weights)):
                 if belief.weights[particle] > 0:
                     state = now.states[at, column] = int(belief.states[row, particle])
@@ -167,7 +192,7 @@ def _extend(
 def _prioritise(
     nodes: Schedule, turn: int, now: Particles, weights: Floats, priorities: Priorities
 ) -> None:
-    """Rate the new node's states, and rate again those of the nodes that have or had a quota."""
+    """Set the rarities of the new node, and update those of the nodes that have or had a quota."""
     order, count = nodes.tables.order, len(nodes.tables.order)
     node, is_weighed = order[turn], nodes.is_leaf[order[turn]]
     first = nodes.tables.state_starts[node]
@@ -176,7 +201,7 @@ def _prioritise(
         mass = 0.0
         for particle in range(len(weights)):
             mass += weights[particle, state]
-        own = rarity(mass, priorities.quotas[first + state] + quota)
+        own = _rarity(mass, priorities.quotas[first + state] + quota)
         priorities.rarities[nodes.columns[node], state] = own
 
     since_leaf = turn
@@ -184,14 +209,16 @@ def _prioritise(
         since_leaf -= 1
     for other in priorities.favoured:
         if nodes.turns[other] < since_leaf and turn < nodes.last_turns[other]:
-            _rate_again(nodes, other, 0.0, now, weights, priorities)
+            _update_rarities(nodes, other, 0.0, now, weights, priorities)
     for other in order[since_leaf:turn]:
         if nodes.last_turns[other] == count:
-            _rate_again(nodes, other, 0.0 if is_weighed else _UNWEIGHED, now, weights, priorities)
+            _update_rarities(
+                nodes, other, 0.0 if is_weighed else _UNWEIGHED, now, weights, priorities
+            )
 
 
 @subkernel
-def _rate_again(
+def _update_rarities(
     nodes: Schedule,
     node: int,
     quota: float,
@@ -211,7 +238,7 @@ def _rate_again(
         masses[state] += mass
         now.rarities[particle] -= rarities[state]
     for at in range(starts[own + 1] - starts[own]):
-        rarities[at] = rarity(masses[at], priorities.quotas[starts[own] + at] + quota)
+        rarities[at] = _rarity(masses[at], priorities.quotas[starts[own] + at] + quota)
     for particle in range(len(weights)):
         now.rarities[particle] += rarities[np.uint64(now.states[particle, column])]
 
@@ -319,3 +346,48 @@ def _trace_back(
                     posteriors[entry] += mass
                 at += 1
         later, earlier = earlier, later
+
+
+@subkernel
+def _rarity(probability: float, quota: float) -> float:
+    """A state of probability p then has particles in proportion to sqrt(p) + quota, not to p."""
+    probability = max(probability, _RAREST)
+    return (np.sqrt(probability) + quota) / probability - 1
+
+
+@subkernel
+def resample(weights: Floats, rarities: Floats, size: int, offset: float, places: Ints) -> int:
+    """Keep at most `size` by systematic sampling from `offset`, and return how many.
+
+    A particle is kept with probability min(1, c w (1 + r)), where r is the sum of its states'
+    rarities, and then weighs w over that probability, which is unbiased whatever the rarities are.
+    `places` gets each particle's rank among those kept, or -1.
+    """
+    threshold, count = _threshold(weights, rarities, size) if len(weights) > size else 0.0, 0
+    for at in range(len(weights)):
+        priority = weights[at] * (1 + rarities[at])
+        chance = priority / threshold if priority < threshold else 1.0
+        places[at] = -1
+        if offset >= 1 - chance and count < size:
+            weights[at] /= chance
+            places[at] = count
+            count += 1
+            offset -= 1 - chance
+        else:
+            offset += chance
+    return count
+
+
+@subkernel
+def _threshold(weights: Floats, rarities: Floats, size: int) -> float:
+    """1 / c, such that the probabilities of being kept sum to `size`."""
+    threshold, sure = np.inf, -1
+    while True:
+        above, rest = 0, 0.0
+        for at in range(len(weights)):
+            priority = weights[at] * (1 + rarities[at])
+            above += priority >= threshold
+            rest += priority if priority < threshold else 0.0
+        if above <= sure or above >= size:
+            return threshold
+        threshold, sure = rest / (size - above), above

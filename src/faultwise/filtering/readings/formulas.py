@@ -9,9 +9,8 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints
 from faultwise.errors import FaultwiseError
-from faultwise.filtering.engines.engine import Plant
+from faultwise.filtering.engines.engine import Observation, Plant
 from faultwise.filtering.protocol import Sample, State
-from faultwise.filtering.readings.samples import Observation
 from faultwise.indicators.expressions.derivation import Derived
 from faultwise.indicators.expressions.formulas import read_formulas
 from faultwise.logs import Layout, SampleReader
@@ -23,10 +22,10 @@ class Formulas:
     """What the filters of one network share."""
 
     def __init__(self, plant: Plant) -> None:
-        network, self.starts = plant.network.later, plant.layout.starts
+        network, self.starts = plant.network.later, plant.index.starts
         self.positions = [at for at, node in enumerate(plant.nodes) if node.formula]
         self.nodes = [plant.nodes[at] for at in self.positions]
-        self.bands = [[*map(node.index, node.bands or node.states)] for node in self.nodes]
+        self.bands = [plant.index.encoder.readers[at].bands for at in self.positions]
         wanted = [(f"the formula of {node.name!r}", node.formula) for node in self.nodes]
         self.derivation = read_formulas(network.formulas, wanted, network.layout or Layout(()))
         self.layout = self.derivation.layout

@@ -11,7 +11,7 @@ import numpy as np
 from faultwise.arrays import Floats, Ints
 from faultwise.compiled import lean_kernel
 from faultwise.errors import FaultwiseError, listing
-from faultwise.filtering.engines.engine import Plant
+from faultwise.filtering.engines.engine import Observation, Plant
 from faultwise.filtering.protocol import Sample
 from faultwise.logs.cells.numbers import NO_READING
 from faultwise.logs.names import match_columns
@@ -22,10 +22,6 @@ if TYPE_CHECKING:
     from faultwise.filtering.readings.formulas import Formulas
 
 _MOST_UNUSED_KEYS = 10_000
-
-
-Observation = tuple[Floats, tuple[str, ...]]
-"""The evidence, and a message for each value that is no state and was taken as missing."""
 
 
 class _Thresholds(dict[Any, bytes]):
@@ -49,7 +45,7 @@ class _Unused(dict[Any, bytes]):
 
 class SampleEncoder:
     def __init__(self, plant: Plant) -> None:
-        self._plant, self.encoder = plant, plant.layout.encoder
+        self.plant, self.encoder = plant, plant.index.encoder
         self.formulas: Formulas | None = None
         if any(node.formula for node in plant.nodes):
             from faultwise.filtering.readings import formulas
@@ -60,12 +56,12 @@ class SampleEncoder:
         """Those that formulas read."""
         self.sources = [*self.columns, *(n.column or n.name for n in plant.nodes if not n.formula)]
         """Every column that may be read."""
-        self._owners = np.repeat(np.arange(len(plant.nodes)), plant.layout.sizes)
+        self._owners = np.repeat(np.arange(len(plant.nodes)), plant.index.sizes)
         self._entries: dict[Any, dict[Any, bytes]] = {}
         """entries[key][value] is the index of that state in the evidence, as a 32-bit number."""
         self._unused = 0
         for key, (position, states) in self.encoder.exact.items():
-            reader, start = self.encoder.readers[position], plant.layout.starts[position]
+            reader, start = self.encoder.readers[position], plant.index.starts[position]
             if key == reader.source:
                 entries = {v: (start + at).to_bytes(4, "little") for v, at in states.items()}
                 entries[None] = entries[np.nan] = b""
@@ -84,7 +80,7 @@ class SampleEncoder:
         except (KeyError, TypeError, AttributeError):
             return self._encode_in_full(sample)
         evidence = np.empty(len(self._owners))
-        _expand(seen, self._owners, self._plant.starts, evidence)
+        _expand(seen, self._owners, self.plant.starts, evidence)
         return evidence, ()
 
     def _encode_in_full(self, sample: Sample) -> Observation:
@@ -94,16 +90,16 @@ class SampleEncoder:
             raise FaultwiseError(
                 f"a sample must map nodes to readings, as in {{'alarm': 'on'}}, not {sample!r:.60}"
             )
-        encoded, layout = self.encoder.encode(sample), self._plant.layout
+        encoded, index = self.encoder.encode(sample), self.plant.index
         alone = len(encoded.unused) == len(sample) and not any(map(self.is_read, sample))
         self.note_unused(encoded.unused, alone)
-        evidence = np.exp(layout.log_indicators_of_states(encoded.hard))
+        evidence = np.exp(index.log_indicators_of_states(encoded.hard))
         for position, likelihood in encoded.soft.items():
-            evidence[layout.spans[position]] *= likelihood / likelihood.max()
+            evidence[index.spans[position]] *= likelihood / likelihood.max()
         return evidence, tuple(encoded.unknown)
 
     def note_unused(self, keys: Iterable[Any], alone: bool) -> None:
-        """A time or an identifier passes in silence, but what looks like a slip is told once."""
+        """Warn once of a key that looks misspelt. A time or an identifier is ignored silently."""
         for key in keys:
             if key not in self._entries and self._unused < _MOST_UNUSED_KEYS:
                 self._entries[key], self._unused = _Unused(), self._unused + 1

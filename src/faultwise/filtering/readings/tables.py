@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.errors import FaultwiseError, listing
-from faultwise.filtering.engines.engine import Readings
-from faultwise.filtering.model import MOST_STEPS, CompiledNetwork
+from faultwise.filtering.engines.engine import MOST_STEPS, Readings
+from faultwise.filtering.readings.samples import SampleEncoder
 from faultwise.logs import Layout, LogOptions, Signal, read_table
 from faultwise.logs.cells.numbers import written_units
 from faultwise.logs.cells.units import conversion, match_convertible
@@ -45,31 +45,31 @@ class EncodedLog:
 
 
 def encode_logs(
-    model: CompiledNetwork, logs: Any, options: LogOptions, *, needs_columns: bool = False
+    samples: SampleEncoder, logs: Any, options: LogOptions, *, needs_columns: bool = False
 ) -> EncodedLog:
     """Each table is a run, or several if it has a run column. A gap in time is several steps.
 
     With `needs_columns`, a node's `column` that no table has is an error, and not a warning.
     """
-    tables, encoder = as_list(logs), model.samples.encoder
+    tables, encoder = as_list(logs), samples.encoder
     if not tables:
         raise FaultwiseError("no log was given; give at least one table")
-    formulas = model.samples.formulas
-    is_plain = options == DEFAULTS and all(_holds_only_readings(model, t) for t in tables)
+    formulas = samples.formulas
+    is_plain = options == DEFAULTS and all(_holds_only_readings(samples, t) for t in tables)
     is_plain &= not formulas
-    sheets = [] if is_plain else tidy_sheets(model, tables, options)
+    sheets = [] if is_plain else tidy_sheets(samples, tables, options)
     frames = [sheet.frame for sheet in sheets] or tables
     places = [sheet.name for sheet in sheets] or ["the table"] * len(tables)
     encoded = [encoder.encode_table(frame) for frame in frames]
     for place, table in zip(places, encoded, strict=True):
-        if not (table.positions or any(map(model.samples.is_read, table.unused))):
-            known = listing(model.samples.sources)
+        if not (table.positions or any(map(samples.is_read, table.unused))):
+            known = listing(samples.sources)
             raise FaultwiseError(f"{place}: no column feeds a node; name them as in {known}")
     if needs_columns:
-        _check_columns(model, encoded, frames, places[0])
+        _check_columns(samples, encoded, frames, places[0])
     for place, table, frame in zip(places, encoded, frames, strict=True):
-        model.samples.note_unused(table.unused, alone=False)
-        if unfed := _unfed_sensors(model, table.positions, frame.columns):
+        samples.note_unused(table.unused, alone=False)
+        if unfed := _unfed_sensors(samples, table.positions, frame.columns):
             message = f"{place}: no column feeds {listing(unfed)}; taken as never read"
             warnings.warn(message, NetworkWarning, stacklevel=3)
         for message in table.unknown:
@@ -86,14 +86,16 @@ def encode_logs(
         )
     elapsed, order, keys = np.ones(starts[-1], np.int64), None, None
     if sheets := [sheet for sheet in sheets if len(sheet.frame)]:
-        order, starts, elapsed, keys = _time_line(model, sheets, options)
+        order, starts, elapsed, keys = _time_line(samples, sheets, options)
         codes = np.ascontiguousarray(codes[:, order])
     elapsed[starts[starts < len(elapsed)]] = 0
     flagged = np.concatenate([table.flagged for table in encoded])
     if formulas and sheets:
         values = np.column_stack([_numbers(sheets, signal) for signal in formulas.layout.signals])
         codes[positions.searchsorted(derived)] = formulas.codes(values[order], elapsed)
-    return EncodedLog(Readings(model.plant.starts, positions, codes, elapsed), flagged, order, keys)
+    return EncodedLog(
+        Readings(samples.plant.starts, positions, codes, elapsed), flagged, order, keys
+    )
 
 
 def _numbers(sheets: Sequence[Sheet], signal: Signal) -> Floats:
@@ -106,23 +108,23 @@ def _numbers(sheets: Sequence[Sheet], signal: Signal) -> Floats:
 
 
 def _unfed_sensors(
-    model: CompiledNetwork, fed: Collection[int], columns: Collection[str]
+    samples: SampleEncoder, fed: Collection[int], columns: Collection[str]
 ) -> list[str]:
     """Only the nodes with a column or thresholds are expected in a log. Others may be tests."""
-    nodes = map(model.plant.nodes.__getitem__, model.plant.layout.others(fed))
+    nodes = map(samples.plant.nodes.__getitem__, samples.plant.index.others(fed))
     sensors = (n for n in nodes if (n.column or n.edges) and not (n.default or n.formula))
-    absent = (name for name in model.samples.columns if name not in columns)
+    absent = (name for name in samples.columns if name not in columns)
     return [repr(name) for name in (*(n.column or n.name for n in sensors), *absent)]
 
 
 def _check_columns(
-    model: CompiledNetwork, tables: Sequence[EncodedTable], frames: Sequence[Any], place: str
+    samples: SampleEncoder, tables: Sequence[EncodedTable], frames: Sequence[Any], place: str
 ) -> None:
     """A fault that only an absent column would show could never be found."""
-    absent = model.samples.encoder.unfed_columns({at for t in tables for at in t.positions})
-    absent += [n for n in model.samples.columns if not any(n in f.columns for f in frames)]
+    absent = samples.encoder.unfed_columns({at for t in tables for at in t.positions})
+    absent += [n for n in samples.columns if not any(n in f.columns for f in frames)]
     if absent:
-        unused = [c for table in tables for c in table.unused if c not in model.samples.columns]
+        unused = [c for table in tables for c in table.unused if c not in samples.columns]
         near = "".join(f" (did you mean {n!r}?)" for n in get_close_matches(absent[0], unused, 1))
         raise FaultwiseError(
             f"{place}: the model reads {listing(map(repr, absent))}, which the log lacks{near}; "
@@ -130,29 +132,29 @@ def _check_columns(
         )
 
 
-def tidy_sheets(model: CompiledNetwork, tables: Sequence[Any], options: LogOptions) -> list[Sheet]:
+def tidy_sheets(samples: SampleEncoder, tables: Sequence[Any], options: LogOptions) -> list[Sheet]:
     """Each table, read once, with its numbers and times typed. A sheet is taken to be tidy."""
-    sheets, sources = [], model.samples.sources
+    sheets, sources = [], samples.sources
     for number, table in enumerate(tables, 1):
         name = f"table {number}" if len(tables) > 1 else "the table"
-        sheet = open_sheet(table, options, name, _known_layout(model, sources), sources)
-        sheets.append(sheet if sheet is table else _typed(model, sheet, options))
+        sheet = open_sheet(table, options, name, _known_layout(samples, sources), sources)
+        sheets.append(sheet if sheet is table else _typed(samples, sheet, options))
     return sheets
 
 
-def _known_layout(model: CompiledNetwork, columns: Sequence[str]) -> Layout | None:
+def _known_layout(samples: SampleEncoder, columns: Sequence[str]) -> Layout | None:
     """How the log that a network was learnt from kept its times, runs and numbers."""
-    layout = model.plant.network.later.layout
+    layout = samples.plant.network.later.layout
     if not (layout and layout.period):
         return None
     return replace(layout, signals=tuple(map(Signal, dict.fromkeys(columns))))
 
 
-def _typed(model: CompiledNetwork, sheet: Sheet, options: LogOptions) -> Sheet:
-    encoder, raw = model.samples.encoder, model.samples.columns
+def _typed(samples: SampleEncoder, sheet: Sheet, options: LogOptions) -> Sheet:
+    encoder, raw = samples.encoder, samples.columns
     sheet = sheet.renamed(match_convertible(raw, list(sheet.columns))) if raw else sheet
     unfed = encoder.unfed_columns(encoder.sources(sheet.columns))
-    unused = [column for column in sheet.columns if not model.samples.is_read(column)]
+    unused = [column for column in sheet.columns if not samples.is_read(column)]
     sheet = sheet.renamed(match_convertible(unfed, unused))
     units = {
         column: unit
@@ -165,7 +167,7 @@ def _typed(model: CompiledNetwork, sheet: Sheet, options: LogOptions) -> Sheet:
     untyped = [
         column
         for column in sheet.untyped
-        if not _names_states(model, column.name)
+        if not _names_states(samples, column.name)
         and (column.name not in raw or encoder.positions(column.name))
         and (column.name in units or not (encoder.positions(column.name) and _units_vary(column)))
     ]
@@ -185,24 +187,24 @@ def _units_vary(column: pl.Series) -> bool:
     return sum(map(bool, written_units(column))) > 1
 
 
-def _names_states(model: CompiledNetwork, column: str) -> bool:
-    return any(not model.plant.nodes[at].edges for at in model.samples.encoder.positions(column))
+def _names_states(samples: SampleEncoder, column: str) -> bool:
+    return any(not samples.plant.nodes[at].edges for at in samples.encoder.positions(column))
 
 
-def _holds_only_readings(model: CompiledNetwork, table: Any) -> bool:
+def _holds_only_readings(samples: SampleEncoder, table: Any) -> bool:
     """Such a frame has no times, runs or quality codes, and needs no tidying."""
     if is_pandas(table):
         is_frame = table.index.nlevels == 1 and table.index.dtype.kind not in "Mm"
     else:
         is_frame = isinstance(table, pl.DataFrame)
-    return is_frame and all(map(model.samples.encoder.positions, table.columns))
+    return is_frame and all(map(samples.encoder.positions, table.columns))
 
 
 def _time_line(
-    model: CompiledNetwork, sheets: list[Sheet], options: LogOptions
+    samples: SampleEncoder, sheets: list[Sheet], options: LogOptions
 ) -> tuple[Ints, Ints, Ints, Any]:
-    read = [c for sheet in sheets for c in sheet.frame.columns if model.samples.is_read(c)]
-    known = _known_layout(model, read)
+    read = [c for sheet in sheets for c in sheet.frame.columns if samples.is_read(c)]
+    known = _known_layout(samples, read)
     rows = arrange(sheets, replace(options, numeric=list(dict.fromkeys(read))), known)
     elapsed: Ints = np.ones(len(rows.order), np.int64)
     if rows.waits is not None:

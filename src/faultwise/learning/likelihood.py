@@ -1,14 +1,13 @@
-"""Rows from a network, and how well a network predicts rows that it has not seen."""
+"""Samples from a network, and its log-likelihood of a table."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, cast
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
-from faultwise.arrays import Bools, Ints
+from faultwise.arrays import Ints
 from faultwise.circuit import sampling
-from faultwise.circuit.states import StateIndex
+from faultwise.circuit.program import log_of
 from faultwise.errors import FaultwiseError, listing
 from faultwise.learning.parameters import FamilyCounter
 from faultwise.logs import LogOptions, Table
@@ -16,9 +15,6 @@ from faultwise.logs.formats.frames import as_list
 from faultwise.network import MISSING, DynamicNetwork, Encoder, Network
 from faultwise.structure.dataset import as_frame
 from faultwise.structure.searches import check_seed
-
-if TYPE_CHECKING:
-    from faultwise.filtering.model import CompiledNetwork
 
 
 def sample(network: Network, rows: int, seed: int = 0) -> pl.DataFrame:
@@ -43,10 +39,8 @@ def log_likelihood(network: Network | DynamicNetwork, table: Table | Sequence[Ta
         return _filtered_log_likelihood(network, table)
     codes = encode(network, table)
     partial = (codes < 0).any(axis=0)
-    whole, total = codes[:, ~partial], 0.0
-    with np.errstate(divide="ignore"):
-        for node, family in zip(network, StateIndex(network).families, strict=True):
-            total += np.log(node.table)[tuple(whole[list(family)])].sum()
+    states = dict(zip(network.by_name, codes, strict=True))
+    total = _complete_log_likelihood(network, states, np.flatnonzero(~partial))
     if partial.any():
         tables = [node.table for node in network]
         total += FamilyCounter(network).expect(tables, codes[:, partial])[1]
@@ -54,35 +48,39 @@ def log_likelihood(network: Network | DynamicNetwork, table: Table | Sequence[Ta
 
 
 def _filtered_log_likelihood(network: DynamicNetwork, table: Table | Sequence[Table]) -> float:
-    from faultwise.filtering import Monitor
+    from faultwise.filtering.model import compiled
+    from faultwise.filtering.monitor import Monitor
     from faultwise.filtering.readings.tables import encode_logs
 
     codes = encode(network.first, table)  # A monitor would take an unknown state as a blank.
-    monitor = Monitor(network)
+    model = compiled(network)
     if (codes >= 0).all():
-        log = encode_logs(cast("CompiledNetwork", monitor.model), table, LogOptions())
+        log = encode_logs(model.samples, table, LogOptions())
         if log.readings.elapsed.max() <= 1:
+            # With no blank and no gap in time, there is nothing to filter.
             in_time = codes if log.order is None else codes[:, log.order]
-            return _looked_up(network, in_time, log.readings.elapsed == 0)
-    bits = np.asarray(monitor.run(table, details=True)["surprise"])
+            states = dict(zip(network.first.by_name, in_time, strict=True))
+            total = sum(
+                _complete_log_likelihood(own, states, np.flatnonzero(log.readings.elapsed == steps))
+                for steps, own in enumerate((network.first, network.later))
+            )
+            return total / codes.shape[1]
+    bits = np.asarray(Monitor(model).run(table, details=True)["surprise"])
     return float(-np.log(2) * bits.mean())
 
 
-def _looked_up(network: DynamicNetwork, codes: Ints, starts_run: Bools) -> float:
-    """With no blank and no gap in time, there is nothing to filter."""
-    states, total = dict(zip(network.first.by_name, codes, strict=True)), 0.0
-    for nodes, chosen in ((network.first, starts_run), (network.later, ~starts_run)):
-        rows = np.flatnonzero(chosen)
-        for node in nodes:
-            before = (states[name][rows - 1] for name in node.previous)
-            now = (states[name][rows] for name in (*node.parents, node.name))
-            with np.errstate(divide="ignore"):
-                total += np.log(node.table[*before, *now]).sum()
-    return float(total / len(starts_run))
+def _complete_log_likelihood(network: Network, states: Mapping[str, Ints], rows: Ints) -> float:
+    """The sum of log P(node | parents) over rows without blanks. Row r - 1 is the slice before."""
+    total = 0.0
+    for node in network:
+        before = (states[name][rows - 1] for name in node.previous)
+        now = (states[name][rows] for name in (*node.parents, node.name))
+        total += float(log_of(node.table)[*before, *now].sum())
+    return total
 
 
 def encode(network: Network, table: Table | Sequence[Table]) -> Ints:
-    """codes[node, row]. An unknown state is an error: as a blank, it would flatter the network."""
+    """codes[node, row]. An unknown state is an error: as a blank, it would raise the score."""
     _require_static(network)
     encoder, parts = Encoder(network), []
     for source in as_list(table):

@@ -1,23 +1,131 @@
-"""The C99 step of a network with formulas, from raw readings to the belief.
-
-A read node's state is known, so its likelihood is looked up and is not summed over. The circuit
-then holds only the other nodes, and takes one input table for each set of parents.
-"""
+"""A filter's step as self-contained C99, for use on board."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from faultwise.arrays import Floats
-from faultwise.circuit.c_source import c_array, c_function, c_string, c_strings, check_c_name
+from faultwise.circuit.c_source import (
+    c_array,
+    c_function,
+    c_names,
+    c_string,
+    c_strings,
+    check_c_name,
+)
 from faultwise.circuit.factors import Factor, compile_factors, plan
 from faultwise.circuit.program import SMALLEST_TRUSTED
-from faultwise.filtering.engines.dynamic_circuit import FLOOR, DynamicCircuit
-from faultwise.filtering.readings.formulas import Formulas
-from faultwise.indicators.expressions.c_source import c_stages
-from faultwise.indicators.expressions.derivation import LARGEST
-from faultwise.network import Network, Node
+from faultwise.errors import FaultwiseError
+from faultwise.filtering.engines.dynamic_circuit import DynamicCircuit
+from faultwise.filtering.engines.engine import Plant
+from faultwise.filtering.engines.inference import FLOOR
+from faultwise.filtering.methods import (
+    exact_circuit,
+    factored_circuit,
+    independent_groups,
+    too_large,
+)
+from faultwise.filtering.readings.samples import SampleEncoder
+from faultwise.network import DynamicNetwork, Network, Node
+
+if TYPE_CHECKING:
+    from faultwise.filtering.readings.formulas import Formulas
+
+# This makes about ten megabytes of source, and a few of tables on board.
+_MOST_ENTRIES = 200_000
+
+
+def to_c(network: DynamicNetwork | Network, name: str = "model", method: str = "exact") -> str:
+    """A C file that defines `<name>_reset` and `<name>_step`, and allocates nothing.
+
+    For a network with formulas, `<name>_read` takes the place of the step, and takes raw readings.
+    """
+    if method not in ("exact", "factored"):
+        raise FaultwiseError(f'the method in C is "exact" or "factored", not {method!r}')
+    plant = Plant(network)
+    if method == "exact":
+        circuits = exact_circuit(plant, plant.sizes, independent_groups(plant, plant.sizes))
+        remedy = (
+            'ask for method="factored" (--method factored), which can accuse a healthy part '
+            "that shares a symptom with a failed one"
+        )
+    else:
+        circuits = factored_circuit(plant, list(plant.sizes))
+        remedy = "simplify the model"
+    formulas = SampleEncoder(plant).formulas
+    step = formulas and _ReadingStep(circuits, formulas)
+    if (size := (step or circuits).size(_MOST_ENTRIES)) > _MOST_ENTRIES:
+        raise FaultwiseError(f"the {method} step in C {too_large(size, _MOST_ENTRIES)}; {remedy}")
+    return step.source(name, method) if step else _source(circuits, name, method)
+
+
+def _source(circuits: DynamicCircuit, name: str, method: str) -> str:
+    network, carried = circuits.plant.network.later, circuits.carried
+    first, later = circuits.first.native.program, circuits.full.native.program
+    return f"""\
+/* The {method} filter of {c_string(network.name)}, written by Faultwise. C99, no allocation. */
+
+{c_names(network, name)}
+enum {{ {name}_carried = {carried} }};
+
+/* All that is remembered of one system. */
+typedef struct {{
+    int started;
+    double clusters[{name}_carried + 1];
+}} {name}_belief;
+
+{c_array(f"double {name}_uniform", circuits.uniform().tolist())}
+{c_function(first, f"{name}_first")}
+{c_function(later, f"{name}_later")}
+void {name}_reset({name}_belief *belief)
+{{
+    long i;
+
+    belief->started = 0;
+    for (i = 0; i != {name}_carried; ++i) belief->clusters[i] = {name}_uniform[i];
+}}
+
+/* Takes in one sample, fills posterior[{name}_states], and gives P(sample | earlier ones).
+ * likelihood[{name}_states] is from 0 to 1: all 1 for a node not read, and otherwise 1 for the
+ * state read and 0 for the rest, or any weights for soft evidence.
+ * Gives 0, and steps on without the sample, if it is less likely than {SMALLEST_TRUSTED}.
+ * Not re-entrant. */
+double {name}_step({name}_belief *belief, const double *likelihood, double *posterior)
+{{
+    static double in[{later.input_count}], out[{len(later.outputs)}];
+    void (*passes)(const double *, double *) = belief->started ? {name}_later : {name}_first;
+    const double *nodes = out + 1 + {name}_carried;
+    double probability;
+    long i;
+
+    for (i = 0; i != {name}_states; ++i) in[i] = likelihood[i];
+    for (i = 0; i != {name}_carried; ++i) {{
+        in[{name}_states + i] = 1.0;
+        in[{name}_states + {name}_carried + i] = belief->clusters[i];
+    }}
+    passes(in, out);
+    probability = out[0];
+    if (!(probability >= {SMALLEST_TRUSTED})) {{
+        probability = 0.0;
+        for (i = 0; i != {name}_states; ++i) in[i] = 1.0;
+        passes(in, out);
+    }}
+    for (i = 0; i != {name}_states; ++i) posterior[i] = nodes[i] / out[0];
+{_carry_over(name)}
+    belief->started = 1;
+    return probability;
+}}
+"""
+
+
+def _carry_over(name: str) -> str:
+    return f"""\
+    for (i = 0; i != {name}_carried; ++i) {{
+        /* A probability that underflowed to 0 could never rise again. */
+        double share = out[1 + i] / out[0];
+        belief->clusters[i] = share > 0.0 && share < {FLOOR} ? {FLOOR} : share;
+    }}"""
 
 
 class _Slice(NamedTuple):
@@ -28,10 +136,16 @@ class _Slice(NamedTuple):
     """For each read node, its factor, and that factor's entries for each of its states."""
 
 
-class ReadingStep:
-    def __init__(self, circuits: DynamicCircuit) -> None:
+class _ReadingStep:
+    """The step of a network with formulas, from raw readings to the belief.
+
+    A read node's state is known, so its likelihood is looked up and is not summed over. The circuit
+    then holds only the other nodes, and takes one input table for each set of parents.
+    """
+
+    def __init__(self, circuits: DynamicCircuit, formulas: "Formulas") -> None:
         self._circuits, self._plant = circuits, circuits.plant
-        self._formulas, nodes = Formulas(self._plant), self._plant.nodes
+        self._formulas, nodes = formulas, self._plant.nodes
         self._plain = [node for node in nodes if not node.formula and _is_read(node)]
         self._read = [*self._formulas.nodes, *self._plain]
         network = self._plant.network
@@ -69,6 +183,9 @@ class ReadingStep:
         return _Slice([plant.sizes[name] for name in (*now, *before)], factors, lookups)
 
     def source(self, name: str, method: str) -> str:
+        from faultwise.indicators.expressions.c_source import c_stages
+        from faultwise.indicators.expressions.derivation import LARGEST
+
         check_c_name(name)
         plant, circuits, signals = self._plant, self._circuits, self._formulas.layout.signals
         inputs = [*(own.name for own in signals), *(n.column or n.name for n in self._plain)]
@@ -144,11 +261,7 @@ static int {name}_advance({name}_belief *belief, const int *states, double *heal
 
     (belief->started ? {name}_later : {name}_first)(belief->clusters, states, out);
     if (states && !(out[0] >= {SMALLEST_TRUSTED})) return 0;
-    for (i = 0; i != {name}_carried; ++i) {{
-        /* A probability that underflowed to 0 could never rise again. */
-        double share = out[1 + i] / out[0];
-        belief->clusters[i] = share > 0.0 && share < {FLOOR} ? {FLOOR} : share;
-    }}
+{_carry_over(name)}
     for (i = 0; i != {name}_outputs; ++i) health[i] = out[1 + {name}_carried + i] / out[0];
     return belief->started = 1;
 }}

@@ -5,6 +5,7 @@ import numpy as np
 from faultwise.arrays import Floats, Ints
 from faultwise.compiled import kernel
 from faultwise.filtering.engines.engine import HEADER, Engine, Plant
+from faultwise.network import Network
 
 
 class ParticleEngine(Engine):
@@ -23,6 +24,10 @@ class ParticleEngine(Engine):
         self.carried = health if pruned else np.concatenate([health, np.flatnonzero(~is_health)])
         self.entries = plant.entries(names)
         self._sizes = np.array([plant.sizes[names[at]] for at in self.carried], np.int64)
+        self.slices = [
+            Network(tuple(own[name] for name in names))
+            for own in (plant.network.first, plant.network.later)
+        ]
         self.marginal_count = int(self._sizes[: len(health)].sum())
 
     def start(self) -> Floats:
@@ -39,10 +44,10 @@ class ParticleEngine(Engine):
     def accepted(self, belief: Floats, evidence: Floats) -> Floats:
         return evidence
 
-    def is_sound(self, belief: Floats) -> bool:
+    def is_valid(self, belief: Floats) -> bool:
         weights, states = self.particles(belief)
         in_range = (states < self._sizes[:, None]).all()
-        return super().is_sound(belief) and bool(in_range and abs(weights.sum() - 1) < 1e-6)
+        return super().is_valid(belief) and bool(in_range and abs(weights.sum() - 1) < 1e-6)
 
 
 @kernel

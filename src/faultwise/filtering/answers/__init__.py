@@ -1,1 +1,0 @@
-"""Diagnoses, explanations and smoothing, from beliefs."""

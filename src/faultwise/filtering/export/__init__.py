@@ -1,1 +1,0 @@
-"""A filter's step as C99."""
