@@ -217,7 +217,7 @@ class NetworkFilter:
         return self.method == "exact" or not self._belief[STEPS]
 
     def _widen(self, read: Bools, hard: Bools) -> None:
-        """Move on to the stage that can take a sample of these nodes, some with hard evidence."""
+        """Move to the stage whose clusters can take a sample of these nodes, some `hard`."""
         steps, engine, known = self._belief[STEPS], self._stage.engine, self._known
         if read.any() and (known > hard).any():
             # After the first readings, one unread node ends all separation, to bound the compiling.

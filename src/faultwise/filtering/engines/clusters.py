@@ -85,7 +85,7 @@ class ProductEngine(Engine):
         """The record of this thread's last `advance`."""
 
     def advance(self, belief: Floats, evidence: Floats) -> None:
-        # As `cheapest`, but the step itself looks at the evidence, which saves a call.
+        # The step itself checks whether `lean` can take the evidence, which saves a call.
         chosen = self.circuits.lean if belief[STEPS] else self.circuits.first
         if not (chosen.step or self._bind(chosen))(evidence, belief):
             self._bind(self.circuits.full)(evidence, belief)
@@ -96,8 +96,7 @@ class ProductEngine(Engine):
 
     def _boxes(self, readings: Readings) -> tuple[Box, Box]:
         """Those for a log's first steps, and for its later ones."""
-        first, later = (self.circuits.cheapest(readings.evidence(), steps) for steps in (0, 1))
-        return self._box(first), self._box(later)
+        return self._box(self.circuits.first), self._box(self.circuits.later(readings.positions))
 
     def _box(self, chosen: SliceCircuit) -> Box:
         chosen.box = chosen.box or boxed(self._arguments(chosen))

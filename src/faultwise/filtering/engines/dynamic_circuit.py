@@ -17,7 +17,7 @@ from faultwise.circuit.factors import SIZE_LIMIT, Factor, compile_factors, plan
 from faultwise.circuit.jointree import JoinTree
 from faultwise.circuit.native import NativeProgram, interpreter
 from faultwise.filtering.engines.engine import HEADER, Cluster, Plant
-from faultwise.filtering.engines.inference import Axis, Box, CircuitArrays, is_blank
+from faultwise.filtering.engines.inference import Axis, Box, CircuitArrays
 from faultwise.network import Network
 
 # Shorter strides of a table are no quicker in vector instructions than in the circuit.
@@ -85,8 +85,9 @@ class DynamicCircuit:
         # An exact table is too large to run `full` for each inspection of one of its nodes.
         self._read = list(dict.fromkeys([*outer, *known, *(self.joined if lanes == 1 else ())]))
         """The nodes that are usually read: sensors and commands above all."""
-        inner = plant.entries(set(self.names) - {*self._read})
-        self._inner = np.sort(inner)
+        inner = set(self.names) - {*self._read}
+        self._is_inner = np.array([name in inner for name in plant.sizes])
+        self._inner = np.sort(plant.entries(inner))
 
     def size(self, limit: int = SIZE_LIMIT) -> int:
         """The entries of the larger slice's join tree; past `limit`, perhaps only some of them."""
@@ -132,11 +133,9 @@ class DynamicCircuit:
         """Takes evidence only on the nodes that are usually read, and gives only the belief."""
         return self._compile(self.plant.network.later, everything=False)
 
-    def cheapest(self, evidence: Floats, steps: float) -> SliceCircuit:
-        """The cheapest circuit that can take this evidence, after so many steps."""
-        if not steps:
-            return self.first
-        return self.lean if is_blank(evidence, self._inner) else self.full
+    def later(self, positions: Ints) -> SliceCircuit:
+        """The cheapest circuit for a later slice that can take evidence on these nodes."""
+        return self.full if self._is_inner[positions].any() else self.lean
 
     def _factors(
         self, network: Network, read: Sequence[str], predicted: Collection[str] = ()

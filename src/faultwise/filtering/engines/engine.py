@@ -131,13 +131,9 @@ class Readings(NamedTuple):
         codes = np.ascontiguousarray(self.codes[:, rows])
         return self._replace(codes=codes, elapsed=self.elapsed[rows])
 
-    def evidence(self, row: int | None = None) -> Floats:
-        """That of one row or, by default, some that bears on every node with a column."""
+    def evidence(self, row: int) -> Floats:
         evidence = np.ones(self.starts[-1])
-        if row is None:
-            evidence[self.starts[self.positions]] = 0
-        else:
-            _set_evidence(self, row, True, evidence)
+        _set_evidence(self, row, True, evidence)
         return evidence
 
     def nodes_read(self, rows: slice) -> Bools:

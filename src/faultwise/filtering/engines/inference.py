@@ -227,7 +227,7 @@ def floored(probability: float) -> float:
 # The circuit
 
 
-@lean_kernel
+@subkernel
 def is_blank(evidence: Floats, entries: Ints) -> bool:
     differing = 0
     for entry in entries:
