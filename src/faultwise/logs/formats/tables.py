@@ -149,7 +149,7 @@ def _open_file(path: Path, options: LogOptions, decimal: str | None) -> Sheet:
     if content[:4] == b"PAR1" or content[-5:] == b"\0PAR1":
         from faultwise.logs.formats.parquet import read_parquet
 
-        return read_parquet(content, str(path))
+        return Sheet(str(path), read_parquet(content[:], str(path)))
     if content[:4] == b"PK\x03\x04":
         from faultwise.logs.formats.workbook import read_workbook
 

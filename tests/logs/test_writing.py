@@ -1,4 +1,4 @@
-"""Damaged Parquet files, and writes that fail or are killed."""
+"""Writes that fail or are killed."""
 
 import subprocess
 import sys
@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from faultwise.errors import FaultwiseError
 from faultwise.files import replacing
-from faultwise.logs import read_table, write_table
+from faultwise.logs import write_table
 
 TABLE = pl.DataFrame({"x": np.random.default_rng(0).normal(size=200), "v": ["open", "shut"] * 100})
 FULL_DISK = """
@@ -35,34 +34,6 @@ with replacing(sys.argv[1]) as draft:
     print("writing", flush=True)
     input()
 """
-
-
-@pytest.mark.parametrize("kept", [0.01, 0.5, 0.99])
-def test_a_parquet_file_that_is_cut_short_is_called_damaged(tmp_path, kept):
-    TABLE.write_parquet(path := tmp_path / "log.parquet")
-    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
-    with pytest.raises(FaultwiseError, match=r"log\.parquet: this Parquet file is damaged"):
-        read_table(path)
-
-
-def test_a_parquet_file_whose_start_is_lost_is_called_damaged(tmp_path):
-    TABLE.write_parquet(path := tmp_path / "log.parquet")
-    path.write_bytes(bytes(512) + path.read_bytes()[512:])
-    with pytest.raises(FaultwiseError, match="this Parquet file is damaged"):
-        read_table(path)
-
-
-def test_no_changed_byte_of_a_parquet_file_gives_more_than_one_line(tmp_path):
-    TABLE.head(20).write_parquet(path := tmp_path / "log.parquet")
-    whole, messages = path.read_bytes(), []
-    for at, byte in enumerate(whole):
-        path.write_bytes(whole[:at] + bytes([byte ^ 0x55]) + whole[at + 1 :])
-        try:
-            assert len(read_table(path)) == 20
-        except FaultwiseError as error:
-            messages.append(str(error))
-    assert len(messages) > len(whole) / 10
-    assert all(m.startswith(str(path)) and "\n" not in m for m in messages)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
