@@ -83,7 +83,7 @@ def ready_columns(frame: Any) -> list[Column] | None:
     """The columns of a frame that holds nothing but tidy states. None if it needs reading."""
     named: Iterable[tuple[object, Any]]
     if is_pandas(frame):
-        named, read = zip(frame.columns.tolist(), _arrays(frame), strict=True), _from_pandas
+        named, read = ((name, series.values) for name, series in frame.items()), _from_pandas
     elif "polars" in sys.modules and isinstance(frame, sys.modules["polars"].DataFrame):
         named, read = ((series.name, series) for series in frame), _from_polars
     else:
@@ -95,13 +95,6 @@ def ready_columns(frame: Any) -> list[Column] | None:
             return None
         columns.append(column)
     return columns if len({column.name for column in columns}) == len(columns) else None
-
-
-def _arrays(frame: Any) -> Iterable[Any]:
-    """Each column's values. Wrapping them in series would add a third to a small search."""
-    if hasattr(type(frame), "_iter_column_arrays"):  # pandas does not document it
-        return frame._iter_column_arrays()
-    return (series.values for _, series in frame.items())
 
 
 def _from_pandas(name: str, values: Any, /) -> Column | None:
