@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from faultwise.logs.formats.frames import like as like
     from faultwise.logs.formats.frames import like_array as like_array
     from faultwise.logs.formats.tables import read_table as read_table
+    from faultwise.logs.formats.writing import write_table as write_table
     from faultwise.logs.layout import Layout as Layout
     from faultwise.logs.layout import Signal as Signal
     from faultwise.logs.log import Log as Log
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from faultwise.logs.reading import read_log as read_log
     from faultwise.logs.reading import read_log_as as read_log_as
     from faultwise.logs.samples import SampleReader as SampleReader
-    from faultwise.logs.writing import write_table as write_table
 
 # A query on a network uses only the words for names and gaps, and should not wait for the rest.
 _HOMES = {
@@ -37,7 +37,7 @@ _HOMES = {
     "encode_states": "cells.encoding",
     "find_states": "cells.encoding",
     "read_table": "formats.tables",
-    "write_table": "writing",
+    "write_table": "formats.writing",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy_names(__name__, _HOMES)

@@ -26,7 +26,7 @@ class Form:
 
     @classmethod
     def of(cls, source: Table, kind: str = "the table", options: LogOptions = DEFAULTS) -> "Form":
-        """The `options` are a log's, so their encoding serves only a form that is not Unicode."""
+        """The `options` are a log's. A form that Faultwise wrote is UTF-8, whatever the log is."""
         place = place_of(source, kind)
         try:
             sheet = open_as_found(source, DEFAULTS, place)

@@ -10,6 +10,7 @@ from faultwise.errors import FaultwiseError, suggestion
 # East Asian keyboards give full-width brackets.
 _OPENING, _CLOSING = "([\uff08\uff3b\u3010", ")]\uff09\uff3d\u3011"
 _UNIT = r"(.*\S)\s*[{0}]([^{0}{1}]{{1,20}})[{1}]".format(*map(re.escape, (_OPENING, _CLOSING)))
+_LABEL = r"(label|fault|class|anomaly|failure|target|changepoint)(code|id|name|type|number|label)?"
 _BETWEEN_NUMBERS = re.compile(r"(?<=[0-9]) (?=[0-9])")
 
 
@@ -78,6 +79,10 @@ def first_named(columns: Iterable[str], vocabulary: str) -> str | None:
     """The column that is called by the earliest of some words."""
     by_spelling = {_spelling(column): column for column in reversed(list(columns))}
     return next((by_spelling[word] for word in vocabulary.split() if word in by_spelling), None)
+
+
+def named_like_label(name: str) -> bool:
+    return re.fullmatch(_LABEL, "".join(words(name))) is not None
 
 
 def distinct_names(header: Sequence[str]) -> list[str]:

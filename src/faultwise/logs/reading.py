@@ -12,8 +12,7 @@ from faultwise.arrays import Bools, Floats, Ints
 from faultwise.errors import FaultwiseError, listing
 from faultwise.logs.cells.states import state_name
 from faultwise.logs.cells.units import match_convertible
-from faultwise.logs.columns.labels import Labels, read_labels
-from faultwise.logs.columns.periods import cover
+from faultwise.logs.columns.labels import Labels, read_labels, read_periods
 from faultwise.logs.columns.repeats import without_repeats
 from faultwise.logs.columns.rows import SortedRows, arrange, joined
 from faultwise.logs.columns.signals import choose_signal, read_signal
@@ -27,12 +26,11 @@ from faultwise.logs.limits import check_shape
 from faultwise.logs.log import LeftOut, Log
 from faultwise.logs.names import match_columns, require_column
 from faultwise.logs.options import DEFAULTS, LogOptions
-from faultwise.logs.timing.calendar_fields import with_one_time
-from faultwise.logs.timing.timeline import count_periods, find_period, steps_within
+from faultwise.logs.timing.timeline import count_periods, find_period, steps_within, with_one_time
 
 
 @dataclass(frozen=True)
-class _Truth:
+class _GroundTruth:
     """What is known of each sorted row besides its readings."""
 
     labels: Labels | None
@@ -141,13 +139,13 @@ def read_log_as(
     log = _assemble(layout, sheets, rows, values, truth)
     if truth.excluded is not None and log.labels is not None:
         log.labels[truth.excluded] = -1
-    notes = log.notes + _pace_notes(log)
+    notes = log.notes + _period_notes(log)
     others = [name for name in columns if name not in (*layout.names, *rows.used, label)]
-    likely = {name: found for name in log.absent[:20] if (found := _likely(name, others))}
+    likely = {name: found for name in log.absent[:20] if (found := _nearest(name, others))}
     return replace(log, excluded=truth.excluded, unreadable=unreadable, notes=notes, likely=likely)
 
 
-def _likely(name: str, columns: Sequence[str]) -> str | None:
+def _nearest(name: str, columns: Sequence[str]) -> str | None:
     """The column that an absent one may have been renamed to."""
     return next(iter(get_close_matches(name, columns, 1)), None)
 
@@ -240,10 +238,12 @@ def _read_truth(
     label: str | None,
     options: LogOptions,
     known: Layout | None,
-) -> _Truth:
-    events = None if options.events is None else cover(options.events, rows, options, "events")
-    outages = None if options.exclude is None else cover(options.exclude, rows, options, "exclude")
-    if events and not known and (events.periods < 0).all():
+) -> _GroundTruth:
+    events, outages = (
+        None if table is None else read_periods(table, rows, options, option)
+        for option, table in (("events", options.events), ("exclude", options.exclude))
+    )
+    if events and not known and (events.of_row < 0).all():
         raise FaultwiseError(
             f"{_place(sheets)}: no row lies in any period of --events; check their dates and runs"
         )
@@ -251,8 +251,8 @@ def _read_truth(
     labels = read_labels(column, events, options.normal, known, _place(sheets))
     notes = [note for periods in (events, outages) if periods for note in periods.notes]
     if outages:
-        notes.append(f"Excluded: {np.count_nonzero(outages.periods >= 0):,} rows")
-    return _Truth(labels, outages.periods >= 0 if outages else None, tuple(notes))
+        notes.append(f"Excluded: {np.count_nonzero(outages.of_row >= 0):,} rows")
+    return _GroundTruth(labels, outages.of_row >= 0 if outages else None, tuple(notes))
 
 
 def _without(rows: SortedRows, excluded: Bools, place: str) -> tuple[SortedRows, Ints]:
@@ -283,7 +283,11 @@ def _without_unused_labels(log: Log) -> Log:
 
 
 def _assemble(
-    layout: Layout, sheets: Sequence[Sheet], rows: SortedRows, columns: list[Floats], truth: _Truth
+    layout: Layout,
+    sheets: Sequence[Sheet],
+    rows: SortedRows,
+    columns: list[Floats],
+    truth: _GroundTruth,
 ) -> Log:
     values = np.empty((len(rows.order), len(columns)))
     # A block of rows at a time stays in the cache while its columns are written.
@@ -310,7 +314,7 @@ def _assemble(
     )
 
 
-def _pace_notes(log: Log) -> tuple[str, ...]:
+def _period_notes(log: Log) -> tuple[str, ...]:
     usual = log.layout.period
     if usual and log.times is None:
         return (f"No times such as {log.layout.time!r}, so rows are taken as evenly spaced",)

@@ -13,8 +13,14 @@ from typing import Any
 import numpy as np
 
 from faultwise.arrays import Floats
-from faultwise.logs.cells.codes import LEAST_CODE, NO_DATA_CODES, is_code
-from faultwise.logs.cells.numbers import NO_READING, is_status, parse_number
+from faultwise.logs.cells.numbers import (
+    LEAST_CODE,
+    NO_DATA_CODES,
+    NO_READING,
+    is_code,
+    is_status,
+    parse_number,
+)
 from faultwise.logs.cells.states import StateCodes, state_name
 from faultwise.logs.layout import Layout
 from faultwise.logs.names import match_columns

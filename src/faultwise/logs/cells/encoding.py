@@ -184,7 +184,7 @@ def _exact_words(column: Any, states: Sequence[str]) -> Ints | None:
         return None
     hits = [column == word for word in states]
     hits = [hit.fill_null(False) for hit in hits] if column.has_nulls() else hits
-    # Unpacking bits is the dear part, so a clean column skips it for its first state.
+    # Unpacking bits is the slow part, so a clean column skips it for its first state.
     base = 0 if sum(hit.sum() for hit in hits) == len(column) else _PENDING
     found = np.full(len(column), base, np.int16)
     for state, hit in enumerate(hits):

@@ -1,14 +1,15 @@
-"""Cells that hold a number, however it is written."""
+"""Cells that hold a number, however it is written, and the words and codes for "no reading"."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
 
+from faultwise.arrays import Floats, Ints
 from faultwise.errors import FaultwiseError
 from faultwise.logs.cells.units import conversion
 from faultwise.logs.deferred import pl
@@ -45,6 +46,22 @@ _NO_NUMBER = _NO_STATE | {
     "failed",
     "unavailable",
 }
+
+# No-data codes, which historians and controllers write where they have no reading. A power of
+# 9999 kW may be real, so one counts only outside the span of the signal's readings in training.
+_NINES = (999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99_999, 999_999, 9_999_999)
+_INTEGER_ENDS = (32_767, -32_767, -32_768, 65_535, 2**31 - 1, -(2**31), 2**32 - 1)
+_IN_TENTHS = (3276.7, -3276.7, -3276.8, 6553.5)
+_OF_LOGGERS = (-999.25, -6999, -7999)
+NO_DATA_CODES = frozenset(
+    map(float, (*_NINES, *(-nines for nines in _NINES), *_INTEGER_ENDS, *_IN_TENTHS, *_OF_LOGGERS))
+)
+LEAST_CODE = min(map(abs, NO_DATA_CODES))
+
+_SORTED_CODES = np.array(sorted(NO_DATA_CODES))
+_SPAN_MARGIN = 0.05
+
+Span = tuple[float, float]
 
 
 def is_status(text: str, among_numbers: bool = False) -> bool:
@@ -130,9 +147,15 @@ def probe(column: pl.Series, size: int = 64) -> list[str]:
     return filled[_spread(len(filled), size)].to_list()
 
 
+def mostly(test: Callable[[str], bool], column: pl.Series, size: int) -> bool:
+    """Whether more than half of a `probe` passes a test."""
+    cells = probe(column, size)
+    return 2 * sum(map(test, cells)) > len(cells)
+
+
 @lru_cache(maxsize=64)
 def _spread(rows: int, size: int) -> pl.Series:
-    """Unlike a slice, ready positions set up no query, which counts in a wide table."""
+    """Evenly spaced positions. A slice would cost a polars query for each column."""
     return pl.Series(np.arange(0, rows, rows // size + 1, dtype=np.uint32))
 
 
@@ -149,6 +172,8 @@ def _only_words(cells: set[str]) -> bool:
 
 def may_hold_numbers(column: pl.Series) -> bool:
     """A quick test that spares columns of words and dates a full pass."""
+    if column.dtype != pl.String:
+        return column.dtype.is_numeric()
     cells = set(probe(column, 200))
     readings = map(_plain_text, cells)
     numbers = (re.match(_PATTERNS[mark], cell) for cell in readings for mark in ".,")
@@ -222,3 +247,30 @@ def _shown_marks(cells: pl.Series) -> tuple[int, int]:
     texts = [text for text in map(_plain_text, probe(cells, 500)) if not re.match(_EITHER, text)]
     commas, points = ({t for t in texts if re.match(_PATTERNS[mark], t)} for mark in ",.")
     return len(commas - points), len(points - commas)
+
+
+def find_span(values: Floats) -> Span:
+    """The range of the readings that cannot be codes, with a margin."""
+    span = _range(values)
+    if max(map(abs, span)) >= LEAST_CODE:
+        span = _range(values[~np.isin(values, _SORTED_CODES)])
+        if span == (0, 0) and (values == 0).any():
+            # A controller's switch is on when every bit of its word is.
+            return 0.0, _range(values)[1]
+    margin = _SPAN_MARGIN * (span[1] - span[0])
+    return span[0] - margin, span[1] + margin
+
+
+def _range(values: Floats) -> Span:
+    low, high = np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)
+    return (0.0, 0.0) if np.isnan(low) else (float(low), float(high))
+
+
+def coded_rows(values: Floats, span: Span) -> Ints:
+    outside = np.flatnonzero((values < span[0]) | (values > span[1]))
+    return outside[np.isin(values[outside], _SORTED_CODES)] if len(outside) else outside
+
+
+def is_code(number: float, span: Span | None) -> bool:
+    """`coded_rows` for one reading."""
+    return number in NO_DATA_CODES and span is not None and not span[0] <= number <= span[1]

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
-from faultwise.errors import listing
 from faultwise.logs.cells.encoding import distinct_cells
 from faultwise.logs.cells.numbers import is_status
 from faultwise.logs.cells.states import state_key
 from faultwise.logs.deferred import pl
-from faultwise.logs.formats.sheet import Sheet
-from faultwise.logs.names import folded, match_columns
-from faultwise.logs.options import LogOptions
+from faultwise.logs.names import folded
 
 QUALITY_NAMES = (
     "opcquality qualitydetail dataintegrity quality qualitycode valuequality good validity"
@@ -51,24 +47,3 @@ def good_readings(values: pl.Series, quality: pl.Series) -> pl.Series | None:
 
 def _is_bad_code(key: str) -> bool:
     return key.isdecimal() and int(key[:9]) < 64
-
-
-def without_bad_readings(sheet: Sheet, options: LogOptions) -> Sheet:
-    """Apply each column such as `Flow Quality` to its `Flow`, and drop it."""
-    columns = sheet.frame.columns
-    qualities = [name for name in columns if name.lower().endswith("quality")]
-    if not qualities:
-        return sheet
-    claimed = match_columns(options.named_columns, columns).values()
-    stems = {name[: -len("quality")].rstrip(" ._-/:"): name for name in qualities}
-    checked = {}
-    for stem, signal in match_columns(list(stems), columns).items():
-        if (name := stems[stem]) not in claimed:
-            checked[name] = good_readings(sheet.columns[signal], sheet.columns[name])
-    applied = {name: values for name, values in checked.items() if values is not None}
-    if not applied:
-        return sheet
-    kept = sheet.columns | {values.name: values for values in applied.values()}
-    frame = pl.DataFrame([column for name, column in kept.items() if name not in applied])
-    note = f"{sheet.name}: bad readings are gaps, by {listing(applied, 3)}"
-    return replace(sheet, frame=frame, notes=(*sheet.notes, note))

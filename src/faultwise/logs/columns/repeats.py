@@ -1,6 +1,6 @@
 """Rows that were given twice: a file named again, a copy of it, or exports that overlap.
 
-A model that is checked on a copy of the rows it learnt from trusts itself too much.
+They would leak from the training folds into the held-out ones.
 """
 
 from collections import defaultdict
@@ -22,7 +22,7 @@ def without_repeats(log: Log) -> Log:
     """Drop the start of each run, as far as another run holds the same readings and labels."""
     if len(log.run_names) < 2:
         return log
-    is_kept = _first_copies(_fingerprints(log), log.starts)
+    is_kept = _first_copies(_row_hashes(log), log.starts)
     if is_kept.all():
         return log
     sizes = np.add.reduceat(is_kept, log.starts[:-1])
@@ -44,31 +44,31 @@ def without_repeats(log: Log) -> Log:
     )
 
 
-def _fingerprints(log: Log) -> Ints:
-    """A number for each row, from the bits of its readings."""
+def _row_hashes(log: Log) -> Ints:
+    """A hash of each row's readings and label."""
     bits = log.values.view(np.uint64)
     weights = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64) | 1
-    prints = np.zeros(len(log), np.uint64) if log.labels is None else log.labels.astype(np.uint64)
+    hashes = np.zeros(len(log), np.uint64) if log.labels is None else log.labels.astype(np.uint64)
     for start in range(0, len(log), 4096):
         block = bits[start : start + 4096]
         # A small whole number has only high bits, most of which a product would push out.
-        prints[start : start + 4096] += (block ^ (block >> 40)) @ weights
-    return prints
+        hashes[start : start + 4096] += (block ^ (block >> 40)) @ weights
+    return hashes
 
 
-def _first_copies(prints: Ints, starts: Ints) -> Bools:
+def _first_copies(hashes: Ints, starts: Ints) -> Bools:
     runs = list(pairwise(starts.tolist()))
     places = defaultdict(list)
-    for row in np.flatnonzero(np.isin(prints, prints[starts[:-1]])).tolist():
-        places[prints[row]].append(row)
-    is_kept = np.ones(len(prints), bool)
+    for row in np.flatnonzero(np.isin(hashes, hashes[starts[:-1]])).tolist():
+        places[hashes[row]].append(row)
+    is_kept = np.ones(len(hashes), bool)
     # From the last run back, so that of two equal runs the first stays.
     for start, stop in reversed(runs):
-        for row in places[prints[start]][:_MOST_TRIED]:
+        for row in places[hashes[start]][:_MOST_TRIED]:
             length = min(stop - start, starts[starts.searchsorted(row, "right")] - row)
             own, other = slice(start, start + length), slice(row, row + length)
             if length < _LEAST_DISTINCT or start <= row < stop or not is_kept[other].all():
                 continue
-            if np.array_equal(prints[own], prints[other]):
-                is_kept[own] &= len(np.unique(prints[own])) < _LEAST_DISTINCT
+            if np.array_equal(hashes[own], hashes[other]):
+                is_kept[own] &= len(np.unique(hashes[own])) < _LEAST_DISTINCT
     return is_kept

@@ -26,7 +26,7 @@ from faultwise.logs.timing.timeline import (
     read_times,
     sort_rows,
     steps_within,
-    without_strays,
+    without_outliers,
 )
 from faultwise.logs.timing.times import Times, from_epoch
 
@@ -108,7 +108,7 @@ def arrange(sheets: Sequence[Sheet], options: LogOptions, known: Layout | None) 
             _groups(sheet.frame[run]) if run else ([""], np.zeros(len(sheet.frame), int))
         )
         check_names(sheet.name, "run", values)
-        seconds.append(without_strays(clock) if clock else np.full(len(groups), np.nan))
+        seconds.append(without_outliers(clock) if clock else np.full(len(groups), np.nan))
         runs = sort_rows(groups, seconds[-1] if clock else None)
         orders.append(runs.order + offset)
         lengths.append(runs.lengths)

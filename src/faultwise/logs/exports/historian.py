@@ -15,8 +15,7 @@ from faultwise.logs.cells.quality import QUALITY_NAMES, good_readings
 from faultwise.logs.cells.states import state_key, state_name
 from faultwise.logs.cells.units import UNIT_NAMES, conversion
 from faultwise.logs.deferred import pl
-from faultwise.logs.exports.changes import find_changes
-from faultwise.logs.exports.scans import number_scans
+from faultwise.logs.exports.scans import find_changes, number_scans
 from faultwise.logs.exports.shape import (
     DERIVED_WORDS,
     find_long_columns,
@@ -27,8 +26,13 @@ from faultwise.logs.formats.sheet import Sheet
 from faultwise.logs.limits import MOST_CELLS, MOST_STATES, check_shape
 from faultwise.logs.names import distinct_names, first_named, match_columns, words
 from faultwise.logs.options import LogOptions
-from faultwise.logs.timing.calendar_fields import with_one_time
-from faultwise.logs.timing.timeline import find_time, named_like_asset, named_like_run, read_times
+from faultwise.logs.timing.timeline import (
+    find_time,
+    named_like_asset,
+    named_like_run,
+    read_times,
+    with_one_time,
+)
 from faultwise.logs.timing.times import holds_clock, holds_dates
 
 _TAGS = (
@@ -71,9 +75,9 @@ class _Places:
     stamp_of: Ints
     """For each reading, the stamp of its wide row; -1 for one that is held."""
     rewritten: tuple[Ints, Ints]
-    """Readings that gave way to another of the same tag and time, and those others."""
+    """Readings that another of the same tag and time replaced, and those others."""
     thinned: int
-    """How many gave way to a later reading of their tag within their row."""
+    """How many were replaced by a later reading of their tag within their row."""
 
 
 def widened(
@@ -84,7 +88,7 @@ def widened(
     `period` is the step of the rows, where the tags share no clock and a model expects one.
     `signals` are the model's.
     """
-    long = _find_readings(_unpaired(sheet.frame), options, signals, sheet.name)
+    long = _find_readings(_stacked_pairs(sheet.frame), options, signals, sheet.name)
     if long is None:
         return sheet
     frame = long.frame
@@ -126,7 +130,7 @@ def _place(long: _Readings, options: LogOptions, period: float | None, place: st
     stamps, stamping = np.zeros(shape[1], np.int64), placed[~is_held[long.codes[placed]]]
     stamps[rows[stamping]] = stamping
     for code in np.flatnonzero(is_held):
-        source[code] = _held(source[code], runs[stamps], count)
+        source[code] = _forward_filled(source[code], runs[stamps], count)
     # Before a tag's first change, it had that change's old value.
     for old in olds[np.unique(runs[olds] * shape[0] + long.codes[olds], return_index=True)[1]]:
         own = source[long.codes[old]]
@@ -137,7 +141,7 @@ def _place(long: _Readings, options: LogOptions, period: float | None, place: st
     return _Places(source, stamps, stamp_of, rewritten, thinned)
 
 
-def _unpaired(frame: pl.DataFrame) -> pl.DataFrame:
+def _stacked_pairs(frame: pl.DataFrame) -> pl.DataFrame:
     """A trend export gives each tag its own column of times. Where they differ, stack the pairs."""
     if frame.width < 4 or frame.width % 2 or not holds_dates(frame.to_series(2)):
         return frame
@@ -279,7 +283,7 @@ def _number_runs(long: _Readings) -> Ints:
     return keys.select(pl.struct(pl.all()).rank("dense")).to_series().to_numpy().astype(np.int64)
 
 
-def _held(source: Ints, runs: Ints, gap: int) -> Ints:
+def _forward_filled(source: Ints, runs: Ints, gap: int) -> Ints:
     """Fill each gap from the last row of its run that has a reading."""
     is_fresh = (source != gap) | (np.diff(runs, prepend=-1) != 0)
     return source[np.maximum.accumulate(np.where(is_fresh, np.arange(len(source)), 0))]

@@ -23,7 +23,7 @@ from faultwise.logs.layout import Layout
 from faultwise.logs.names import first_named, folded, match_columns, split_unit, words
 from faultwise.logs.options import LogOptions
 from faultwise.logs.timing.timeline import find_time, named_like_run
-from faultwise.logs.timing.times import Times, holds_clock, holds_dates
+from faultwise.logs.timing.times import Times, holds_times
 from faultwise.logs.timing.zones import with_offsets
 
 # Tables of different tags share only their times and a few columns that describe the readings.
@@ -32,7 +32,7 @@ _MOST_SHARED = 16
 _ONLY_VALUE = f"{VALUE_NAMES} pv presentvalue istwert data y average avg mean"
 
 
-class _Stretch(NamedTuple):
+class _Coverage(NamedTuple):
     """Which tags a table holds, and from when to when."""
 
     table: str
@@ -54,11 +54,13 @@ def side_by_side(sheets: list[Sheet], options: LogOptions, known: Layout | None)
     clocks = [c for c in read_clocks(sheets, names, options.day_first, known) if c]
     if len(clocks) < len(sheets) or not all(c.dated and (c.seconds > 0).any() for c in clocks):
         return sheets
-    stretches = [
-        _Stretch(sheet.name, kind, float(np.nanmin(clock.seconds)), float(np.nanmax(clock.seconds)))
+    coverages = [
+        _Coverage(
+            sheet.name, kind, float(np.nanmin(clock.seconds)), float(np.nanmax(clock.seconds))
+        )
         for sheet, kind, clock in zip(sheets, kinds, clocks, strict=True)
     ]
-    overlaps = _overlaps(stretches)
+    overlaps = _overlaps(coverages)
     if len(overlaps) == 2 and (by_file := _named_by_file(sheets, tagged, options)):
         tagged = by_file
     elif not _share_period(overlaps, is_unnamed):
@@ -100,7 +102,7 @@ def _tag_columns(
     for sheet in sheets:
         time = find_time(sheet.frame, options, sheet.name)
         own = [c for name, c in sheet.columns.items() if name not in (time, *described)]
-        readings.append([c.name for c in own if not (holds_dates(c) or holds_clock(c))])
+        readings.append([c.name for c in own if not holds_times(c)])
     unnamed = _unnamed_columns(sheets, readings, signals)
     tagged = []
     for sheet, names, value in zip(sheets, readings, unnamed, strict=True):
@@ -148,11 +150,11 @@ def _are_disjoint(kinds: Sequence[frozenset[str]]) -> bool:
     return len(distinct) > 1 and all(distinct) and len(frozenset().union(*distinct)) == count
 
 
-def _overlaps(stretches: Sequence[_Stretch]) -> dict[bool, tuple[str, str]]:
+def _overlaps(coverages: Sequence[_Coverage]) -> dict[bool, tuple[str, str]]:
     """Two tables that overlap in time and hold the same tags (True), and two that hold others."""
     return {
         one.tags == other.tags: (one.table, other.table)
-        for one, other in combinations(stretches, 2)
+        for one, other in combinations(coverages, 2)
         if min(one.last, other.last) - max(one.first, other.first)
         >= min(one.last - one.first, other.last - other.first) / 2
     }

@@ -18,10 +18,9 @@ from faultwise.logs.cells.numbers import (
 from faultwise.logs.cells.quality import QUALITY_NAMES
 from faultwise.logs.cells.states import state_name
 from faultwise.logs.cells.units import UNIT_NAMES, are_convertible
-from faultwise.logs.columns.roles import named_like_label
 from faultwise.logs.deferred import pl
 from faultwise.logs.limits import MOST_COLUMNS
-from faultwise.logs.names import first_named, match_columns, words
+from faultwise.logs.names import first_named, match_columns, named_like_label, words
 from faultwise.logs.options import LogOptions
 from faultwise.logs.timing.timeline import (
     find_epoch_time,
@@ -31,7 +30,7 @@ from faultwise.logs.timing.timeline import (
     named_like_run,
     read_times,
 )
-from faultwise.logs.timing.times import holds_clock, holds_dates
+from faultwise.logs.timing.times import holds_times
 
 DERIVED_WORDS = frozenset(
     "value time min minimum max maximum avg average mean std stdev sum range".split()  # noqa: SIM905
@@ -39,8 +38,8 @@ DERIVED_WORDS = frozenset(
 _MOST_WIDTH = 16
 _MOST_FLOATS = 3
 _MOST_NUMBERS = 6
-_GLANCE = 2000
-_FEW = 10
+_HEAD_ROWS = 2000
+_LEAST_READINGS = 10
 # Like machines differ in level, but seldom by this factor.
 _FAR_APART = 3
 
@@ -59,16 +58,16 @@ def find_long_columns(
         return None
     claimed = {time, *match_columns(options.named_columns, frame.columns).values()}
     claimed |= {first_named(frame.columns, names) or "" for names in (UNIT_NAMES, QUALITY_NAMES)}
-    free = [c for c in frame if not (c.name in claimed or holds_dates(c) or holds_clock(c))]
+    free = [c for c in frame if not (c.name in claimed or holds_times(c))]
     readings = [c.name for c in free if not named_like_label(c.name) and _may_be_readings(c)]
     tags = [column for column in free if _may_be_names(column)] if readings else []
     if tags and not signals and (frame[time][1:] > frame[time][:-1]).all():
         # No two rows share a time, so only names that take turns from the start can be tags.
-        frame = frame.head(_GLANCE)
-        tags = [frame[column.name] for column in tags if _takes_turns(frame[column.name])]
+        frame = frame.head(_HEAD_ROWS)
+        tags = [frame[column.name] for column in tags if _alternates(frame[column.name])]
     for tag in sorted(tags, key=lambda c: (_may_name_runs(c.name), c.dtype.is_numeric())):
         others = [frame[name] for name in readings if name != tag.name]
-        if len(frame) > _GLANCE and _has_own_sensors(tag, others):
+        if len(frame) > _HEAD_ROWS and _has_own_sensors(tag, others):
             continue
         if tag.n_unique() > MOST_COLUMNS:
             continue
@@ -103,7 +102,7 @@ def run_columns(frame: pl.DataFrame, time: str, tag: str, options: LogOptions) -
     if named := named or list(filter(named_like_run, others)):
         return named
     texts = [frame[name] for name in others if frame[name].dtype == pl.String]
-    texts = [c for c in texts if not (may_hold_numbers(c) or holds_dates(c) or holds_clock(c))]
+    texts = [c for c in texts if not (may_hold_numbers(c) or holds_times(c))]
     if options.run is not None or not texts or frame.n_unique([time, tag]) > 0.7 * len(frame):
         return []
     few = (column.name for column in texts if 3 * column.n_unique() <= len(frame))
@@ -136,16 +135,15 @@ def _may_be_tags(column: pl.Series, times: pl.Series) -> bool:
     """A quick test that spares a wide table's column of states a reading of its times."""
     if not 2 <= column.n_unique() <= len(column) / 3:
         return False
-    return _takes_turns(column) or not times.is_sorted() or times.n_unique() < 0.7 * len(times)
+    return _alternates(column) or not times.is_sorted() or times.n_unique() < 0.7 * len(times)
 
 
-def _takes_turns(column: pl.Series) -> bool:
+def _alternates(column: pl.Series) -> bool:
     return bool((column[1:] != column[:-1]).sum() > len(column) / 20)
 
 
 def _may_be_readings(column: pl.Series) -> bool:
-    is_number = may_hold_numbers(column) if column.dtype == pl.String else column.dtype.is_numeric()
-    return is_number and 2 * column.count() > len(column)
+    return may_hold_numbers(column) and 2 * column.count() > len(column)
 
 
 def _varied(tag: pl.Series, numbers: Sequence[pl.Series]) -> list[pl.Series]:
@@ -156,8 +154,8 @@ def _varied(tag: pl.Series, numbers: Sequence[pl.Series]) -> list[pl.Series]:
 
 def _has_own_sensors(tag: pl.Series, numbers: Sequence[pl.Series]) -> bool:
     """Whether the first rows already show several readings to a row."""
-    own = [column.head(_GLANCE) for column in numbers if not is_derived(column.name)]
-    return len(_varied(tag.head(_GLANCE), own)) > 1
+    own = [column.head(_HEAD_ROWS) for column in numbers if not is_derived(column.name)]
+    return len(_varied(tag.head(_HEAD_ROWS), own)) > 1
 
 
 def _only_readings(
@@ -208,7 +206,7 @@ def _are_tags(
     # Runs that start over repeat their times too, but one after the other and in plain numbers.
     far_apart = named_like_asset(tag.name) or tag.dtype.is_numeric() or not times.dated
     # A rare state's few readings have a narrow range, which may miss the others' by chance.
-    common = [] if shares_times else [part for part in parts if len(part) >= _FEW]
+    common = [] if shares_times else [part for part in parts if len(part) >= _LEAST_READINGS]
     if are_unlike(common if len(common) > 1 else parts, far_apart):
         return True
     if shares_times:
@@ -216,7 +214,7 @@ def _are_tags(
     # Like sensors that share no times cannot be runs, and must not be mixed.
     if np.count_nonzero(np.diff(codes)) < len(parts):
         return True
-    return not far_apart and (has_clocks or _have_own_courses(codes, seconds, value))
+    return not far_apart and (has_clocks or _are_separate_series(codes, seconds, value))
 
 
 def _by_tag(codes: Ints, value: pl.Series) -> list[pl.Series]:
@@ -234,7 +232,7 @@ def _are_concurrent(codes: Ints, seconds: Floats) -> bool:
 
 
 def _uneven_share(seconds: Floats) -> float:
-    """Of the steps between some times, those that are not the usual one."""
+    """The share of time steps that differ from the median step by over 10%."""
     steps = np.nan_to_num(np.diff(np.sort(seconds)))
     if len(steps) < 2:
         return 1.0
@@ -243,21 +241,24 @@ def _uneven_share(seconds: Floats) -> float:
 
 
 def _have_own_clocks(codes: Ints, seconds: Floats) -> bool:
-    """Whether each tag's times are more even than the table's, as those of a mode are not."""
+    """Whether each tag is sampled more regularly than the whole table, which a mode is not."""
     parts = [part.to_numpy() for part in _by_tag(codes, pl.Series(seconds))]
     own = sum(len(part) * _uneven_share(part) for part in parts) / len(codes)
-    return 2 * own < _uneven_share(seconds) and _takes_turns(pl.Series(codes[np.argsort(seconds)]))
+    return 2 * own < _uneven_share(seconds) and _alternates(pl.Series(codes[np.argsort(seconds)]))
 
 
-def _have_own_courses(codes: Ints, seconds: Floats, value: pl.Series) -> bool:
-    """Whether a reading follows its tag's last one far more closely than the table's last one."""
+def _are_separate_series(codes: Ints, seconds: Floats, value: pl.Series) -> bool:
+    """Whether the mean step within a tag is under a third of the mean step between tags."""
     numbers = parse_numbers(value, None).to_numpy()
     order = np.argsort(seconds, kind="stable")
     order = order[np.isfinite(numbers[order])]
     by_tag = order[np.argsort(codes[order], kind="stable")]
     is_own, is_switch = np.diff(codes[by_tag]) == 0, np.diff(codes[order]) != 0
     own, others = np.diff(numbers[by_tag])[is_own], np.diff(numbers[order])[is_switch]
-    return min(len(own), len(others)) >= _FEW and 3 * np.abs(own).mean() < np.abs(others).mean()
+    return (
+        min(len(own), len(others)) >= _LEAST_READINGS
+        and 3 * np.abs(own).mean() < np.abs(others).mean()
+    )
 
 
 def are_unlike(columns: Sequence[pl.Series], far_apart: bool) -> bool:

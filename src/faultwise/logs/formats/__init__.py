@@ -1,1 +1,1 @@
-"""From a file or a frame to a table."""
+"""Tables in files and frames: opening them and writing them."""

@@ -64,7 +64,7 @@ def _read_clean(content: Content, path: Path) -> pl.DataFrame | None:
         return None
     separator, kinds = found
     _check_size(content, len(kinds), str(path))
-    # A reading such as 0 may be the first of many fractions.
+    # A column that starts with whole numbers may have fractions later.
     for whole in (pl.Int64, pl.Float64)[: 1 + (int in kinds.values())]:
         types = {str: pl.String(), float: pl.Float64(), int: whole()}
         try:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 
 from faultwise.errors import FaultwiseError, counted
-from faultwise.logs.cells.numbers import is_status, probe
+from faultwise.logs.cells.numbers import is_status, mostly
 from faultwise.logs.deferred import pl
 from faultwise.logs.names import distinct_names, split_unit
 from faultwise.logs.timing.times import looks_dated, looks_like_clock
@@ -226,29 +226,27 @@ def without_footer(sheet: Sheet) -> Sheet:
 
 
 def _is_footer(frame: pl.DataFrame, row: int, filled: list[tuple[int, object]]) -> bool:
+    def above(column: int) -> pl.Series:
+        return frame.to_series(column).head(row)
+
     texts = [(column, cell) for column, cell in filled if isinstance(cell, str)]
     if not (row and texts):
         return False
     for column, cell in texts:
-        if re.fullmatch(_SUMMARY, cell) and cell not in frame.to_series(column).head(row):
+        if re.fullmatch(_SUMMARY, cell) and cell not in above(column):
             # "Max" may be a state that comes up last, but not in a column of readings.
-            return "total" in cell.lower() or _mostly(_is_value, frame, row, column)
+            return "total" in cell.lower() or mostly(_is_value, above(column), 9)
     column, cell = texts[0]
     if column != filled[0][0] or is_status(cell, among_numbers=True) or looks_dated(cell):
         return False
-    if _mostly(looks_dated, frame, row, column):
+    if mostly(looks_dated, above(column), 9):
         return _is_word(cell) or len(filled) == 1
     if column or frame.width == 1 or (len(filled) > 1 and len(filled) >= frame.width - 1):
         return False
-    if _mostly(_is_value, frame, row, column):
+    if mostly(_is_value, above(column), 9):
         return _is_word(cell)
     is_remark = " " in cell or cell.startswith(("#", "`"))
-    return len(filled) == 1 and is_remark and cell not in frame.to_series(0).head(row)
-
-
-def _mostly(test: Callable[[str], bool], frame: pl.DataFrame, rows: int, column: int) -> bool:
-    cells = probe(frame.to_series(column).head(rows), 9)
-    return 2 * sum(map(test, cells)) > len(cells)
+    return len(filled) == 1 and is_remark and cell not in above(0)
 
 
 def without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:

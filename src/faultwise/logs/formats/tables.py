@@ -11,7 +11,7 @@ from dataclasses import replace
 from io import BufferedIOBase, BytesIO
 from pathlib import Path
 
-from faultwise.errors import FaultwiseError
+from faultwise.errors import FaultwiseError, listing
 from faultwise.logs.cells.numbers import (
     find_decimal,
     is_numeric,
@@ -20,7 +20,7 @@ from faultwise.logs.cells.numbers import (
     texts_with_digits,
     written_unit,
 )
-from faultwise.logs.cells.quality import without_bad_readings
+from faultwise.logs.cells.quality import good_readings
 from faultwise.logs.cells.units import conversion
 from faultwise.logs.deferred import pl
 from faultwise.logs.exports.historian import widened
@@ -105,7 +105,7 @@ def open_sheet(
         sheet, options, known.period if known else None, known.names if known else signals
     )
     check_names(sheet.name, "column name", sheet.frame.columns)
-    sheet = without_bad_readings(sheet, options)
+    sheet = _without_bad_readings(sheet, options)
     sheet = replace(sheet, untyped=texts_with_digits(sheet.frame))
     return replace(sheet, decimal=options.decimal or _decimal(sheet, options, usual_decimal))
 
@@ -127,6 +127,27 @@ def open_as_found(
     if "^" in "".join(names := sheet.frame.columns):
         sheet = replace(sheet, frame=pl.DataFrame(sheet.frame.get_columns(), distinct_names(names)))
     return sheet
+
+
+def _without_bad_readings(sheet: Sheet, options: LogOptions) -> Sheet:
+    """Apply each column such as `Flow Quality` to its `Flow`, and drop it."""
+    columns = sheet.frame.columns
+    qualities = [name for name in columns if name.lower().endswith("quality")]
+    if not qualities:
+        return sheet
+    claimed = match_columns(options.named_columns, columns).values()
+    stems = {name[: -len("quality")].rstrip(" ._-/:"): name for name in qualities}
+    checked = {}
+    for stem, signal in match_columns(list(stems), columns).items():
+        if (name := stems[stem]) not in claimed:
+            checked[name] = good_readings(sheet.columns[signal], sheet.columns[name])
+    applied = {name: values for name, values in checked.items() if values is not None}
+    if not applied:
+        return sheet
+    kept = sheet.columns | {values.name: values for values in applied.values()}
+    frame = pl.DataFrame([column for name, column in kept.items() if name not in applied])
+    note = f"{sheet.name}: bad readings are gaps, by {listing(applied, 3)}"
+    return replace(sheet, frame=frame, notes=(*sheet.notes, note))
 
 
 def _decimal(sheet: Sheet, options: LogOptions, usual: str | None) -> str | None:

@@ -58,7 +58,7 @@ def read_workbook(content: bytes, place: str, wanted: str | None) -> Sheet:
         ) from error
     cells = texts
     if height := len(texts):
-        # End to end, all the columns cost the queries of one.
+        # Concatenated, all the columns take one set of polars queries.
         exact = _exact_text(*(pl.concat(kind.get_columns()) for kind in (texts, numbers, flags)))
         cells = pl.DataFrame({str(c): exact.slice(c * height, height) for c in range(texts.width)})
     header = find_header(cells.head(HEAD_ROWS).fill_null("").rows(), place)

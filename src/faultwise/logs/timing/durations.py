@@ -33,7 +33,7 @@ def read_duration(given: Duration, place: str) -> tuple[float, bool]:
 
 
 def periods_in(given: Duration, layout: Layout, place: str) -> float:
-    """The same in a log's sampling periods."""
+    """A duration in a log's sampling periods."""
     length, is_timed = read_duration(given, place)
     if not is_timed:
         return length

@@ -10,12 +10,13 @@ import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.errors import FaultwiseError
-from faultwise.logs.cells.encoding import find_states
+from faultwise.logs.cells.encoding import distinct_cells, find_states
 from faultwise.logs.cells.numbers import may_hold_numbers, parse_numbers
-from faultwise.logs.cells.states import is_switch
+from faultwise.logs.cells.states import is_switch, state_name
 from faultwise.logs.deferred import pl
 from faultwise.logs.names import first_named, match_columns, require_column, words
 from faultwise.logs.options import LogOptions
+from faultwise.logs.timing.months import find_language, lowered, month_number
 from faultwise.logs.timing.times import (
     DAY,
     Times,
@@ -44,6 +45,10 @@ _GAP = 1.7
 _MOST_PERIODS = 2**31 - 1
 _DECADE = 3652 * DAY
 
+_DATE_FIELDS = ("year yr yyyy yy jahr", "month mon mo monat", "day dy dd tag")
+_CLOCK_FIELDS = {"hour hr hh stunde": 3600, "minute min": 60, "second sec ss sekunde": 1}
+_JOINED = "Timestamp"
+
 
 def find_time(frame: pl.DataFrame, options: LogOptions, place: str) -> str | None:
     """The column that the user named, or else the obvious one."""
@@ -56,10 +61,10 @@ def find_time(frame: pl.DataFrame, options: LogOptions, place: str) -> str | Non
             # A date of last service has few values beside the time of each sample.
             return max(columns, key=lambda column: column.n_unique() if columns[1:] else 0).name
     names = [column.name for column in free]
-    if (name := first_named(names, TIME_NAMES)) and _may_count(frame[name]):
+    if (name := first_named(names, TIME_NAMES)) and may_hold_numbers(frame[name]):
         return name
     name = first_named(names, _DOUBTFUL_TIME_NAMES)
-    if name and len(frame) > 2 and _may_count(frame[name]):
+    if name and len(frame) > 2 and may_hold_numbers(frame[name]):
         steps = np.diff(parse_numbers(frame[name], None).to_numpy())
         period = np.median(np.nan_to_num(steps))
         if period > 0 and np.mean(np.abs(steps - period) <= 0.01 * period) >= 0.7:
@@ -70,7 +75,7 @@ def find_time(frame: pl.DataFrame, options: LogOptions, place: str) -> str | Non
 def find_epoch_time(frame: pl.DataFrame, options: LogOptions) -> str | None:
     """The column of Unix times or spreadsheet days with the most values, whatever its name."""
     stamps = {}
-    for column in filter(_may_count, _unclaimed(frame, options)):
+    for column in filter(may_hold_numbers, _unclaimed(frame, options)):
         first = parse_numbers(column.head(20), None).to_numpy()
         may_be_times = (first > 9e8).all() or has_day_fractions(first)
         if may_be_times and is_epoch(parse_numbers(column, None).to_numpy()):
@@ -81,10 +86,6 @@ def find_epoch_time(frame: pl.DataFrame, options: LogOptions) -> str | None:
 def _unclaimed(frame: pl.DataFrame, options: LogOptions) -> list[pl.Series]:
     claimed = set(match_columns(options.named_columns, frame.columns).values())
     return [column for column in frame.get_columns() if column.name not in claimed]
-
-
-def _may_count(column: pl.Series) -> bool:
-    return may_hold_numbers(column) if column.dtype == pl.String else column.dtype.is_numeric()
 
 
 def read_times(
@@ -100,7 +101,7 @@ def read_times(
     if column.dtype.is_integer() and column.is_between(19e12, 21e12).all():
         column = column.cast(pl.String)
     if (
-        _may_count(column)
+        may_hold_numbers(column)
         and not column.head(9).cast(pl.String).str.contains("^(19|20)[0-9]{6}T?[0-9]{6}Z?$").any()
     ):
         numbers = parse_times(parse_numbers(column, decimal), place)
@@ -121,6 +122,73 @@ def read_times(
     if clock.offsets is not None:
         seconds -= clock.offsets
     return Times(seconds, offsets=clock.offsets, day_first=day.day_first)
+
+
+def agreed_order(
+    frames: Sequence[pl.DataFrame], names: Sequence[str | None], places: Sequence[str]
+) -> bool | None:
+    """The order of day and month that any of several tables shows."""
+    for frame, name, place in zip(frames, names, places, strict=True):
+        try:
+            if name and (order := read_times(frame, name, place, None).day_first) is not None:
+                return order
+        except FaultwiseError:
+            continue
+    return None
+
+
+def with_one_time(frame: pl.DataFrame, options: LogOptions, signals: Sequence[str]) -> pl.DataFrame:
+    """A `Timestamp` in place of columns such as Year, Month, Day and Hour.
+
+    Those that are `signals` or in `options` also stay.
+    """
+    date = [name for spellings in _DATE_FIELDS if (name := first_named(frame.columns, spellings))]
+    if len(date) < 3 or options.time is not None or first_named(frame.columns, _JOINED.lower()):
+        return frame
+    if any(map(holds_dates, frame)):
+        return frame
+    clock = _clock_fields(frame)
+    if not clock and (time := find_time(frame, options, "")) and not holds_clock(frame[time]):
+        return frame
+    seconds = sum(clock.values(), _midnights(*(frame[name] for name in date)))
+    if np.isnan(seconds).mean() > 0.5:
+        return frame
+    kept = match_columns([*options.named_columns, *signals], frame.columns).values()
+    fields = [name for name in (*date, *clock) if name not in kept]
+    return frame.drop(fields).with_columns(Times(seconds).as_series(_JOINED))
+
+
+def _midnights(year: pl.Series, month: pl.Series, day: pl.Series) -> Floats:
+    years, months, days = (
+        parse_numbers(field, None).cast(pl.Int64, strict=False).cast(pl.String)
+        for field in (year, month, day)
+    )
+    if not months.count():
+        cells = distinct_cells(month)
+        names = [lowered(state_name(cell)).rstrip(".") for cell in cells.values]
+        language = find_language(names, f"column {month.name!r}")
+        months = pl.Series([str(month_number(name, language)) for name in names])[cells.rows]
+    spelling = "%Y-%m-%d" if (years.str.len_bytes() > 2).any() else "%y-%m-%d"
+    text = years.str.zfill(2) + "-" + months + "-" + days
+    return parse_times(text.str.to_date(spelling, strict=False), "").seconds
+
+
+def _clock_fields(frame: pl.DataFrame) -> dict[str, Floats]:
+    """The seconds that the hour, the minute and the second each add, as far as they are given."""
+    fields: dict[str, Floats] = {}
+    for spellings, length in _CLOCK_FIELDS.items():
+        if not (name := first_named(frame.columns, spellings)) or holds_clock(frame[name]):
+            break
+        counts = parse_numbers(frame[name], None).to_numpy()
+        counts = np.where(np.isfinite(counts), counts, np.nan)
+        if length == 3600 and (counts >= 100).any():
+            # Weather stations write 13:30 as the hour 1330.
+            return {name: counts // 100 * 3600 + counts % 100 * 60}
+        # A column called Min may be the least reading.
+        if ((counts < 0) | (counts > 60)).any() or (length == 60 and (counts % 1 > 0).any()):
+            break
+        fields[name] = counts * length
+    return fields
 
 
 @lru_cache(maxsize=4096)
@@ -175,7 +243,7 @@ class Runs:
     order: Ints
     lengths: Ints
     groups: Ints
-    """The group that each run was cut from."""
+    """The group that each run belongs to."""
 
 
 def sort_rows(groups: Ints, seconds: Floats | None) -> Runs:
@@ -183,7 +251,7 @@ def sort_rows(groups: Ints, seconds: Floats | None) -> Runs:
     order = np.argsort(groups, kind="stable")
     begins = np.diff(groups[order], prepend=-1) != 0
     if seconds is not None:
-        times = _carried_on(seconds[order])
+        times = _forward_filled(seconds[order])
         steps = np.where(begins, 0, np.diff(times, prepend=0))
         if (steps < 0).any():
             newest_first = (steps < 0).sum() > 9 * (steps > 0).sum()
@@ -195,7 +263,7 @@ def sort_rows(groups: Ints, seconds: Floats | None) -> Runs:
     return Runs(order, np.diff(firsts, append=len(order)), groups[order[firsts]])
 
 
-def without_strays(times: Times) -> Floats:
+def without_outliers(times: Times) -> Floats:
     """The seconds, with a gap for a date far from nearly all others, as 9999-12-31 or 1970-01-01.
 
     Such a date is a placeholder, a slip or a clock that has been reset. Its row keeps its place.
@@ -204,11 +272,11 @@ def without_strays(times: Times) -> Floats:
     if not times.dated or not np.fmax.reduce(seconds) - np.fmin.reduce(seconds) > _DECADE:
         return seconds
     low, high = np.nanquantile(seconds, (0.05, 0.95), method="nearest")
-    reach = max(_DECADE, high - low)
-    return np.where((seconds < low - reach) | (seconds > high + reach), np.nan, seconds)
+    margin = max(_DECADE, high - low)
+    return np.where((seconds < low - margin) | (seconds > high + margin), np.nan, seconds)
 
 
-def _carried_on(seconds: Floats) -> Floats:
+def _forward_filled(seconds: Floats) -> Floats:
     """A row without a time stays behind the row before it."""
     if not np.isnan(seconds).any():
         return seconds
@@ -258,18 +326,5 @@ def count_periods_once(step: float, period: float) -> int:
 
 
 def share_periods(step: float, period: float) -> float:
-    """The same, with its fraction."""
+    """A step in sampling periods, not rounded; 1 if time did not advance."""
     return min(step / period, _MOST_PERIODS) if step > 0 else 1.0
-
-
-def agreed_order(
-    frames: Sequence[pl.DataFrame], names: Sequence[str | None], places: Sequence[str]
-) -> bool | None:
-    """The order of day and month that any of several tables shows."""
-    for frame, name, place in zip(frames, names, places, strict=True):
-        try:
-            if name and (order := read_times(frame, name, place, None).day_first) is not None:
-                return order
-        except FaultwiseError:
-            continue
-    return None

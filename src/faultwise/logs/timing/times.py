@@ -14,7 +14,7 @@ import numpy as np
 from faultwise.arrays import Floats
 from faultwise.errors import FaultwiseError
 from faultwise.logs.cells.encoding import distinct_cells, factorized
-from faultwise.logs.cells.numbers import NO_READING, is_status, probe
+from faultwise.logs.cells.numbers import NO_READING, is_status, mostly
 from faultwise.logs.deferred import pl
 from faultwise.logs.timing.months import (
     ENGLISH,
@@ -175,18 +175,18 @@ def looks_like_clock(text: str) -> bool:
 def holds_dates(column: pl.Series) -> bool:
     if column.dtype != pl.String:
         return column.dtype in (pl.Datetime, pl.Date)
-    return _mostly(map(looks_dated, probe(column, 5)))
+    return mostly(looks_dated, column, 5)
 
 
 def holds_clock(column: pl.Series) -> bool:
     """Whether a column has times of day or durations, without dates."""
     if column.dtype != pl.String:
         return column.dtype in (pl.Time, pl.Duration)
-    return _mostly(map(looks_like_clock, probe(column, 5)))
+    return mostly(looks_like_clock, column, 5)
 
 
-def _mostly(verdicts: Iterable[bool]) -> bool:
-    return sum(1 if verdict else -1 for verdict in verdicts) > 0
+def holds_times(column: pl.Series) -> bool:
+    return holds_dates(column) or holds_clock(column)
 
 
 def parse_iso(column: pl.Series) -> pl.Series | None:
