@@ -1,10 +1,11 @@
-"""A dynamic network generated from components that are wired together."""
+"""Templates of components, and the dynamic network that is generated from their wiring."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,23 +13,140 @@ from faultwise.arrays import Floats
 from faultwise.errors import FaultwiseError, listing
 from faultwise.network.drafts import Draft, build, check_node_count
 from faultwise.network.feeds import FEED_SETTINGS, annotate
-from faultwise.network.model import DynamicNetwork, check_table_size
-from faultwise.network.settings import one_of, probability, section, within, word, words
-from faultwise.network.templates import (
-    HEALTH,
-    HEALTHY,
-    RATES,
-    Condition,
-    Output,
-    Rule,
-    Template,
-    built_in,
-    parse_template,
-    sensor,
-)
+from faultwise.network.model import DynamicNetwork, check_distinct, check_table_size
+from faultwise.network.settings import one_of, probability, section, several, within, word, words
+
+HEALTH = "health"
+HEALTHY = "ok"
+MAX_RULES = 200
+MAX_NAMES = 1_000
+RATES = ("failure", "recovery", "initial")
 
 _SENSOR = "sensor"
 _SENSOR_NOISE = 0.01
+
+
+class Condition(NamedTuple):
+    subject: str
+    """The component's health, or one of its inputs or outputs."""
+    states: tuple[str, ...]
+    previous: bool
+
+
+class Rule(NamedTuple):
+    """Where all conditions hold, the output is `then` with this chance; else try the next rule."""
+
+    conditions: tuple[Condition, ...]
+    then: str
+    chance: float | str = 1.0
+    """A probability, or the name of a parameter."""
+
+
+class Output(NamedTuple):
+    states: tuple[str, ...]
+    rules: tuple[Rule, ...]
+    """What they leave undecided is shared equally among the states."""
+
+
+@dataclass(frozen=True)
+class Template:
+    faults: tuple[str, ...]
+    inputs: Mapping[str, str]
+    """Each input, and the state it has when nothing is wired to it."""
+    outputs: dict[str, Output]
+    parameters: Mapping[str, float]
+    failure: float = 1e-4
+    recovery: float = 0.01
+
+    @property
+    def main_output(self) -> str:
+        """The last, which a wire from the component's bare name carries."""
+        return next(reversed(self.outputs))
+
+
+def _parse_template(given: Mapping[str, Any]) -> Template:
+    known = ("faults", "inputs", "outputs", "parameters", "failure", "recovery")
+    section(given, "a template", known)
+    faults = words(given.get("faults", ()), "faults")
+    inputs = section(given.get("inputs", {}), "inputs")
+    outputs = section(given.get("outputs", {}), "outputs")
+    parameters = section(given.get("parameters", {}), "parameters")
+    if not outputs:
+        raise FaultwiseError("it has no outputs; give it one")
+    if len(faults) + len(inputs) + len(outputs) + len(parameters) > MAX_NAMES:
+        raise FaultwiseError(
+            f"it has more than {MAX_NAMES:,} faults, inputs, outputs and parameters; split it"
+        )
+    check_distinct((HEALTHY, *faults), "it", "state of health")
+    reserved = (HEALTH, "type", *RATES, *FEED_SETTINGS)
+    check_distinct(
+        (*reserved, *inputs, *outputs, *parameters), "with built-in settings, it", "name"
+    )
+    subjects = (HEALTH, *inputs, *outputs)
+    parsed = {}
+    for name, output in outputs.items():
+        with within(f"output {name!r}"):
+            parsed[name] = _output(output, subjects, parameters)
+    return Template(
+        faults,
+        {name: word(state, f"the input {name}") for name, state in inputs.items()},
+        parsed,
+        {name: probability(value, name) for name, value in parameters.items()},
+        **{rate: probability(given[rate], rate) for rate in RATES if rate in given},
+    )
+
+
+def _output(given: object, subjects: Sequence[str], parameters: Mapping[str, Any]) -> Output:
+    output = section(given, "it", ("states", "rules"))
+    states = words(output.get("states", ("low", "high")), "states")
+    entries = several(output.get("rules", ()))
+    if not states or len(entries) > MAX_RULES:
+        raise FaultwiseError(f"it needs some states, and at most {MAX_RULES} rules")
+    rules = []
+    for count, entry in enumerate(entries, 1):
+        with within(f"rule {count}"):
+            rule = section(entry, "it", ("when", "was", "then", "chance"))
+            conditions = tuple(
+                Condition(
+                    one_of(name, subjects, "input or output"), words(held, name), key == "was"
+                )
+                for key in ("when", "was")
+                for name, held in section(rule.get(key, {}), key).items()
+            )
+            chance = rule.get("chance", 1.0)
+            if isinstance(chance, str):
+                one_of(chance, parameters, "parameter")
+            else:
+                chance = probability(chance, "chance")
+            then = one_of(word(rule.get("then"), "then"), states, "state")
+            rules.append(Rule(conditions, then, chance))
+    return Output(states, tuple(rules))
+
+
+def _sensor(states: Sequence[str], noise: float) -> Template:
+    """A sensor of a signal with these states. It can stick at each, and errs by chance `noise`."""
+    if len(states) > MAX_RULES:
+        raise FaultwiseError(f"a sensor reads a signal of at most {MAX_RULES} states")
+    faults = tuple(f"stuck_{state}" for state in states)
+    # A reading drawn at random is sometimes right, so it is drawn more often than `noise`.
+    exact = max(0.0, 1 - noise * len(states) / max(len(states) - 1, 1))
+    stuck = [
+        Rule((Condition(HEALTH, (fault,), False),), state)
+        for fault, state in zip(faults, states, strict=True)
+    ]
+    true = [Rule((Condition("measures", (state,), False),), state, exact) for state in states]
+    reading = Output(tuple(states), (*stuck, *true))
+    return Template(faults, {"measures": states[0]}, {"reading": reading}, {"noise": noise})
+
+
+@cache
+def _built_in() -> Mapping[str, Template]:
+    import tomllib
+
+    text = Path(__file__).with_name("templates.toml").read_text(encoding="utf-8")
+    return {
+        name: _parse_template(given) for name, given in tomllib.loads(text)["templates"].items()
+    }
 
 
 class System:
@@ -37,13 +155,13 @@ class System:
     def __init__(self, name: str = "system", description: str = "") -> None:
         self.name = name
         self.description = description
-        self._templates = dict(built_in())
+        self._templates = dict(_built_in())
         self._components: dict[str, tuple[str, Mapping[str, Any]]] = {}
 
     def define(self, kind: str, /, **template: Any) -> None:
         """Add a kind of component, or replace a built-in one."""
         with within(f"template {kind!r}"):
-            self._templates[kind] = parse_template(template)
+            self._templates[kind] = _parse_template(template)
 
     def add(self, name: str, kind: str, /, **settings: Any) -> None:
         """Add a component. Its inputs may name components that are added later."""
@@ -56,7 +174,7 @@ class System:
 
     def network(self) -> DynamicNetwork:
         """Generate the dynamic network."""
-        parts, signals = self._parts()
+        parts, signals = self._resolve()
         first: list[Draft] = []
         later: list[Draft] = []
         for part in parts:
@@ -67,9 +185,9 @@ class System:
         feeds = {part.main_node: part.feed for part in parts if part.feed}
         return annotate(DynamicNetwork(*slices), feeds)
 
-    def _parts(self) -> tuple[list["_Part"], dict[str, "_Signal"]]:
+    def _resolve(self) -> tuple[list["_Component"], dict[str, "_Signal"]]:
         """Each component, and each signal by the names that a wire may use for it."""
-        parts: list[_Part] = []
+        parts: list[_Component] = []
         signals: dict[str, _Signal] = {}
         node_count = 0
         # Sensors come last, because they take their states from what they measure.
@@ -82,7 +200,7 @@ class System:
                 known = (*RATES, *FEED_SETTINGS, *template.inputs, *template.parameters)
                 section(settings, "it", known)
                 observed = kind not in self._templates or not (template.faults or template.inputs)
-                part = _Part(name, template, settings, _failure(template, settings), observed)
+                part = _Component(name, template, settings, _failure(template, settings), observed)
             parts.append(part)
             # Templates multiply, so a small file could ask for millions.
             node_count += len(template.outputs) + bool(part.failure)
@@ -100,7 +218,7 @@ class _Signal:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _Component:
     name: str
     template: Template
     settings: Mapping[str, Any]
@@ -127,7 +245,7 @@ def _sensor_of(settings: Mapping[str, Any], signals: Mapping[str, _Signal]) -> T
     if "measures" not in settings:
         raise FaultwiseError('say what it reads, with measures = "component"')
     measured = signals[one_of(word(settings["measures"], "measures"), signals, "signal")]
-    return sensor(measured.states, probability(settings.get("noise", _SENSOR_NOISE), "noise"))
+    return _sensor(measured.states, probability(settings.get("noise", _SENSOR_NOISE), "noise"))
 
 
 def _by_fault(value: object, key: str, faults: Sequence[str]) -> dict[str, float]:
@@ -144,7 +262,9 @@ def _failure(template: Template, settings: Mapping[str, Any]) -> dict[str, float
     return {fault: rates.get(fault, 0.0) for fault in possible}
 
 
-def _drafts(part: _Part, signals: Mapping[str, _Signal], *, first_step: bool) -> Iterator[Draft]:
+def _drafts(
+    part: _Component, signals: Mapping[str, _Signal], *, first_step: bool
+) -> Iterator[Draft]:
     template = part.template
     subjects = {HEALTH: _Signal(None, (HEALTHY,))}
     if part.failure:
@@ -162,12 +282,12 @@ def _drafts(part: _Part, signals: Mapping[str, _Signal], *, first_step: bool) ->
     role = "observation" if part.observed else ""
     states = {signal.node: signal.states for signal in subjects.values() if signal.node}
     for name, output in template.outputs.items():
-        rules = [_bound(rule, part, subjects) for rule in output.rules]
-        live = [rule for rule in rules if rule and not (first_step and _looks_back(rule))]
-        yield _ruled(part.node(name), Output(output.states, tuple(live)), states, role)
+        rules = [_resolved(rule, part, subjects) for rule in output.rules]
+        live = [rule for rule in rules if rule and not (first_step and _uses_previous(rule))]
+        yield _output_node(part.node(name), Output(output.states, tuple(live)), states, role)
 
 
-def _health(part: _Part, *, first_step: bool) -> Draft:
+def _health(part: _Component, *, first_step: bool) -> Draft:
     """The persistent node: a healthy part fails, and a faulty one recovers, at steady rates."""
     template, faults = part.template, tuple(part.failure)
     key = "initial" if first_step and "initial" in part.settings else "failure"
@@ -206,10 +326,12 @@ def _junction(name: str, sources: Sequence[_Signal]) -> Draft:
         for state in reversed(states)
         for source in sources
     ]
-    return _ruled(name, Output(states, tuple(rules)), {str(s.node): states for s in sources}, "")
+    return _output_node(
+        name, Output(states, tuple(rules)), {str(s.node): states for s in sources}, ""
+    )
 
 
-def _bound(rule: Rule, part: _Part, subjects: Mapping[str, _Signal]) -> Rule | None:
+def _resolved(rule: Rule, part: _Component, subjects: Mapping[str, _Signal]) -> Rule | None:
     """A rule about nodes, with its parameter filled in; None if it can never apply."""
     conditions = []
     for subject, wanted, previous in rule.conditions:
@@ -230,12 +352,14 @@ def _bound(rule: Rule, part: _Part, subjects: Mapping[str, _Signal]) -> Rule | N
     return Rule(tuple(conditions), rule.then, chance)
 
 
-def _looks_back(rule: Rule) -> bool:
+def _uses_previous(rule: Rule) -> bool:
     return any(condition.previous for condition in rule.conditions)
 
 
-def _ruled(name: str, output: Output, states: Mapping[str, Sequence[str]], role: str) -> Draft:
-    """The node whose parents are those that its rules mention."""
+def _output_node(
+    name: str, output: Output, states: Mapping[str, Sequence[str]], role: str
+) -> Draft:
+    """The node for an output. Its parents are the nodes that its rules mention."""
     mentioned = dict.fromkeys((c.previous, c.subject) for r in output.rules for c in r.conditions)
     previous = tuple(node for past, node in mentioned if past)
     parents = tuple(node for past, node in mentioned if not past)

@@ -93,7 +93,7 @@ class StateReader(StateCodes):
             return self.bands[bisect_right(self.edges, number)]
         return self.numbers.get(number, UNSEEN)
 
-    def complaint(self, value: object) -> str:
+    def error_message(self, value: object) -> str:
         """Why a value is UNSEEN, and what to do."""
         node = self.node
         remedy = suggestion(value, node.states)
@@ -112,7 +112,7 @@ class StateReader(StateCodes):
             by_state, weights = weights, [0.0] * size
             for state, weight in by_state.items():
                 if (at := self(state)) < 0:
-                    raise FaultwiseError(self.complaint(state))
+                    raise FaultwiseError(self.error_message(state))
                 weights[at] = weight
         try:
             vector = np.array(weights, dtype=np.float64)
@@ -238,7 +238,7 @@ class Encoder:
                 # In a log "bad" is a gap, but someone who types it for a valve means a state.
                 typed = strict and isinstance(value, str) and value and not reader.node.edges
                 if state == UNSEEN or (state == MISSING and typed):
-                    evidence.unknown.append(reader.complaint(value))
+                    evidence.unknown.append(reader.error_message(value))
                 elif state >= 0 and evidence.hard.setdefault(position, state) != state:
                     raise FaultwiseError(
                         f"node {reader.node.name!r} is given two different states; keep one"
@@ -264,7 +264,7 @@ class Encoder:
             if found.min(initial=0) == UNSEEN:
                 rows = np.flatnonzero(found == UNSEEN)
                 found[rows], flagged[rows] = MISSING, True
-                unknown.append(place + _complaint(self.readers[position], table[name], rows))
+                unknown.append(place + _column_message(self.readers[position], table[name], rows))
         if strict and unknown:
             raise FaultwiseError(unknown[0])
         used = set(sources.values())
@@ -272,9 +272,9 @@ class Encoder:
         return EncodedTable(tuple(sources), codes, tuple(unknown), flagged, unused)
 
 
-def _complaint(reader: StateReader, column: Any, rows: Ints) -> str:
+def _column_message(reader: StateReader, column: Any, rows: Ints) -> str:
     value = getattr(column, "iloc", column)[int(rows[0])]
     value = value.item() if isinstance(value, np.generic) else value
     where = f"row{'s' * (len(rows) > 1)} {listing((rows[:3] + 1).tolist())}"
     more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
-    return f"column {column.name!r}, {where}{more}: {reader.complaint(value)}"
+    return f"column {column.name!r}, {where}{more}: {reader.error_message(value)}"

@@ -73,7 +73,7 @@ def _fed(node: Node, given: Mapping[str, Any]) -> Node:
 
 
 def _rising(node: Node) -> tuple[str, ...]:
-    """The states from low to high. Files often list High first, so their order proves nothing."""
+    """The states from low to high. Files often list High first, so their order is not used."""
     if node.edges:
         return node.bands
     levels = [_LEVELS.get(state.casefold().replace(" ", "_")) for state in node.states]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,7 +13,6 @@ import numpy as np
 
 from faultwise.arrays import Floats
 from faultwise.errors import FaultwiseError, listing, suggestion
-from faultwise.network.order import causal_order
 
 if TYPE_CHECKING:
     from faultwise.drawing import Svg
@@ -53,6 +53,15 @@ def check_distinct(names: Sequence[str], owner: str, kind: str) -> None:
     if len(set(names)) < len(names):
         repeated = Counter(names).most_common(1)[0][0]
         raise FaultwiseError(f"{owner} has the {kind} {repeated!r} twice; rename or remove one")
+
+
+def causal_order(parents: Mapping[str, Iterable[str]], place: str = "") -> list[str]:
+    """A topological order: each name after its parents. A cycle is refused, and named."""
+    try:
+        return list(TopologicalSorter(parents).static_order())
+    except CycleError as error:
+        cycle = listing(error.args[1], most=12, between=" -> ")
+        raise FaultwiseError(f"{place}the arcs {cycle} form a cycle; remove one of them") from None
 
 
 def _names(given: Any) -> tuple[str, ...]:

@@ -60,24 +60,24 @@ def held(node: Node) -> Node:
 
 def fold(network: Network, conventions: Sequence[tuple[str, str]] = CONVENTIONS) -> DynamicNetwork:
     """The dynamic network that a static one spells out with two suffixes."""
-    before, now = max(conventions, key=lambda suffixes: len(_twins(network, *suffixes)))
-    twins = _twins(network, before, now)
-    if not twins:
+    before, now = max(conventions, key=lambda suffixes: len(_paired(network, *suffixes)))
+    paired = _paired(network, before, now)
+    if not paired:
         raise FaultwiseError(
             "no node has two slices; name them X0 and Xt, or X_0 and X_1, or read it as static"
         )
-    places = _places(network, twins, before, now)
+    places = _places(network, paired, before, now)
     first: dict[str, Node] = {}
     later: dict[str, Node] = {}
     for node in network:
         name, step = places[node.name]
         home = later if step == 1 else first
-        if name in home or (step is None and name in twins):
+        if name in home or (step is None and name in paired):
             raise FaultwiseError(
                 f"{node.name!r} and another node would both be {name!r}; rename one"
             )
         home[name] = _folded(node, places)
-    lone = [node.name for node in network if places[node.name][0] not in twins]
+    lone = [node.name for node in network if places[node.name][0] not in paired]
     if only_first := [name for name in lone if places[name][1] == 0]:
         message = f"only slice 0 has {listing(only_first)}, so later steps keep its first state"
         warnings.warn(message, NetworkWarning, stacklevel=2)
@@ -99,17 +99,18 @@ def has_two_slices(network: Network) -> bool:
     return any(
         stem + before in network[stem + now].parents
         for before, now in CONVENTIONS
-        for stem in _twins(network, before, now)
+        for stem in _paired(network, before, now)
     )
 
 
-def _twins(network: Network, before: str, now: str) -> set[str]:
+def _paired(network: Network, before: str, now: str) -> set[str]:
+    """The names that occur with both suffixes."""
     stems = (node.name.removesuffix(before) for node in network if node.name.endswith(before))
     return {stem for stem in stems if stem + now in network}
 
 
 def _places(
-    network: Network, twins: Collection[str], before: str, now: str
+    network: Network, paired: Collection[str], before: str, now: str
 ) -> dict[str, tuple[str, int | None]]:
     """Each node's name without its suffix, and its slice: None for one outside time."""
     feeds_first = {name for node in network if node.name.endswith(before) for name in node.parents}
@@ -119,7 +120,7 @@ def _places(
         if name.endswith(before):
             places[name] = (name.removesuffix(before), 0)
         # "coolant" ends in t, but as a parent of slice 0 it cannot be in the later slice.
-        elif name.endswith(now) and (stem in twins or name not in feeds_first):
+        elif name.endswith(now) and (stem in paired or name not in feeds_first):
             places[name] = (stem, 1)
         else:
             places[name] = (name, None)

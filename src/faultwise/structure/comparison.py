@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from faultwise.network.order import causal_order
+from faultwise.network.model import causal_order
 from faultwise.structure.knowledge import Arc
 
 

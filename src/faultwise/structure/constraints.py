@@ -8,7 +8,7 @@ import numpy as np
 
 from faultwise.arrays import Bools, Floats
 from faultwise.errors import FaultwiseError
-from faultwise.network.order import causal_order
+from faultwise.network.model import causal_order
 
 Parents = tuple[tuple[int, ...], ...]
 """A graph: the parents of each target."""

@@ -41,13 +41,13 @@ def read_network(path: PathLike, *, dynamic: bool = False) -> Network | DynamicN
     With `dynamic`, X0 and Xt, or X_0 and X_1, are the two slices of X. A file with temporal arcs
     is dynamic without being asked.
     """
-    with _about(path):
+    with _errors_naming(path):
         if Path(path).suffix.lower() != ".toml":
             return _read_format(Path(path), dynamic)
         from faultwise.network.formats import toml
 
         def imported(name: str, two_slices: bool) -> Network | DynamicNetwork:
-            with _about(name):
+            with _errors_naming(name):
                 return _read_format(Path(path).parent / name, dynamic or two_slices)
 
         return toml.read(_content(Path(path)), Path(path).stem, imported)
@@ -58,7 +58,7 @@ def write_network(network: Network | DynamicNetwork, path: PathLike) -> None:
 
     A file that would be past the limits of `read_network` is refused.
     """
-    with _about(path):
+    with _errors_naming(path):
         content = to_bytes(network, Path(path))
     with replacing(path) as draft:
         draft.write_bytes(content)
@@ -66,26 +66,26 @@ def write_network(network: Network | DynamicNetwork, path: PathLike) -> None:
 
 def to_bytes(network: Network | DynamicNetwork, path: Path) -> bytes:
     """What a file of that name would hold."""
-    language = _language(path)
+    module = _format(path)
     whole = network.later if isinstance(network, DynamicNetwork) else network
     fields = {"name": whole.name, "description": whole.description, **tags.formula_fields(whole)}
     if isinstance(network, DynamicNetwork):
-        if not (hasattr(language, "has_plate_form") and language.has_plate_form(network)):
+        if not (hasattr(module, "has_plate_form") and module.has_plate_form(network)):
             network, fields["slices"] = lay_out(network, _WRITTEN_SLICES), "2"
     elif any(node.previous for node in network):
         raise FaultwiseError("this is one slice of a dynamic network; write the whole of it")
     tag = tags.encode({field: value for field, value in fields.items() if value})
     with within("not written, as it could not be read again"):
-        return _written(network, tag, language)
+        return _written(network, tag, module)
 
 
-def _written(network: Network | DynamicNetwork, tag: str, language: ModuleType) -> bytes:
+def _written(network: Network | DynamicNetwork, tag: str, module: ModuleType) -> bytes:
     slices = (network.first, network.later) if isinstance(network, DynamicNetwork) else (network,)
     for nodes in slices:
         check_node_count(len(nodes.nodes))
         check_cell_count(sum(node.table.size for node in nodes))
     buffer = BytesIO()
-    for line in language.write(network, tag):
+    for line in module.write(network, tag):
         buffer.write(f"{line}\n".encode())
         _check_bytes(buffer.tell())
     content = buffer.getvalue()
@@ -100,7 +100,7 @@ def _check_bytes(count: int) -> None:
 
 
 @contextmanager
-def _about(path: PathLike) -> Iterator[None]:
+def _errors_naming(path: PathLike) -> Iterator[None]:
     try:
         with within(str(path)):
             yield
@@ -110,7 +110,7 @@ def _about(path: PathLike) -> Iterator[None]:
         raise FaultwiseError(f"{path}: cannot be read: {error.strerror}") from None
 
 
-def _language(path: Path) -> ModuleType:
+def _format(path: Path) -> ModuleType:
     if path.suffix.lower() not in _FORMATS:
         raise FaultwiseError(f"its suffix names no network format; use {listing(_FORMATS)}")
     return import_module(f"{__name__}.{_FORMATS[path.suffix.lower()]}")
@@ -124,20 +124,20 @@ def _content(path: Path) -> bytes:
 
 
 def _read_format(path: Path, dynamic: bool) -> Network | DynamicNetwork:
-    _language(path)
+    _format(path)
     return from_bytes(_content(path), path, dynamic)
 
 
 def from_bytes(content: bytes, path: Path, dynamic: bool = False) -> Network | DynamicNetwork:
     """The reverse of `to_bytes`."""
     _check_bytes(len(content))
-    document: Document = _language(path).read(content)
+    document: Document = _format(path).read(content)
     fields = {field: values[0] for field, values in tags.decode(document.tag).items()}
     name = fields.get("name") or document.name or path.stem
     description = fields.get("description", document.description)
 
     def network(drafts: Sequence[Draft]) -> Network:
-        built = tags.reveal(build(drafts, name, description), {d.name: d.tag for d in drafts})
+        built = tags.from_plain(build(drafts, name, description), {d.name: d.tag for d in drafts})
         return tags.with_formula_fields(built, document.tag)
 
     first = network(document.drafts)

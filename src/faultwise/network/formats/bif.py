@@ -16,7 +16,7 @@ from faultwise.network.drafts import Draft
 from faultwise.network.formats import tags
 from faultwise.network.formats.document import Document, numbers, pair_tables, shaped, spelt
 from faultwise.network.formats.grammar import decoded, parse
-from faultwise.network.formats.properties import read_properties, write_properties
+from faultwise.network.formats.tags import read_properties, write_properties
 from faultwise.network.model import MAX_STATES, Network, check_distinct
 
 _QUOTED = r'"[^"\n]*+"'
@@ -212,7 +212,7 @@ def _row_number(heading: str, places: Mapping[str, Mapping[str, int]]) -> int:
 
 
 def write(network: Network, tag: str) -> Iterator[str]:
-    plain, node_tags = tags.disguise_all(network)
+    plain, node_tags = tags.to_plain(network)
     yield f"network {plain.name} {{"
     if tag:
         yield f'  property {tags.KEY} = "{tag}";'

@@ -163,7 +163,7 @@ def _nested(table: Floats) -> str:
 
 
 def write(network: Network, tag: str) -> Iterator[str]:
-    plain, node_tags = tags.disguise_all(network, native=("label", "description"))
+    plain, node_tags = tags.to_plain(network, native=("label", "description"))
     yield f'net\n{{\n  name = "{plain.name}";\n  {tags.KEY} = "{tag}";\n}}'
     for node in plain:
         yield f"\nnode {node.name}\n{{"

@@ -1,4 +1,4 @@
-"""XML from strangers: no entities, and a bounded tree."""
+"""Parsing untrusted XML, with no entities and a bounded tree, and writing XML."""
 
 from xml.etree.ElementTree import Element, SubElement, TreeBuilder, indent, tostring
 from xml.parsers import expat

@@ -6,14 +6,15 @@ gets plain identifiers that any tool reads, and a tag, much like a URL's query, 
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qs, urlencode
 
 from faultwise.errors import FaultwiseError
 from faultwise.logs import Layout
-from faultwise.network.model import Network, Node
+from faultwise.network.model import Network, NetworkWarning, Node
 
 KEY = "faultwise"
 _TEXTS = ("column", "formula", "role", "label", "description")
@@ -25,6 +26,8 @@ _KEYWORDS = frozenset(
     temporal type utility variable""".split()  # noqa: SIM905
 )
 
+_POSITION = re.compile(r"position\s*=\s*\(\s*(-?\d{1,9})[.\d]*[,\s]+(-?\d{1,9})[.\d]*\s*\)")
+
 
 def encode(fields: Mapping[str, Any]) -> str:
     # pgmpy refuses a property whose value holds an equals sign.
@@ -35,12 +38,12 @@ def decode(tag: str) -> dict[str, list[str]]:
     return parse_qs(tag.replace(":", "="), keep_blank_values=True)
 
 
-def is_tame(text: str) -> bool:
+def _is_quotable(text: str) -> bool:
     """Whether every tool reads this text back unchanged from between quotes."""
     return text == text.strip() and text.replace("\n", "").isprintable() and not {*text} & {*'"\\'}
 
 
-def identifiers(names: Iterable[str], *, integers: bool = False) -> dict[str, str]:
+def _identifiers(names: Iterable[str], *, integers: bool = False) -> dict[str, str]:
     """A distinct plain identifier for each name: the name itself, where it is one."""
     pattern = re.compile(r"[A-Za-z][A-Za-z0-9_]*" + (r"|0|[1-9][0-9]{0,8}" if integers else ""))
     names = list(names)
@@ -60,15 +63,34 @@ def identifiers(names: Iterable[str], *, integers: bool = False) -> dict[str, st
     return plain
 
 
-def disguise(
+def to_plain(
+    network: Network, native: Collection[str] = (), *, integers: bool = True
+) -> tuple[Network, dict[str, str]]:
+    """A network under plain identifiers, and each node's tag by its identifier."""
+    names = _identifiers(network.by_name)
+    pairs = [
+        _plain_node(node, names, _identifiers(node.states, integers=integers), native)
+        for node in network
+    ]
+    plain = Network(
+        tuple(node for node, _ in pairs),
+        _identifiers([network.name])[network.name],
+        network.description if _is_quotable(network.description) else "",
+    )
+    return plain, {node.name: tag for node, tag in pairs}
+
+
+def _plain_node(
     node: Node, names: Mapping[str, str], states: Mapping[str, str], native: Collection[str] = ()
 ) -> tuple[Node, str]:
     """A node under plain identifiers, and the tag for all but the format's `native` fields."""
-    native = [field for field in native if field not in _TEXTS or is_tame(getattr(node, field))]
+    native = [
+        field for field in native if field not in _TEXTS or _is_quotable(getattr(node, field))
+    ]
     label = node.label or node.name
     plain = replace(
         node,
-        label=label if is_tame(label) else "",
+        label=label if _is_quotable(label) else "",
         description=node.description if "description" in native else "",
         name=names[node.name],
         states=tuple(states[state] for state in node.states),
@@ -98,17 +120,17 @@ def disguise(
     return plain, encode(fields)
 
 
-def reveal(network: Network, tags: Mapping[str, str]) -> Network:
+def from_plain(network: Network, tags: Mapping[str, str]) -> Network:
     """Give a network that was read the names and fields that its tags hold."""
     if not any(tags.get(node.name) or node.label == node.name for node in network):
         return network
     decoded = {node.name: decode(tags.get(node.name, "")) for node in network}
     names = {name: fields.get("name", [name])[0] for name, fields in decoded.items()}
-    nodes = tuple(_revealed(node, decoded[node.name], names) for node in network)
+    nodes = tuple(_restored_node(node, decoded[node.name], names) for node in network)
     return replace(network, nodes=nodes)
 
 
-def _revealed(node: Node, fields: Mapping[str, list[str]], names: Mapping[str, str]) -> Node:
+def _restored_node(node: Node, fields: Mapping[str, list[str]], names: Mapping[str, str]) -> Node:
     changes: dict[str, Any] = {field: fields[field][0] for field in _TEXTS if field in fields}
     try:
         # By name, not by place: an editor may have added or moved states since.
@@ -153,18 +175,27 @@ def with_formula_fields(network: Network, tag: str) -> Network:
     return replace(network, formulas=pairs, layout=layout)
 
 
-def disguise_all(
-    network: Network, native: Collection[str] = (), *, integers: bool = True
-) -> tuple[Network, dict[str, str]]:
-    """A network under plain identifiers, and each node's tag by its identifier."""
-    names = identifiers(network.by_name)
-    pairs = [
-        disguise(node, names, identifiers(node.states, integers=integers), native)
-        for node in network
-    ]
-    plain = Network(
-        tuple(node for node, _ in pairs),
-        identifiers([network.name])[network.name],
-        network.description if is_tame(network.description) else "",
-    )
-    return plain, {node.name: tag for node, tag in pairs}
+def read_properties(name: str, properties: Iterable[str]) -> tuple[dict[str, Any], str]:
+    """A node's details and its tag, from the free text that BIF and XMLBIF attach to it."""
+    details: dict[str, Any] = {}
+    tag = ""
+    remarks = []
+    for text in properties:
+        if text.startswith(KEY):
+            tag = text.removeprefix(KEY).strip('=" ')
+        elif place := _POSITION.fullmatch(text):
+            details["position"] = (int(place[1]), int(place[2]))
+        # pgmpy gives every node a property that is None.
+        elif text and not text.endswith("= None"):
+            remarks.append(text)
+            if text.startswith("observed "):
+                message = f"the file has {name} {text}; that is not applied unless you give it"
+                warnings.warn(message, NetworkWarning, stacklevel=2)
+    return details | {"description": "\n".join(remarks)}, tag
+
+
+def write_properties(node: Node, tag: str) -> Iterator[tuple[str, str]]:
+    if node.position:
+        yield "position", f"({node.position[0]}, {node.position[1]})"
+    if tag:
+        yield KEY, tag

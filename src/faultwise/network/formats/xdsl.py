@@ -1,5 +1,6 @@
 """GeNIe's XDSL: tables, deterministic and noisy-MAX nodes, temporal arcs and fault tags."""
 
+import math
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,7 @@ import numpy as np
 from faultwise.arrays import Floats
 from faultwise.errors import FaultwiseError, suggestion
 from faultwise.network.drafts import Draft, Filler, check_node_count
-from faultwise.network.formats import markup, noisy, tags
+from faultwise.network.formats import markup, tags
 from faultwise.network.formats.document import (
     Document,
     from_intervals,
@@ -25,7 +26,7 @@ from faultwise.network.formats.document import (
     unsupported,
 )
 from faultwise.network.formats.markup import add, text
-from faultwise.network.model import DynamicNetwork, Network, NetworkWarning, Node
+from faultwise.network.model import ROUNDING, DynamicNetwork, Network, NetworkWarning, Node
 
 _KINDS = ("cpt", "deterministic", "noisymax")
 _SECTIONS = ("nodes", "dynamic", "observationcost", "extensions", "properties")
@@ -35,6 +36,9 @@ _PARTS = frozenset(
 )
 _TAG = f"property[@id='{tags.KEY}']"
 _NATIVE = ("faults", "label", "description")
+
+# A noisy-MAX table doubles with each cause. Past this size it becomes a chain of small gates.
+_WHOLE_TABLE_CELLS = 2**16
 
 
 def read(content: bytes) -> Document:
@@ -139,7 +143,7 @@ def _filler(element: Element, states: Sequence[str]) -> Filler:
     if element.tag == "deterministic":
         return partial(_deterministic, text(element, "resultingstates").split(), states)
     if element.tag == "noisymax":
-        return lambda shape: noisy.noisy_max(*_causes(element, shape))
+        return lambda shape: _noisy_max(*_causes(element, shape))
     return listed(text(element, "probabilities"))
 
 
@@ -171,14 +175,51 @@ def _chained_if_wide(element: Element, gate: Draft, sizes: Mapping[str, int]) ->
         causes, leak = _causes(element, [sizes[name] for name in (*gate.parents, gate.name)])
     except (KeyError, FaultwiseError):
         return [gate]  # Building it gives the error, with the node's name.
-    if len(causes) < 3 or not noisy.is_too_wide(causes, leak):
+    if len(causes) < 3 or len(leak) * math.prod(map(len, causes)) <= _WHOLE_TABLE_CELLS:
         return [gate]
     message = (
         f"the noisy-MAX node {gate.name} has too many causes for one table, so it is an equal "
         f"chain of nodes named {gate.name}.up_to_..."
     )
     warnings.warn(message, NetworkWarning, stacklevel=2)
-    return noisy.chain(gate, causes, leak)
+    return _chain(gate, causes, leak)
+
+
+def _noisy_max(causes: Sequence[Floats], leak: Floats) -> Floats:
+    """P(Y no stronger than y | x) = leak(no stronger than y) * prod_i P(the same | x_i alone).
+
+    Each cause acts alone, and the strongest effect shows.
+    causes[i][x, y] is the effect of parent i alone. As in GeNIe, the strongest state is first.
+    """
+    for effects in (*causes, leak):
+        if not (effects.min() >= 0 and np.abs(effects.sum(axis=-1) - 1).max() <= ROUNDING):
+            raise FaultwiseError("each of its noisy-MAX columns must be 0 or more and sum to 1")
+    no_stronger = _tail_sums(leak)
+    for effects in causes:
+        no_stronger = no_stronger[..., None, :] * _tail_sums(effects)
+    return -np.diff(no_stronger, axis=-1, append=0) + 0.0
+
+
+def _tail_sums(effects: Floats) -> Floats:
+    sums = np.cumsum(effects[..., ::-1], axis=-1)[..., ::-1]
+    return sums / sums[..., :1]
+
+
+def _chain(gate: Draft, causes: Sequence[Floats], leak: Floats) -> list[Draft]:
+    """The same gate as a chain, in which link i is the strongest effect of causes 0 to i."""
+    links: list[Draft] = []
+    for parent, effects in zip(gate.parents, causes, strict=True):
+        parents = (links[-1].name, parent) if links else (parent,)
+        fill = partial(_link, effects, None if links else leak)
+        links.append(Draft(f"{gate.name}.up_to_{parent}", gate.states, parents, fill))
+    return [*links[:-1], replace(gate, parents=links[-1].parents, fill=links[-1].fill)]
+
+
+def _link(effects: Floats, leak: Floats | None, shape: tuple[int, ...]) -> Floats:
+    if leak is not None:
+        return _noisy_max([effects], leak)
+    passed_on = np.eye(shape[-1])
+    return _noisy_max([passed_on, effects], passed_on[-1])
 
 
 def _later_slice(
@@ -243,7 +284,7 @@ def write(network: Network | DynamicNetwork, tag: str) -> list[str]:
     first = network.first if isinstance(network, DynamicNetwork) else network
     if later is not None:
         first = replace(later, nodes=tuple(_starting(node, first[node.name]) for node in later))
-    plain, node_tags = tags.disguise_all(first, _native_fields(first), integers=False)
+    plain, node_tags = tags.to_plain(first, _native_fields(first), integers=False)
     root = Element("smile", version="1.0", id=plain.name, numsamples="10000")
     add(add(root, "properties"), "property", tag, id=tags.KEY)
     nodes = add(root, "nodes")
@@ -252,7 +293,7 @@ def write(network: Network | DynamicNetwork, tag: str) -> list[str]:
         _write_node(nodes, node, node_tags[node.name], on_plate=later is not None)
     if later is not None:
         section = add(root, "dynamic", numslices="10")
-        for node in tags.disguise_all(later, integers=False)[0]:
+        for node in tags.to_plain(later, integers=False)[0]:
             if node.previous:
                 past = len(node.previous)
                 table = np.moveaxis(node.table, range(past), range(-1 - past, -1))

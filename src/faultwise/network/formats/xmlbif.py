@@ -7,7 +7,7 @@ from faultwise.network.drafts import Draft
 from faultwise.network.formats import markup, tags
 from faultwise.network.formats.document import Document, listed, pair_tables, spelt, unsupported
 from faultwise.network.formats.markup import add, text, texts
-from faultwise.network.formats.properties import read_properties, write_properties
+from faultwise.network.formats.tags import read_properties, write_properties
 from faultwise.network.model import Network
 
 
@@ -38,7 +38,7 @@ def read(content: bytes) -> Document:
 
 
 def write(network: Network, tag: str) -> list[str]:
-    plain, node_tags = tags.disguise_all(network)
+    plain, node_tags = tags.to_plain(network)
     root = Element("BIF", VERSION="0.3")
     body = add(root, "NETWORK")
     add(body, "NAME", plain.name)
