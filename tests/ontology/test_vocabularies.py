@@ -27,6 +27,12 @@ def test_names_that_are_declared_the_same_are_one_component(read, same):
     assert not ontology.unused
 
 
+def test_things_that_are_the_same_as_one_literal_stay_apart(read):
+    ontology = read(PARTS + ':a owl:sameAs "n/a" . :b owl:sameAs "n/a" .')
+    assert len(ontology.components) == 4
+    assert ontology.dependence("w", "v") == 0
+
+
 def test_columns_bound_to_two_names_of_one_thing_share_a_component(read):
     ontology = read(PARTS + ':a owl:sameAs :b . :b rdfs:label "Feed pump" .')
     equipment = read_equipment(ontology, {"x": "a", "y": "b", "z": "Feed pump"})

@@ -1,11 +1,10 @@
 """From an ontology and bindings to components, dependences and a structure prior."""
 
+from faultwise.ontology.bindings import Suggestion, suggest_bindings, write_suggestions
 from faultwise.ontology.equipment import Description, Equipment, PriorOptions, read_equipment
 from faultwise.ontology.graph import Ontology, read_ontology
-from faultwise.ontology.relations import Relation
-from faultwise.ontology.sheets import write_skeleton, write_suggestions
-from faultwise.ontology.skeleton import Edge, Skeleton
-from faultwise.ontology.suggestions import Suggestion, suggest_bindings
+from faultwise.ontology.links import Relation
+from faultwise.ontology.skeleton import Edge, Skeleton, write_skeleton
 
 __all__ = [
     "Description",

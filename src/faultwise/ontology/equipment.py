@@ -12,8 +12,7 @@ from faultwise.errors import FaultwiseError, listing, suggestion
 from faultwise.files import PathLike
 from faultwise.ontology.bindings import Binding, bind
 from faultwise.ontology.graph import Ontology, read_ontology
-from faultwise.ontology.sheets import read_skeleton
-from faultwise.ontology.skeleton import Skeleton
+from faultwise.ontology.skeleton import Skeleton, read_skeleton
 from faultwise.structure import Knowledge
 
 SCENARIOS = ("prior", "start", "enforce")

@@ -13,12 +13,10 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.errors import FaultwiseError, listing
 from faultwise.files import PathLike
-from faultwise.ontology.links import Link, inferred_links, stated_link
+from faultwise.ontology.links import Link, Relation, inferred_links, select_relations, stated_link
 from faultwise.ontology.names import Names, local_name
 from faultwise.ontology.rdf import Triples, read_triples
-from faultwise.ontology.relations import Relation, select_relations
-from faultwise.ontology.statements import Statements, is_named
-from faultwise.ontology.walks import Walker, grouped
+from faultwise.ontology.statements import Statements, StepBudget, grouped, is_named
 
 _DISTANCES_AT_ONCE = 4_000_000
 
@@ -114,8 +112,8 @@ class Ontology:
     def wholes(self, iris: Iterable[str]) -> dict[str, set[str]]:
         """For each IRI, itself and everything that it is a part of, at any remove."""
         parts = (link for link in self.links if link.direction == "has-part")
-        direct, walker = grouped((link.target, link.source) for link in parts), Walker()
-        return {iri: walker.reachable(iri, direct) for iri in iris}
+        direct, budget = grouped((link.target, link.source) for link in parts), StepBudget()
+        return {iri: budget.reachable(iri, direct) for iri in iris}
 
     def _positions(self, components: Sequence[str]) -> Ints:
         return np.array([self._index[self.names.find(name)] for name in components], dtype=np.int32)

@@ -14,7 +14,6 @@ from pyoxigraph import Quad, QuadParser, RdfFormat, Store, parse
 
 from faultwise.errors import FaultwiseError
 from faultwise.files import PathLike
-from faultwise.ontology.walks import SMALLER
 
 MAX_BYTES = 100_000_000
 MAX_TRIPLES = 1_000_000
@@ -31,6 +30,7 @@ _OWL_SYNTAXES = {
     "OWL functional syntax": re.compile(r"^(Prefix|Ontology)\(", re.MULTILINE),
     "OWL Manchester syntax": re.compile(r"^(Prefix|Ontology): ", re.MULTILINE),
 }
+SMALLER = "keep only the part that describes the equipment"
 _CONVERT = "save it as Turtle (in Protégé: File > Save as), or convert it with `robot convert`"
 
 Prefixes = list[tuple[str, str]]
@@ -53,12 +53,12 @@ class _Document(NamedTuple):
 
 def read_triples(paths: Sequence[PathLike]) -> Triples:
     """Merge Turtle, N-Triples, RDF/XML and JSON-LD files."""
-    documents, tally = [], _Tally()
+    documents, sizes = [], _SizeCheck()
     for path in paths:
         try:
-            text, syntax = _text_and_syntax(Path(path), tally.prefixes)
+            text, syntax = _text_and_syntax(Path(path), sizes.prefixes)
             documents.append(_Document(text, syntax, Path(path).resolve().as_uri()))
-            tally.add(documents[-1])
+            sizes.add(documents[-1])
         except OSError as error:
             remedy = "; download it and name the file" if "://" in str(path) else ""
             raise FaultwiseError(f"{path}: {error.strerror}{remedy}") from error
@@ -69,10 +69,10 @@ def read_triples(paths: Sequence[PathLike]) -> Triples:
     store = Store()
     for document in documents:
         store.bulk_extend(Quad(*quad.triple) for quad in document.parser())
-    return Triples(store, tally.prefixes)
+    return Triples(store, sizes.prefixes)
 
 
-class _Tally:
+class _SizeCheck:
     """A first pass for the limits, since storing triples takes far longer than parsing them."""
 
     def __init__(self) -> None:

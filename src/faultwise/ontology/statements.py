@@ -4,15 +4,17 @@ The queries are constants. Users' text reaches them only as a bound term.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from itertools import islice, product
 from typing import Any, NamedTuple
 
 from pyoxigraph import Literal, NamedNode, Store, Variable
 
 from faultwise.errors import FaultwiseError
-from faultwise.ontology.relations import Implication
-from faultwise.ontology.walks import Walker, grouped
+from faultwise.graphs import connected_components, reachable
+from faultwise.ontology.rdf import SMALLER
+
+MAX_STEPS = 2_000_000
 
 _PREFIXES = {
     "owl": "http://www.w3.org/2002/07/owl#",
@@ -44,7 +46,8 @@ _RESTRICTIONS = """SELECT ?restriction ?property ?inverted ?filler ?universal {
 
 _SUPERCLASSES = """SELECT ?class ?super {
     ?class rdfs:subClassOf | owl:equivalentClass | ^owl:equivalentClass ?super }"""
-_SAME = "SELECT ?one ?other { ?one owl:sameAs | ^owl:sameAs ?other FILTER (!isLiteral(?other)) }"
+_SAME = """SELECT ?one ?other {
+    ?one owl:sameAs | ^owl:sameAs ?other FILTER (!isLiteral(?one) && !isLiteral(?other)) }"""
 _OPERANDS = """SELECT ?expression ?operand {
     ?expression owl:unionOf | owl:intersectionOf | owl:oneOf | rdf:first | rdf:rest ?operand }"""
 _UNIONS = """SELECT ?class ?list {
@@ -83,6 +86,41 @@ _NOT_THINGS = """SELECT ?subject { ?subject a ?class
     FILTER (?class IN (owl:Ontology, owl:AnnotationProperty, owl:DatatypeProperty, rdf:Property))
     }"""
 
+Implication = tuple[str, str, bool]
+"""A property, another that takes its meaning from it, and whether that is the other way round."""
+
+
+class StepBudget:
+    """Bounds the work of searches, as n triples can imply n² facts."""
+
+    def __init__(self) -> None:
+        self._steps = 0
+
+    def spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MAX_STEPS:
+            raise FaultwiseError(
+                f"following the ontology's classes and parts takes more than {MAX_STEPS:,} steps; "
+                + SMALLER
+            )
+
+    def reachable(self, start: str, onward: Mapping[str, Collection[str]]) -> set[str]:
+        """The start and all that can be reached from it."""
+
+        def neighbours(node: str) -> Collection[str]:
+            self.spend(len(found := onward.get(node, ())))
+            return found
+
+        return reachable([start], neighbours)
+
+
+def grouped(pairs: Iterable[tuple[str, ...]]) -> dict[str, list[str]]:
+    """The distinct second members, in order, for each first."""
+    groups = defaultdict(list)
+    for key, value in sorted(set(pairs)):
+        groups[key].append(value)
+    return dict(groups)
+
 
 class Statement(NamedTuple):
     subject: str
@@ -110,18 +148,18 @@ def _label(term: Any) -> str | None:
 
 
 class Statements:
-    """The questions that we ask of a store. Answers hold IRIs, and "_:…" for blank nodes."""
+    """Queries of an RDF store. Results hold IRIs, and "_:…" for blank nodes."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._walker = Walker()
+        self._budget = StepBudget()
         # A join could give as many rows as the square of the triples.
         self._most_rows = _MOST_ROWS_PER_TRIPLE * len(store)
         self.aliases: dict[str, str] = {}
-        """For each name of a thing that has several, the one that answers use."""
+        """For each name of a thing that has several, the one that results use."""
         self.properties = {iri for (iri,) in self._select(_PROPERTIES)}
-        self._same = grouped(self._select(_SAME))
-        for group in self._same_groups():
+        self._same = grouped(pairs := self._select(_SAME))
+        for group in map(set, connected_components(self._same, pairs)):
             if self.properties.isdisjoint(group):
                 chosen = min(group, key=lambda node: (not is_named(node), node))
                 self.aliases |= dict.fromkeys(group - {chosen}, chosen)
@@ -135,12 +173,12 @@ class Statements:
         return (Statement(*row) for row in self._select(_ALGORITHM_1))
 
     def restrictions(self, properties: Container[str]) -> Iterator[Statement]:
-        """Restrictions, opened up through unions and intersections on either side."""
+        """Restrictions, expanded through unions and intersections on either side."""
         restricted: dict[str, set[str]] = defaultdict(set)
         for subject, expression in (*self._superclasses, *self._select(_INTERSECTIONS)):
             if not is_named(expression):
-                subjects, restrictions = self._classes(subject), self._opened(expression)
-                self._walker.spend(len(subjects) * len(restrictions))
+                subjects, restrictions = self._classes(subject), self._operands_of(expression)
+                self._budget.spend(len(subjects) * len(restrictions))
                 for restriction in restrictions:
                     restricted[restriction].update(subjects)
         for instance, classes in self.types.items():
@@ -153,7 +191,7 @@ class Statements:
             form = "only" if universal else "some"
             subjects = [*restricted[restriction], *filter(is_named, [restriction])]
             targets = self._classes(filler)
-            self._walker.spend(len(subjects) * len(targets))
+            self._budget.spend(len(subjects) * len(targets))
             for subject, target in product(subjects, targets):
                 yield Statement(subject, relation, target, form, bool(inverted))
 
@@ -198,19 +236,11 @@ class Statements:
     def missing_imports(self) -> list[str]:
         return sorted(iri for (iri,) in self._select(_IMPORTS))
 
-    def _same_groups(self) -> Iterator[set[str]]:
-        """The sets of names that `owl:sameAs` joins, at any remove."""
-        seen: set[str] = set()
-        for node in self._same:
-            if node not in seen:
-                seen |= (group := self._walker.reachable(node, self._same))
-                yield group
-
-    def _opened(self, expression: str) -> set[str]:
-        return self._walker.reachable(expression, self._operands)
+    def _operands_of(self, expression: str) -> set[str]:
+        return self._budget.reachable(expression, self._operands)
 
     def _classes(self, expression: str) -> list[str]:
-        return list(filter(is_named, self._opened(expression)))
+        return list(filter(is_named, self._operands_of(expression)))
 
     def _select(
         self, query: str, spell: Callable[[Any], str | None] = _node, **bound: NamedNode

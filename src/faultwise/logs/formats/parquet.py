@@ -43,6 +43,8 @@ def read_parquet(content: bytes, place: str) -> pl.DataFrame:
 
 
 class _Child:
+    process: Any
+
     def __init__(self) -> None:
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
@@ -52,16 +54,19 @@ class _Child:
             "RUST_BACKTRACE": "0",
         }
         command = [sys.executable, "-P", "-m", __name__]
-        self.process: Any = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment)
+        self.process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment)
         try:
             # It says when it is ready, so that a failure to start is not blamed on a file.
-            pickle.load(self.process.stdout)
+            self._receive()
         except BaseException:
             self.stop()
             raise
 
     def decode(self, content: bytes, place: str) -> bytes | FaultwiseError:
         _send((content, place), self.process.stdin)
+        return self._receive()
+
+    def _receive(self) -> Any:
         return pickle.load(self.process.stdout)
 
     def stop(self) -> None:
@@ -108,8 +113,9 @@ def _serve() -> None:
     """The child's loop: a file's bytes in, and Arrow IPC or an error out, until the pipe closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _send("ready", sys.stdout.buffer)
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
-        _send(_answer(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+    with suppress(EOFError):
+        while True:
+            _send(_answer(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
 
 
 def _answer(content: bytes, place: str) -> bytes | FaultwiseError:
