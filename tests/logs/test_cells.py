@@ -1,11 +1,13 @@
-"""Units that differ only by a prefix are one quantity."""
+"""Units that differ by a prefix are one quantity, and a column is encoded as its cells are."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
 from faultwise.errors import FaultwiseError
-from faultwise.logs import SampleReader, read_log, read_log_as, read_table
+from faultwise.logs import SampleReader, encode_states, read_log, read_log_as, read_table
+from faultwise.logs.cells.states import StateCodes
 from faultwise.logs.cells.units import conversion
 
 VALUES = np.round(np.random.default_rng(0).normal(950, 30, 60), 1)
@@ -71,3 +73,29 @@ def test_a_row_of_units_is_converted_or_refused(tmp_path):
     np.testing.assert_allclose(read_log_as(layout, with_unit("bar", 1e-3)).values[:, 0], VALUES)
     with pytest.raises(FaultwiseError, match="is in psi here, and in mbar elsewhere"):
         read_log_as(layout, with_unit("psi", 1))
+
+
+WORDS = ["open", "shut", "OPEN ", "stuck", None]
+NUMBERS = [0, 1, 2, 7, None]
+COLUMNS = {
+    "polars text": (WORDS, pl.Series),
+    "polars categories": (WORDS, lambda cells: pl.Series(cells, dtype=pl.Categorical)),
+    "pandas objects": (WORDS, lambda cells: pd.Series(cells, dtype=object)),
+    "pandas arrow": (WORDS, lambda cells: pd.Series(cells, dtype="string[pyarrow]")),
+    "pandas categories": (WORDS, lambda cells: pd.Series(cells, dtype="category")),
+    "polars integers": (NUMBERS, pl.Series),
+    "pandas floats": (NUMBERS, pd.Series),
+    "pandas nullable": (NUMBERS, lambda cells: pd.Series(cells, dtype="Int8")),
+    "numpy bytes": (NUMBERS[:-1], lambda cells: np.array(cells, np.uint8)),
+    "numpy flags": ([True, False], np.array),
+}
+
+
+@pytest.mark.parametrize("rows", [50, 5000])
+@pytest.mark.parametrize("spare_states", [0, 20])
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_a_column_is_encoded_as_its_cells_are(kind, spare_states, rows):
+    values, as_column = COLUMNS[kind]
+    cells = [values[at] for at in np.random.default_rng(0).integers(len(values), size=rows)]
+    states = ["shut", "open", "2", "1", "0", *(f"s{at}" for at in range(spare_states))]
+    assert encode_states(as_column(cells), states).tolist() == list(map(StateCodes(states), cells))
