@@ -1,11 +1,9 @@
-"""The words of a date in any language, from the Unicode CLDR's in `months.toml`."""
+"""The words of a date in any language, from the Unicode CLDR by way of Babel."""
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
-from pathlib import Path
-from typing import Any
 
 from faultwise.errors import FaultwiseError
 
@@ -13,6 +11,9 @@ WORD = r"[^\s\d!-/:-@\[-`{-~]+"
 """A run of letters. `\\w` would split those of Indic scripts at their vowel signs."""
 ENGLISH = "en"
 _ORDINALS = frozenset({"st", "nd", "rd", "th", "of", "at", "er", "º"})
+# Per cent of a country. The short names of rarer languages would clash with those of common ones.
+_LEAST_SHARE = 2
+_VARIANTS = ("de_AT", "sr_Latn", "nb", "pt_PT", "es_PE", "ar_SY")
 
 
 def month_number(word: str, language: str = "") -> int | None:
@@ -29,12 +30,14 @@ def find_language(words: Iterable[str], place: str) -> str:
     doubtful = [word for word in foreign if len(set(_meanings(word).values())) > 1]
     if not doubtful:
         return ""
-    possible = [name for name in _languages() if all(name in _meanings(w) for w in months)]
-    readings = {tuple(_meanings(word)[name] for word in months): name for name in possible}
+    speakers = [name for name in _languages() if all(name in _meanings(w) for w in months)]
+    readings = {tuple(_meanings(word)[name] for word in months): name for name in speakers}
     if len(readings) == 1:
         return readings.popitem()[1]
+    from babel import Locale
+
     meanings = {number: name for name, number in reversed([*_meanings(doubtful[0]).items()])}
-    choices = (f"{n} in {_languages()[name][0]}" for n, name in sorted(meanings.items()))
+    choices = (f"{n} in {Locale.parse(name).english_name}" for n, name in sorted(meanings.items()))
     raise FaultwiseError(
         f"{place}: the month {doubtful[0]!r} is ambiguous, as it is {' and '.join(choices)}; "
         "export months as numbers"
@@ -47,7 +50,7 @@ def is_ordinal(word: str) -> bool:
 
 def is_filler(word: str) -> bool:
     """Whether some language's dates hold this word beside their fields, as "de" or "年"."""
-    return word in _table()["fillers"]
+    return word in _fillers()
 
 
 @lru_cache(maxsize=1024)
@@ -70,8 +73,19 @@ def _named_in(word: str, language: str) -> int | None:
 
 @cache
 def _names(language: str) -> Mapping[str, int]:
-    spellings = enumerate(_languages()[language][1:], 1)
-    names = {name: number for number, words in spellings for name in words.split()}
+    from babel import Locale
+
+    months = Locale.parse(language).months
+    names = {
+        words[-1]: number
+        for context in ("format", "stand-alone")
+        for width in ("wide", "abbreviated")
+        for number, name in months[context][width].items()
+        # Catalan has "de maig". Where months are numbered, as in "5月", the word is a filler.
+        if not re.search(r"\d", name)
+        and (words := re.findall(WORD, lowered(name)))
+        and (len(words) == 1 or len(words[0]) <= 2)
+    }
     return {spelt: number for name, number in names.items() for spelt in _in_ascii(name)} | names
 
 
@@ -87,14 +101,31 @@ def lowered(text: str) -> str:
     return text.replace("i\u0307", "i").replace("\u0131", "i").replace("\u2019", "'")
 
 
-def _languages() -> Mapping[str, Sequence[str]]:
-    """Each language's English name, and then the spellings of its twelve months."""
-    return _table()["languages"]
+@cache
+def _fillers() -> frozenset[str]:
+    from babel import Locale
+
+    found: set[str] = set()
+    for locale in map(Locale.parse, _languages()):
+        patterns = locale.date_formats.values()
+        texts = [re.sub(r"%\(\w+\)s", " ", pattern.format) for pattern in patterns]
+        texts += map(str, locale.datetime_formats.values())
+        months = (locale.months["format"][width][1] for width in ("wide", "abbreviated"))
+        texts += [name for name in months if re.search(r"\d", name)]
+        found.update(re.findall(WORD, lowered(" ".join(texts))))
+    return frozenset(found)
 
 
 @cache
-def _table() -> Mapping[str, Any]:
-    import tomllib
+def _languages() -> tuple[str, ...]:
+    """The official languages of countries, and the variants whose months differ."""
+    from babel.core import get_global
+    from babel.localedata import exists
 
-    table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    return table | {"fillers": frozenset(table["fillers"].split())}
+    official = {
+        name
+        for languages in get_global("territory_languages").values()
+        for name, use in languages.items()
+        if use["official_status"] and use["population_percent"] >= _LEAST_SHARE
+    }
+    return tuple(filter(exists, sorted(official | set(_VARIANTS))))
