@@ -1,13 +1,10 @@
 """The ways that a function becomes machine code."""
 
-import os
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
-from faultwise.cores import usable_cores
+from faultwise.cores import in_process, usable_cores
 from faultwise.kernel_cache import cached_on_disk
 from faultwise.numba_internals import awaits_compiling, before_loading, jit, uncompiled_cfunc
 
@@ -49,10 +46,7 @@ def compiling_ahead(kernel: Any, calls_it: Callable[[], None]) -> Iterator[None]
     if usable_cores() == 1 or not awaits_compiling(kernel):
         yield
         return
-    code = f"from {calls_it.__module__} import {calls_it.__name__} as run; run()"
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    command, quiet = [sys.executable, "-P", "-c", code], subprocess.DEVNULL
-    with subprocess.Popen(command, env=environment, stdout=quiet, stderr=quiet) as process:
+    with in_process(calls_it) as process:
         before_loading(kernel, process.wait)
         try:
             yield

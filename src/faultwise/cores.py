@@ -1,9 +1,11 @@
-"""How many threads one piece of work may use."""
+"""How many cores one piece of work may use, and the threads and processes that use them."""
 
 import os
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from subprocess import DEVNULL, PIPE, Popen
 from typing import TypeVar
 
 Job = TypeVar("Job")
@@ -31,3 +33,14 @@ def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Resul
     """The results in order. After an error or Ctrl-C, no further job starts."""
     with ThreadPoolExecutor(usable_cores()) as pool:
         return list(pool.map(work, jobs))
+
+
+def in_process(job: Callable[[], None], environment: Mapping[str, str] = {}) -> Popen[bytes]:
+    """Start a module's function in a new interpreter, with pipes for its input and output.
+
+    `multiprocessing` would run a script without a `__main__` guard again, and fails in Dask.
+    """
+    code = f"from {job.__module__} import {job.__name__} as job; job()"
+    own = {**os.environ, **environment, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    command = [sys.executable, "-P", "-c", code]
+    return Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=own)

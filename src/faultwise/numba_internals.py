@@ -1,5 +1,6 @@
 """Every use of numba that its manual does not promise. Check them before allowing a newer numba."""
 
+import gc
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -33,6 +34,16 @@ class _Pipeline(Compiler):  # type: ignore[misc]
         state.library = library(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         return super().define_pipelines()
+
+    def compile_extra(self, function: Any) -> Any:
+        """Little of what it makes is garbage before it ends, so collecting meanwhile is wasted."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 class _KernelCode(JITCodeLibrary):  # type: ignore[misc]

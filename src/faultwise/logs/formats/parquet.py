@@ -1,7 +1,6 @@
 """Parquet files, decoded by polars in a child process, as some damaged files make it abort.
 
-The child is this module. It is kept for the next file, and ends with its parent. `multiprocessing`
-would not do: it runs a script without a `__main__` guard again, and fails in a Dask worker.
+The child is kept for the next file, and ends with its parent.
 """
 
 import atexit
@@ -12,16 +11,21 @@ import signal
 import sys
 from collections import defaultdict
 from contextlib import suppress
-from subprocess import DEVNULL, PIPE, Popen
 from typing import IO, Any
 
 import polars as pl
 
+from faultwise.cores import in_process
 from faultwise.errors import FaultwiseError
 from faultwise.logs.limits import MOST_CELLS, check_shape, most_unpacked
 from faultwise.logs.names import distinct_names
 
 _BROKEN_PIPE = (OSError, EOFError, pickle.UnpicklingError)
+_ENVIRONMENT = {
+    "POLARS_IGNORE_TIMEZONE_PARSE_ERROR": "1",  # or else it panics at a zone such as +05:30
+    "POLARS_UNKNOWN_EXTENSION_TYPE_BEHAVIOR": "load_as_storage",
+    "RUST_BACKTRACE": "0",
+}
 
 
 def read_parquet(content: bytes, place: str) -> pl.DataFrame:
@@ -46,15 +50,7 @@ class _Child:
     process: Any
 
     def __init__(self) -> None:
-        environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
-            # Or else polars panics at a zone such as +05:30.
-            "POLARS_IGNORE_TIMEZONE_PARSE_ERROR": "1",
-            "POLARS_UNKNOWN_EXTENSION_TYPE_BEHAVIOR": "load_as_storage",
-            "RUST_BACKTRACE": "0",
-        }
-        command = [sys.executable, "-P", "-m", __name__]
-        self.process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment)
+        self.process = in_process(_serve, _ENVIRONMENT)
         try:
             # It says when it is ready, so that a failure to start is not blamed on a file.
             self._receive()
@@ -156,7 +152,3 @@ def _plain(column: pl.Series) -> pl.Series:
     instants = column.to_physical().cast(pl.Datetime(column.dtype.time_unit, "UTC"))
     offset = int(match[1] + "60") * (60 * int(match[2]) + int(match[3]))
     return with_offsets(instants, np.full(len(column), offset)).rename(column.name)
-
-
-if __name__ == "__main__":
-    _serve()
