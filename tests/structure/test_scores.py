@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from faultwise.errors import FaultwiseError
-from faultwise.structure import Constraints, DiscreteScore, GaussianScore, discrete, search
-from faultwise.structure.cache import families_of, new_cache
+from faultwise.structure import Constraints, DiscreteScore, GaussianScore, search
+from faultwise.structure.scores import discrete
+from faultwise.structure.scores.cache import families_of, new_cache
 from tests.structure import naive
 
 

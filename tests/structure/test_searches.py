@@ -36,6 +36,17 @@ def test_hill_climbing_ends_where_no_single_move_helps(seed):
     assert max(total(family, near) for near in naive.neighbours(found.parents)) < found.score + 1e-5
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_hill_climbing_ends_where_no_allowed_move_helps_the_score_with_its_prior(seed):
+    (score, family), random = problem(8, seed), np.random.default_rng(seed)
+    allowed, prior = random.random((8, 8)) < 0.8, random.normal(size=(8, 8)) * 8
+    found = search(score, Constraints(allowed=allowed, prior=prior, max_parents=2), "hill-climb")
+    for near in naive.neighbours(found.parents):
+        arcs = naive.matrix(near)
+        if (arcs <= allowed).all() and arcs.sum(axis=0).max() <= 2:
+            assert total(family, near) + prior[arcs].sum() < found.score + 1e-5
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_the_default_finds_the_best_of_all_graphs(seed):
     score, family = problem(7, seed)
@@ -162,7 +173,7 @@ def test_a_spent_time_budget_gives_a_graph():
 
 
 def test_a_full_cache_ends_the_search_with_a_sound_graph(monkeypatch):
-    monkeypatch.setattr("faultwise.structure.cache._MOST_BYTES", 16_000)
+    monkeypatch.setattr("faultwise.structure.scores.cache._MOST_BYTES", 16_000)
     score, family = problem(20, 0)
     found = search(score)
     assert found.stopped == "filled its cache"

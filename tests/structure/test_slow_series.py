@@ -5,7 +5,7 @@ import pytest
 import faultwise as fw
 from faultwise.logs import LogOptions
 from faultwise.structure import DiscreteScore, arc_strength, score_structure
-from faultwise.structure.autocorrelation import Autocorrelation, measure
+from faultwise.structure.scores.autocorrelation import Autocorrelation, measure
 from tests.structure import naive
 from tests.structure.test_scores import check_family
 
@@ -79,7 +79,7 @@ def test_every_neighbour_pays_for_its_own_effective_parameters(kind):
 
     def expected(parents):
         counts = series.lags[0] * np.prod(1 + series.lags[list(parents)], axis=0)
-        return naive.family_score(codes, sizes, 0, parents, kind) - counts @ series.prices
+        return naive.family_score(codes, sizes, 0, parents, kind) - counts @ series.penalties
 
     for parents in [(), (1,), (4, 2, 3)]:
         check_family(DiscreteScore(codes, sizes, kind, series=series), parents, expected)
@@ -94,5 +94,5 @@ def test_a_markov_chain_has_the_autocorrelation_of_its_transitions():
     assert series.lags[0, :5] == pytest.approx(2 * 0.9 ** np.arange(1, 6), rel=0.05)
     assert not series.lags[1:].any()
     # The sum of 0.81 ** |lag| is 9.5.
-    count = series.prices @ (series.lags[0] / 2) ** 2 / (np.log(200_000 / 9.5) / 2)
+    count = series.penalties @ (series.lags[0] / 2) ** 2 / (np.log(200_000 / 9.5) / 2)
     assert 1 + count == pytest.approx(9.5, rel=0.1)

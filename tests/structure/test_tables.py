@@ -260,3 +260,8 @@ def test_sorting_a_table_does_not_weaken_its_arcs(keys):
     table = pl.DataFrame({"a": a, "b": a ^ flip, "c": c}).sort(keys, maintain_order=True)
     best = arc_strength(table, 8, effort=0.2)[0]
     assert ({best.parent, best.child}, best.strength) == ({"a", "b"}, 1)
+
+
+def test_the_summary_counts_one_arc_in_the_singular():
+    twins = pl.DataFrame({"a": [0, 1] * 20, "b": [0, 1] * 20})
+    assert str(fw.learn_structure(twins)).startswith("2 variables and 1 arc from 40 rows;")

@@ -9,14 +9,14 @@ if TYPE_CHECKING:
     from faultwise.structure.bootstrap import arc_strength as arc_strength
     from faultwise.structure.comparison import compare_structures as compare_structures
     from faultwise.structure.comparison import equivalence_class as equivalence_class
-    from faultwise.structure.constraints import Constraints as Constraints
-    from faultwise.structure.discrete import DiscreteScore as DiscreteScore
-    from faultwise.structure.gaussian import GaussianScore as GaussianScore
+    from faultwise.structure.knowledge import Constraints as Constraints
     from faultwise.structure.knowledge import Knowledge as Knowledge
     from faultwise.structure.learner import Structure as Structure
     from faultwise.structure.learner import learn_structure as learn_structure
     from faultwise.structure.learner import score_structure as score_structure
-    from faultwise.structure.published import PublishedSettings as PublishedSettings
+    from faultwise.structure.methods.published import PublishedSettings as PublishedSettings
+    from faultwise.structure.scores.discrete import DiscreteScore as DiscreteScore
+    from faultwise.structure.scores.gaussian import GaussianScore as GaussianScore
     from faultwise.structure.searches import SearchResult as SearchResult
     from faultwise.structure.searches import search as search
 
@@ -29,11 +29,11 @@ _HOMES = {
     "Structure": "learner",
     "learn_structure": "learner",
     "score_structure": "learner",
-    "Constraints": "constraints",
-    "DiscreteScore": "discrete",
-    "GaussianScore": "gaussian",
+    "Constraints": "knowledge",
+    "DiscreteScore": "scores.discrete",
+    "GaussianScore": "scores.gaussian",
     "Knowledge": "knowledge",
-    "PublishedSettings": "published",
+    "PublishedSettings": "methods.published",
     "SearchResult": "searches",
     "search": "searches",
 }

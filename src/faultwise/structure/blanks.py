@@ -1,23 +1,11 @@
-"""Rows with blank cells: structural EM, with the blanks drawn by Gibbs sampling.
-
-Scoring each family on the rows where it is complete would favour families that drop rows, and
-taking "blank" as a state would join variables whose go-between is blank. So the blanks are filled
-from the current network, the search runs on full rows, and the two take turns.
-"""
+"""Blank cells, imputed by Gibbs sampling from a network whose tables are counted as it goes."""
 
 import math
-import time
-from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from faultwise.arrays import Floats, Ints
-from faultwise.structure.constraints import Parents
-from faultwise.structure.searches import INTERRUPTED, OUT_OF_TIME, SearchResult
-
-_ROUNDS = 8
-_SWEEPS = 6
+from faultwise.structure.knowledge import Parents
 
 
 def count_family(codes: Ints, sizes: Ints, family: tuple[int, ...]) -> Floats:
@@ -74,29 +62,3 @@ class Completion:
                 weights += logs[_cells(self.codes, self._sizes, family, blank) + stride * states]
             self.codes[variable, blank] = weights.argmax(axis=0)
         return counts
-
-
-def search_with_blanks(
-    completion: Completion,
-    search_round: Callable[[Ints, Parents | None, float, float | None], SearchResult],
-    seconds: float | None,
-) -> SearchResult:
-    """`search_round` takes full codes, the last graph, the share of rounds done and its time."""
-    found = search_round(completion.codes, None, 0, seconds and seconds / _ROUNDS)
-    deadline = time.monotonic() + (math.inf if seconds is None else seconds * (1 - 1 / _ROUNDS))
-    try:
-        for done in range(1, _ROUNDS):
-            for _ in range(_SWEEPS):
-                if found.interrupted:
-                    return found
-                if time.monotonic() >= deadline:
-                    return replace(found, stopped=OUT_OF_TIME)
-                completion.redraw(found.parents)
-            left = max(deadline - time.monotonic(), 0) / (_ROUNDS - done)
-            new = search_round(completion.codes, found.parents, (done + 1) / _ROUNDS, left)
-            found = replace(
-                new, families=found.families + new.families, moves=found.moves + new.moves
-            )
-    except KeyboardInterrupt:
-        return replace(found, stopped=INTERRUPTED)
-    return found

@@ -1,4 +1,4 @@
-"""How surely the data support each arc."""
+"""Arc strengths by the bootstrap: how surely the data support each arc."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from faultwise.arrays import Ints
 from faultwise.cores import usable_cores
 from faultwise.errors import FaultwiseError
 from faultwise.logs import LogOptions, Table
@@ -18,10 +17,10 @@ from faultwise.structure.comparison import equivalence_class
 from faultwise.structure.dataset import BINS, Dataset, read_dataset
 from faultwise.structure.knowledge import Arc, Knowledge
 from faultwise.structure.learner import Settings, earlier, structure_of
+from faultwise.structure.scores.autocorrelation import effective_sample_size
 
 _MOST_THREADS = 8
 """By default, since each thread has a cache of its own."""
-_FEWEST_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def arc_strength(
 ) -> list[ArcStrength]:
     """Learn from rows drawn with replacement, and list every pair ever joined, strongest first.
 
-    Where successive rows are alike, a resample has only as many as they are worth.
+    Where successive rows are alike, a resample has their effective sample size.
     """
     chosen = Settings.of(**settings)
     dataset = read_dataset(table, options, bins=bins, dynamic=dynamic)
@@ -60,9 +59,8 @@ def strengths_of(
     if min(resamples, threads) < 1:
         raise FaultwiseError(f"resamples and threads must be 1 or more, not {resamples}, {threads}")
     weights: Counter[Arc] = Counter()
-    size = (
-        _independent_rows(dataset.codes) if dataset.later_rows is None else len(dataset.later_rows)
-    )
+    later = dataset.later_rows
+    size = effective_sample_size(dataset.codes) if later is None else len(later)
     pool = ThreadPoolExecutor(threads)
     try:
         graphs = pool.map(lambda draw: _resampled(dataset, settings, size, draw), range(resamples))
@@ -77,37 +75,6 @@ def strengths_of(
         if (weight, arc[::-1]) > (back := weights[arc[::-1]], arc)
     ]
     return sorted(strengths, key=lambda arc: -arc.strength)
-
-
-def _independent_rows(codes: Ints) -> int:
-    """The rows over the variables' mean of 1 + 2 Σ r(lag)², where r is the autocorrelation.
-
-    By Bartlett's formula, two unrelated variables of that slowness look dependent by that factor.
-    """
-    rows, factors, blocks = codes.shape[1], [], _sorted_blocks(codes)
-    for column in codes:
-        known, own = column[column >= 0], blocks[column >= 0]
-        deviations = known - (np.bincount(own, known) / np.maximum(np.bincount(own), 1))[own]
-        if deviations.any():
-            spectrum = np.abs(np.fft.rfft(deviations, 2 * len(known))) ** 2
-            covariances = np.fft.irfft(spectrum)[: len(known) // 4 + 1]
-            lasting = covariances[np.logical_and.accumulate(covariances > 0)] / covariances[0]
-            factors.append(2 * lasting @ lasting - 1)
-    return max(round(rows / np.mean(factors or 1)), min(rows, _FEWEST_ROWS))
-
-
-def _sorted_blocks(codes: Ints) -> Ints:
-    """Each row's block, in a table sorted by some columns. Sorting makes no row worth less."""
-    blocks = np.zeros(codes.shape[1], np.int64)
-    while True:
-        for column in codes:
-            pairs = blocks * (int(column.max()) + 2) + column
-            begins = np.append(True, np.diff(pairs) != 0)
-            if blocks[-1] + 1 < begins.sum() == len(np.unique(pairs[begins])):
-                blocks = np.cumsum(begins) - 1
-                break
-        else:
-            return blocks
 
 
 def _resampled(dataset: Dataset, settings: Settings, size: int, draw: int) -> set[Arc]:

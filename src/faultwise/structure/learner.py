@@ -1,5 +1,7 @@
 """Learn a graph over a table's columns, within one slice of time or over two."""
 
+import math
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -7,21 +9,29 @@ from typing import Any
 import numpy as np
 
 from faultwise.arrays import Ints
-from faultwise.errors import FaultwiseError, suggestion
+from faultwise.errors import FaultwiseError, counted, suggestion
 from faultwise.logs import LogOptions, Table
 from faultwise.logs.options import DEFAULTS
 from faultwise.progress import Progress, silent
-from faultwise.structure.autocorrelation import Autocorrelation
-from faultwise.structure.blanks import Completion, search_with_blanks
-from faultwise.structure.constraints import Constraints, Parents
+from faultwise.structure.blanks import Completion
 from faultwise.structure.dataset import BINS, Dataset, read_dataset
-from faultwise.structure.discrete import DiscreteScore
-from faultwise.structure.knowledge import Arc, Knowledge
-from faultwise.structure.searches import Method, SearchResult, check_seed, search
+from faultwise.structure.knowledge import Arc, Constraints, Knowledge, Parents
+from faultwise.structure.scores.autocorrelation import Autocorrelation
+from faultwise.structure.scores.discrete import DiscreteScore
+from faultwise.structure.searches import (
+    INTERRUPTED,
+    OUT_OF_TIME,
+    Method,
+    SearchResult,
+    check_seed,
+    search,
+)
 
 FEWEST_RUNS = 30
 """Fewer first rows than this cannot show a graph of their own."""
-_EARLY_EFFORT = 0.2
+_EM_ROUNDS = 8
+_GIBBS_SWEEPS = 6  # in each round
+_EARLY_EFFORT = 0.2  # in all rounds but the last
 
 
 def earlier(name: str) -> str:
@@ -88,8 +98,8 @@ class Structure:
     def __str__(self) -> str:
         count = len(self.arcs) + len(self.temporal_arcs)
         summary = (
-            f"{len(self.names):,} variables and {count:,} arcs from {self.rows:,} "
-            f"{'transitions' if self.dynamic else 'rows'}; "
+            f"{counted(len(self.names), 'variable')} and {counted(count, 'arc')} from "
+            f"{counted(self.rows, 'transition' if self.dynamic else 'row')}; "
             f"score {self.score:,.1f}; the search {self.stopped}"
         )
         return "\n".join([*self.notes, summary])
@@ -121,13 +131,13 @@ def score_structure(
 ) -> float:
     """The score of a given graph. With two slices, a parent may be `X[t-1]`."""
     dataset = read_dataset(table, options, bins=bins, dynamic=dynamic)
-    codes, sizes, fixed = _posed(dataset, Knowledge(required=arcs))
+    codes, sizes, fixed = _search_problem(dataset, Knowledge(required=arcs))
     fixed = replace(fixed, allowed=fixed.required, max_parents=None if arcs else 0)
     settings = Settings("hill-climb", score, imagined_rows=imagined_rows)
-    return search_codes(codes, sizes, fixed, settings, dataset.series).score
+    return _search_codes(codes, sizes, fixed, settings, dataset.series).score
 
 
-def _posed(dataset: Dataset, knowledge: Knowledge) -> tuple[Ints, Ints, Constraints]:
+def _search_problem(dataset: Dataset, knowledge: Knowledge) -> tuple[Ints, Ints, Constraints]:
     """The codes, sizes and constraints of a search, over one slice or two."""
     names = dataset.names
     if dataset.first_rows is None:
@@ -140,8 +150,8 @@ def _posed(dataset: Dataset, knowledge: Knowledge) -> tuple[Ints, Ints, Constrai
 
 def structure_of(dataset: Dataset, settings: Settings) -> Structure:
     names = dataset.names
-    codes, sizes, constraints = _posed(dataset, settings.knowledge or Knowledge())
-    found = search_codes(codes, sizes, constraints, settings, dataset.series)
+    codes, sizes, constraints = _search_problem(dataset, settings.knowledge or Knowledge())
+    found = _search_codes(codes, sizes, constraints, settings, dataset.series)
     arcs = first_arcs = _named(found.parents, names)
     temporal: Parents = ()
     if dataset.first_rows is not None:
@@ -149,7 +159,7 @@ def structure_of(dataset: Dataset, settings: Settings) -> Structure:
         temporal = tuple(tuple(parent - len(names) for parent in own) for own in found.parents)
         if len(dataset.first_rows) >= FEWEST_RUNS and not found.interrupted:
             first_codes = dataset.codes[:, dataset.first_rows]
-            first = search_codes(first_codes, dataset.sizes, _one_slice(constraints), settings)
+            first = _search_codes(first_codes, dataset.sizes, _one_slice(constraints), settings)
             first_arcs = _named(first.parents, names)
     return Structure(
         names=names,
@@ -183,36 +193,66 @@ def _one_slice(constraints: Constraints) -> Constraints:
     return replace(constraints, **kept)
 
 
-def search_codes(
+def _search_codes(
     codes: Ints,
     sizes: Ints,
     constraints: Constraints,
     settings: Settings,
     series: Autocorrelation | None = None,
 ) -> SearchResult:
-    """Search over codes that may have gaps."""
+    if codes.min() < 0:
+        found = _structural_em(codes, sizes, constraints, settings, series)
+        settings.progress(f"the search {found.stopped}", 1.0)
+        return found
+    return search(
+        DiscreteScore(codes, sizes, settings.score, settings.imagined_rows, series),
+        constraints,
+        settings.method,
+        seed=settings.seed,
+        effort=settings.effort,
+        seconds=settings.seconds,
+        progress=settings.progress,
+    )
 
-    def run(full: Ints, rules: Constraints, how: Settings) -> SearchResult:
-        score = DiscreteScore(full, sizes, how.score, how.imagined_rows, series)
-        limits: dict[str, Any] = {"effort": how.effort, "seconds": how.seconds}
-        return search(score, rules, how.method, seed=how.seed, progress=how.progress, **limits)
 
-    if codes.min() >= 0:
-        return run(codes, constraints, settings)
+def _structural_em(
+    codes: Ints,
+    sizes: Ints,
+    constraints: Constraints,
+    settings: Settings,
+    series: Autocorrelation | None,
+) -> SearchResult:
+    """Impute the blanks from the current network and search on full rows, by turns.
 
-    def run_round(
-        full: Ints, last: Parents | None, share: float, seconds: float | None
-    ) -> SearchResult:
+    Scoring each family on the rows where it is complete would favour families that drop rows, and
+    taking "blank" as a state would join variables whose go-between is blank.
+    """
+    completion, seconds = Completion(codes, sizes, settings.seed), settings.seconds
+
+    def search_round(rules: Constraints, share: float, limit: float | None) -> SearchResult:
         settings.progress("searching, and filling in blanks", min(share, 0.99))
         effort = settings.effort * (1 if share == 1 else _EARLY_EFFORT)
-        how = replace(settings, effort=effort, seconds=seconds, progress=silent)
-        if last is None:
-            return run(full, constraints, how)
-        start = np.zeros((len(full), len(last)), np.bool_)
-        for child, parents in enumerate(last):
-            start[list(parents), child] = True
-        return run(full, replace(constraints, start=start), how)
+        own = replace(settings, effort=effort, seconds=limit, progress=silent)
+        return _search_codes(completion.codes, sizes, rules, own, series)
 
-    found = search_with_blanks(Completion(codes, sizes, settings.seed), run_round, settings.seconds)
-    settings.progress(f"the search {found.stopped}", 1.0)
+    found = search_round(constraints, 0, seconds and seconds / _EM_ROUNDS)
+    deadline = time.monotonic() + (math.inf if seconds is None else seconds * (1 - 1 / _EM_ROUNDS))
+    try:
+        for done in range(1, _EM_ROUNDS):
+            for _ in range(_GIBBS_SWEEPS):
+                if found.interrupted:
+                    return found
+                if time.monotonic() >= deadline:
+                    return replace(found, stopped=OUT_OF_TIME)
+                completion.redraw(found.parents)
+            start = np.zeros((len(codes), len(found.parents)), np.bool_)
+            for child, parents in enumerate(found.parents):
+                start[list(parents), child] = True
+            left = max(deadline - time.monotonic(), 0) / (_EM_ROUNDS - done)
+            new = search_round(replace(constraints, start=start), (done + 1) / _EM_ROUNDS, left)
+            found = replace(
+                new, families=found.families + new.families, moves=found.moves + new.moves
+            )
+    except KeyboardInterrupt:
+        return replace(found, stopped=INTERRUPTED)
     return found

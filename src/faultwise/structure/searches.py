@@ -7,25 +7,23 @@ from functools import partial
 from numbers import Integral
 from typing import SupportsFloat
 
-from faultwise.arrays import Ints
 from faultwise.errors import FaultwiseError, suggestion
 from faultwise.progress import Progress, silent
-from faultwise.structure.cache import (
+from faultwise.structure.knowledge import Constraints, Parents
+from faultwise.structure.methods.climbing import Steps, hill_climb
+from faultwise.structure.methods.immune import immune_search
+from faultwise.structure.methods.published import PublishedSettings, published_search
+from faultwise.structure.scores.cache import (
     NO_FAMILY,
-    Cache,
     CacheFullError,
+    Score,
     families_of,
     new_cache,
     parents_of,
     score_of,
 )
-from faultwise.structure.climbing import hill_climb
-from faultwise.structure.constraints import Constraints, Parents
-from faultwise.structure.discrete import MOST_CELLS, DiscreteScore
-from faultwise.structure.gaussian import GaussianScore
-from faultwise.structure.immune import Steps, immune_search
-from faultwise.structure.published import PublishedSettings, published_search
-from faultwise.structure.scores import Score
+from faultwise.structure.scores.discrete import MOST_CELLS, DiscreteScore
+from faultwise.structure.scores.gaussian import GaussianScore
 
 METHODS = ("immune", "hill-climb", "published")
 Method = str | PublishedSettings
@@ -86,7 +84,10 @@ def search(
     if method == "immune" and isinstance(score, DiscreteScore) and rows >= _MANY_ROWS:
         # Most of a graph shows in a sample, where a family costs a fraction as much.
         began, sample = time.monotonic(), score.sampled(rows // _SAMPLE_ONE_IN, seed)
-        report = _first_half(progress)
+
+        def report(_: str, share: float) -> None:
+            progress("searching a sample of the rows", share / 2)
+
         draft = search(
             sample, constraints, seed=seed, effort=effort, seconds=seconds / 2, progress=report
         )
@@ -97,7 +98,7 @@ def search(
     elif method == "immune":
         steps = immune_search(cache, rules, best, seed, effort, rows)
     else:
-        steps = _greedy_search(cache, best)
+        steps = hill_climb(cache, best)
     if draft and draft.interrupted:
         stopped = INTERRUPTED
     else:
@@ -122,15 +123,6 @@ def _check(method: Method, seed: int, effort: float, seconds: float | None) -> N
 def check_seed(seed: int) -> None:
     if not isinstance(seed, Integral) or seed < 0:
         raise FaultwiseError(f"seed must be 0 or more, and whole, not {seed!r}")
-
-
-def _first_half(progress: Progress) -> Progress:
-    return lambda _, share: progress("searching a sample of the rows", share / 2)
-
-
-def _greedy_search(cache: Cache, best: Ints) -> Steps:
-    yield from (0.0 for _ in hill_climb(cache, best))
-    return "converged"
 
 
 def _run(steps: Steps, seconds: float, progress: Progress, drafted: bool) -> str:

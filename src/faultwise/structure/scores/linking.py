@@ -1,7 +1,8 @@
-"""Call a kernel through its address, with its data sealed in a parcel of bytes.
+"""Closures for kernels: a compiled function's address, followed by the bytes of its data.
 
 numba compiles a copy of each kernel into all of its callers, level upon level. Behind an address,
-scoring is compiled once for each score, and the searches once for all scores.
+scoring is compiled once for each score, and the searches once for all scores. Direct calls search
+about as fast, but take two to four times as long to compile.
 """
 
 from collections.abc import Callable
@@ -18,12 +19,12 @@ from faultwise.arrays import Ints
 from faultwise.compiled import callback, lean_kernel
 from faultwise.numba_internals import array_fields, no_result, size_in_bytes
 
-_PARCEL_BYTES = 4096
+_CLOSURE_BYTES = 4096
 _compiled: dict[object, Any] = {}
 _compiling = Lock()
 
 
-class _Parcel(bytearray):
+class _Closure(bytearray):
     contents: object
     """Keeps alive the arrays that the bytes point to."""
 
@@ -37,11 +38,11 @@ def link(function: Callable[..., int], contents: Any, kind: type) -> Ints:
         if (function, kind) not in _compiled:
             pointer = types.CPointer(numba.typeof(contents))
             _compiled[function, kind] = callback(function, types.int64, pointer, *[types.int64] * 2)
-    parcel = _Parcel(_PARCEL_BYTES)
-    parcel.contents = contents
-    handle = np.frombuffer(parcel, np.int64)
+    closure = _Closure(_CLOSURE_BYTES)
+    closure.contents = contents
+    handle = np.frombuffer(closure, np.int64)
     handle[0] = _compiled[function, kind].address
-    _seal(handle, contents)
+    _store(handle, contents)
     return handle
 
 
@@ -53,8 +54,8 @@ def _contents(context: Any, builder: Any, signature: Any, arguments: Any) -> tup
 @intrinsic
 def _write(typing_context: Any, handle: Any, contents: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if size_in_bytes(context, arguments[1]) > _PARCEL_BYTES - 8:
-            raise TypeError("the contents do not fit in a parcel")
+        if size_in_bytes(context, arguments[1]) > _CLOSURE_BYTES - 8:
+            raise TypeError("the contents do not fit in a closure")
         _, place = _contents(context, builder, signature, arguments)
         builder.store(arguments[1], builder.bitcast(place, arguments[1].type.as_pointer()))
         return no_result(context)
@@ -63,7 +64,7 @@ def _write(typing_context: Any, handle: Any, contents: Any) -> Any:
 
 
 @lean_kernel
-def _seal(handle: Ints, contents: Any) -> None:
+def _store(handle: Ints, contents: Any) -> None:
     _write(handle, contents)
 
 

@@ -10,17 +10,17 @@ import numpy as np
 
 from faultwise.arrays import Ints
 from faultwise.errors import FaultwiseError, suggestion
-from faultwise.structure.cache import Cache, families_of, parents_of, score_of
-from faultwise.structure.constraints import Parents, Rules
-from faultwise.structure.immune import Steps
+from faultwise.structure.knowledge import Parents, Rules, parents_in
+from faultwise.structure.methods.climbing import Steps
+from faultwise.structure.scores.cache import Cache, families_of, parents_of, score_of
 
 VACCINES = ("both", "local", "root", "none")
 """The paper calls these variants BN-IA, BN-LIA, BN-RIA and BN-NIA."""
 
-_REMEMBERED = 1024
+_CACHE_SIZE = 1024
 
 Gene = tuple[int, ...]
-"""A node's parents."""
+"""Step 1, coding: a node's parents are its "father node gene", and an individual has one a node."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class _Operators:
     random: Random
 
     def random_individual(self) -> Parents:
-        """Step 3: a random graph without loops."""
+        """Step 3, population initialization: a random graph without loops."""
         nodes = self.random.sample(range(len(self.required)), len(self.required))
         order = TopologicalSorter({node: self.required[node] for node in nodes}).static_order()
         later, genes = set(nodes), list(self.required)
@@ -73,11 +73,10 @@ class _Operators:
                 later.remove(node)
         return tuple(genes)
 
-    def cross(self, first: list[Gene], second: list[Gene]) -> None:
+    def crossover(self, first: list[Gene], second: list[Gene]) -> None:
         """Step 5: exchange a single gene, or two."""
-        for node in self.random.sample(
-            range(len(first)), min(self.random.randint(1, 2), len(first))
-        ):
+        count = min(self.random.randint(1, 2), len(first))
+        for node in self.random.sample(range(len(first)), count):
             first[node], second[node] = second[node], first[node]
 
     def mutate(self, node: int, gene: Gene, bit: int) -> Gene:
@@ -96,17 +95,16 @@ def published_search(
 ) -> Steps:
     """Improve the graph `best` in place. A start graph with arcs joins the first population."""
     random, start = Random(seed), parents_of(cache, best)
-    required = tuple(tuple(np.flatnonzero(row).tolist()) for row in rules.required)
-    free = np.isfinite(rules.bonus) & ~rules.required
-    candidates = tuple(tuple(np.flatnonzero(row).tolist()) for row in free)
+    required = parents_in(rules.required)
+    candidates = parents_in(np.isfinite(rules.bonus) & ~rules.required)
     operators = _Operators(required, candidates, rules.max_parents, random)
     vaccines = _extract_vaccines(cache, required, settings.vaccines)
 
-    @lru_cache(maxsize=_REMEMBERED)
+    @lru_cache(maxsize=_CACHE_SIZE)
     def score(individual: Parents) -> float:
         return score_of(cache, families_of(cache, individual))
 
-    has_loop = lru_cache(maxsize=_REMEMBERED)(_has_loop)
+    has_loop = lru_cache(maxsize=_CACHE_SIZE)(_has_loop)
 
     population = [operators.random_individual() for _ in range(settings.population)]
     if start != required:
@@ -130,7 +128,7 @@ def published_search(
 
 
 def _extract_vaccines(cache: Cache, required: Parents, which: str) -> list[Parents]:
-    """Step 2: each node's local optimal structure, grown as K2 does, and the root node mode."""
+    """Step 2: the root node mode vaccine, and the local optimal structure, grown as K2 does."""
     vaccines = [required] if which in {"both", "root"} else []
     if which in {"both", "local"}:
         grown: Parents = required
@@ -159,13 +157,13 @@ def _offspring(
     offspring = [list(individual) for individual in population]
     for first, second in zip(offspring[::2], offspring[1::2], strict=False):
         if random.random() < settings.crossover:
-            operators.cross(first, second)
+            operators.crossover(first, second)
     for genes in offspring:
         for place in range(len(genes) * length):
             if random.random() < settings.mutation:
                 node, bit = divmod(place, length)
                 genes[node] = operators.mutate(node, genes[node], bit)
-        if vaccines and random.random() < settings.vaccination:  # Step 7.
+        if vaccines and random.random() < settings.vaccination:  # Step 7: immune vaccination.
             node = random.randrange(len(genes))
             genes[node] = random.choice(vaccines)[node]
     return [tuple(genes) for genes in offspring]
@@ -182,7 +180,10 @@ def _has_loop(individual: Parents) -> bool:
 def _select(
     scores: list[float], generation: int, settings: PublishedSettings, random: Random
 ) -> list[int]:
-    """Step 11: P(i) ∝ exp(fitness(i) / T), where fitness = -K / BIC and T = ln(T0 / k + 1)."""
+    """Step 11: P(i) ∝ exp(fitness(i) / T), with T = ln(T0 / k + 1).
+
+    The fitness of step 4 is -K / BIC. It rises with the score, which the other steps compare.
+    """
     # A Gaussian score or a prior can lift the score above 0, where the formula would turn over.
     shift = max(max(scores) + 1, 0)
     fitness = [-settings.fitness_scale / (score - shift) for score in scores]

@@ -1,8 +1,8 @@
-"""The one cache of family scores, which is also a map of the moves between families.
+"""The cache of family scores that all searches share, with the moves between families.
 
 A family is a child with a set of parents. Its moves are the deletion of each parent, followed by
 the additions that raise its score, best first. A move remembers the family that it leads to, so a
-search that comes back walks along links and neither counts nor hashes. Scores include the prior,
+search that comes back follows links and neither counts nor hashes. Scores include the prior,
 and no move breaks a rule other than acyclicity.
 """
 
@@ -10,13 +10,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import overload
 
 from faultwise.arrays import Floats, Ints, Records
 from faultwise.compiled import lean_kernel, subkernel
-from faultwise.structure.constraints import Parents, Rules
-from faultwise.structure.linking import call, link
-from faultwise.structure.records import record, reserved, wide
-from faultwise.structure.scores import Prepared, Score, score_neighbours
+from faultwise.structure.knowledge import Parents, Rules
+from faultwise.structure.scores.discrete import DiscreteData, DiscreteScore, discrete_neighbours
+from faultwise.structure.scores.gaussian import GaussianData, GaussianScore, gaussian_neighbours
+from faultwise.structure.scores.linking import call, link
+from faultwise.structure.scores.records import record, reserved, wide
+
+Score = DiscreteScore | GaussianScore
+Prepared = DiscreteData | GaussianData
 
 TOLERANCE = 1e-6
 """Scores closer than this are equal."""
@@ -24,12 +29,32 @@ NO_FAMILY = 0
 """Stands for a family that breaks a rule; its score is minus infinity."""
 _UNKNOWN = -1
 
+# A family's moves lie from `deletions` through `additions` to `end`. `key` is its Zobrist hash,
+# and `chain` the next family in its bucket.
 _FAMILY = record(
     key="i8", score="f8", child="i4", deletions="i4", additions="i4", end="i4", chain="i4", seen="?"
 )
 _MOVE = record(score="f8", variable="i4", family="i4")
 _WORK = record(families="i8", moves="i8", steps="i8")
 _MOST_BYTES = 400 << 20
+_KERNELS = {DiscreteData: discrete_neighbours, GaussianData: gaussian_neighbours}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+
+
+def score_neighbours(
+    data: Prepared, child: int, parents: Ints, least_gain: float, scores: Floats
+) -> float:
+    """Give the family's score, and set scores[x] to that with x added to or taken from `parents`.
+
+    An addition that gains no more than `least_gain` may be given as minus infinity.
+    """
+    raise TypeError("only kernels can call score_neighbours")
+
+
+# The score is chosen while compiling, so a search waits only for the score that it uses.
+@overload(score_neighbours, jit_options=_OPTIONS, strict=False)
+def _choose(data: Any, child: Any, parents: Any, least_gain: Any, scores: Any) -> Any:
+    return _KERNELS[data.instance_class]
 
 
 class CacheFullError(Exception):
@@ -46,6 +71,7 @@ class Cache(NamedTuple):
     work: Records
     """The families and moves stored, and the steps that searches have taken."""
     scorer: Ints
+    """The handle by which `linking.call` runs `_find`."""
 
 
 class _Scorer(NamedTuple):
@@ -120,16 +146,21 @@ def toggled(cache: Cache, index: int, variable: int) -> int:
 @subkernel
 def follow(cache: Cache, index: int, move: int) -> int:
     """The family that one of this family's moves leads to."""
-    way = cache.moves[move]
-    if way.family == _UNKNOWN:
-        way.family = toggled(cache, index, wide(way.variable))
-        # Rounding can make the forecast differ, and a search could then go round in circles.
-        way.score = cache.families[way.family].score
-    return wide(way.family)
+    step = cache.moves[move]
+    if step.family == _UNKNOWN:
+        step.family = toggled(cache, index, wide(step.variable))
+        # Rounding can make the family's own score differ from the move's, and a search cycle.
+        step.score = cache.families[step.family].score
+    return wide(step.family)
 
 
 @subkernel
-def scramble(number: int) -> int:
+def has_bit(sets: Ints, owner: int, member: int) -> bool:
+    return (sets[owner, member >> 6] >> (member & 63)) & 1 != 0
+
+
+@subkernel
+def splitmix(number: int) -> int:
     """SplitMix64's finaliser: neighbouring numbers give unrelated bits."""
     bits = np.uint64(number)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -138,15 +169,18 @@ def scramble(number: int) -> int:
 
 
 def _find(pointer: Any, index: int, variable: int) -> int:
-    """Toggle a variable in a family or, given no family, give its own without parents."""
+    """As `toggled`, but `_UNKNOWN` if the cache is full.
+
+    With an `index` of `_UNKNOWN`, it gives the variable's own family without parents.
+    """
     scorer, child, size = pointer[0], variable, 0
     if index == NO_FAMILY:
         return NO_FAMILY
-    key = scramble(variable + 1)
+    key = splitmix(variable + 1)
     if index != _UNKNOWN:
         family, rules = scorer.families[index], scorer.rules
         child = wide(family.child)
-        key = family.key ^ scramble(((variable + 1) << 32) + child)
+        key = family.key ^ splitmix(((variable + 1) << 32) + child)
         for move in range(family.deletions, family.additions):
             if scorer.moves[move].variable != variable:
                 scorer.parents[size] = scorer.moves[move].variable
@@ -187,11 +221,8 @@ def _score_family(scorer: _Scorer, child: int, parents: Ints) -> bool:
         least_gain = min(least_gain, -bonus[variable])
     score = score_neighbours(scorer.data, child, parents, least_gain, scores) + prior
 
-    family, relevant, end = (
-        scorer.families[work.families],
-        scorer.relevant[work.families],
-        work.moves,
-    )
+    family, relevant = scorer.families[work.families], scorer.relevant[work.families]
+    end = work.moves
     family.score, family.child, family.seen = score, child, False
     family.deletions, family.additions = end, end + len(parents)
     for parent in parents:

@@ -1,7 +1,10 @@
-"""Count, for every state of every variable at once, the chosen rows that hold it.
+"""Two ways to count, for every state of every variable, the chosen rows that hold it.
 
-A row is stored as one bit per state, 256 states to a block. State s of a block is bit s // 32 of
-byte s % 32, so that masking one bit of every byte yields 32 neighbouring counters. Counts gather
+By intersection: each state has a bitset of its rows. Row r is bit r // n of byte r % n, where a set
+has n bytes, so that a set is written in vector steps.
+
+By tally: each row has one bit per state, 256 states to a block. State s of a block is bit s // 32
+of byte s % 32, so that masking one bit of every byte yields 32 neighbouring counters. Counts gather
 in half-bytes for 15 rows, then in bytes for 255, then in 32-bit integers.
 """
 
@@ -15,24 +18,71 @@ from numba.extending import intrinsic
 from faultwise.arrays import Ints
 from faultwise.compiled import lean_kernel, subkernel
 from faultwise.numba_internals import array_fields, for_range_slice, no_result, stack_variable
-from faultwise.structure.bitsets import flag
 
-BLOCK_BYTES = 32
-BLOCK_STATES = 8 * BLOCK_BYTES
+_STEP = 16  # the words of one turn of an unrolled vector loop
+_BLOCK_BYTES = 32
+_BLOCK_STATES = 8 * _BLOCK_BYTES
 _ROWS_AT_ONCE = 640
 
-_BYTES = ir.VectorType(ir.IntType(8), BLOCK_BYTES)
-_WORDS = ir.VectorType(ir.IntType(64), BLOCK_BYTES // 8)
-_COUNTS = ir.VectorType(ir.IntType(32), BLOCK_BYTES)
+_BYTES = ir.VectorType(ir.IntType(8), _BLOCK_BYTES)
+_WORDS = ir.VectorType(ir.IntType(64), _BLOCK_BYTES // 8)
+_COUNTS = ir.VectorType(ir.IntType(32), _BLOCK_BYTES)
 _INDEX = ir.IntType(64)
+
+
+def new_sets(count: int, rows: int) -> Ints:
+    return np.zeros((count, -(-rows // (64 * _STEP)) * _STEP), np.uint64)
+
+
+def sets_of_states(codes: Ints, starts: Ints) -> Ints:
+    """The rows that hold each state, where variable v's states begin at starts[v]."""
+    sets = new_sets(starts[-1], codes.shape[1])
+    _mark(codes, starts, sets.view(np.uint8))
+    return sets
+
+
+@lean_kernel
+def _mark(codes: Ints, starts: Ints, sets: Ints) -> None:
+    size = sets.shape[1]
+    for variable in range(len(codes)):
+        for bit in range(8):
+            part = codes[variable, bit * size : (bit + 1) * size]
+            for state in range(starts[variable], starts[variable + 1]):
+                _flag(sets[state], bit, part, state - starts[variable])
+
+
+@subkernel
+def _flag(octets: Ints, bit: int, codes: Ints, state: int) -> None:
+    """Set this bit of each byte whose code is `state`."""
+    for place in range(len(codes)):
+        octets[place] |= np.uint8(1 << bit) if codes[place] == np.uint8(state) else np.uint8(0)
+
+
+@subkernel
+def intersect(first: Ints, second: Ints, both: Ints) -> None:
+    for word in range(len(both)):
+        both[word] = first[word] & second[word]
+
+
+@subkernel
+def count_shared(first: Ints, second: Ints) -> int:
+    count = 0
+    for word in range(len(first)):
+        count += _popcount(first[word] & second[word])
+    return count
+
+
+@intrinsic
+def _popcount(typing_context: Any, word: Any) -> Any:
+    return types.int64(word), lambda context, builder, signature, words: builder.ctpop(words[0])
 
 
 def pack(codes: Ints, starts: Ints) -> tuple[Ints, Ints]:
     """bits[block, row], and the count of each state. Variable v's states begin at starts[v]."""
-    blocks, rows = -(-int(starts[-1]) // BLOCK_STATES), codes.shape[1]
-    bits = np.empty((blocks, rows, BLOCK_BYTES // 8), np.uint64)
-    totals = np.zeros(blocks * BLOCK_STATES, np.uint32)
-    planes = np.zeros((blocks, BLOCK_BYTES, _ROWS_AT_ONCE), np.uint8)
+    blocks, rows = -(-int(starts[-1]) // _BLOCK_STATES), codes.shape[1]
+    bits = np.empty((blocks, rows, _BLOCK_BYTES // 8), np.uint64)
+    totals = np.zeros(blocks * _BLOCK_STATES, np.uint32)
+    planes = np.zeros((blocks, _BLOCK_BYTES, _ROWS_AT_ONCE), np.uint8)
     _pack(codes, starts, planes, bits)
     tally_blocks(bits, np.arange(rows, dtype=np.uint32), totals)
     return bits, totals
@@ -41,7 +91,7 @@ def pack(codes: Ints, starts: Ints) -> tuple[Ints, Ints]:
 @lean_kernel
 def tally_blocks(bits: Ints, rows: Ints, counts: Ints) -> None:
     for block in range(len(bits)):
-        tally(bits[block], rows, counts[block * BLOCK_STATES :])
+        _tally(bits[block], rows, counts[block * _BLOCK_STATES :])
 
 
 @lean_kernel
@@ -51,8 +101,8 @@ def _pack(codes: Ints, starts: Ints, planes: Ints, bits: Ints) -> None:
         for variable in range(len(codes)):
             part = codes[variable, first : first + _ROWS_AT_ONCE]
             for state in range(starts[variable], starts[variable + 1]):
-                plane = planes[state // BLOCK_STATES, state % BLOCK_BYTES]
-                flag(plane, state // BLOCK_BYTES % 8, part, state - starts[variable])
+                plane = planes[state // _BLOCK_STATES, state % _BLOCK_BYTES]
+                _flag(plane, state // _BLOCK_BYTES % 8, part, state - starts[variable])
         for block in range(len(bits)):
             _transpose(planes[block], bits[block, first : first + _ROWS_AT_ONCE])
 
@@ -60,7 +110,7 @@ def _pack(codes: Ints, starts: Ints, planes: Ints, bits: Ints) -> None:
 @subkernel
 def _transpose(planes: Ints, words: Ints) -> None:
     """Move planes[byte, row] to the words of each row, and leave the planes clear."""
-    for word in range(BLOCK_BYTES // 8):
+    for word in range(_BLOCK_BYTES // 8):
         for row in range(len(words)):
             joined = np.uint64(0)
             for byte in range(8):
@@ -117,6 +167,6 @@ def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
 
 
 @intrinsic
-def tally(typing_context: Any, block: Any, rows: Any, counts: Any) -> Any:
+def _tally(typing_context: Any, block: Any, rows: Any, counts: Any) -> Any:
     """counts[s] += the number of `rows` whose bit s is set in `block`; all three are contiguous."""
     return types.void(block, rows, counts), _generate

@@ -14,10 +14,16 @@ import numpy as np
 from faultwise.arrays import Floats, Ints
 from faultwise.compiled import subkernel
 from faultwise.errors import FaultwiseError, suggestion
-from faultwise.structure.autocorrelation import Autocorrelation, charge, independent
-from faultwise.structure.bitsets import count_shared, intersect, new_sets, sets_of_states
-from faultwise.structure.records import reserved, wide
-from faultwise.structure.tally import pack, tally_blocks
+from faultwise.structure.scores.autocorrelation import Autocorrelation, independent, penalise
+from faultwise.structure.scores.counting import (
+    count_shared,
+    intersect,
+    new_sets,
+    pack,
+    sets_of_states,
+    tally_blocks,
+)
+from faultwise.structure.scores.records import reserved, wide
 
 SCORES = ("bic", "bdeu", "k2")
 _BIC, _BDEU, _K2 = range(3)
@@ -32,13 +38,13 @@ _STREAMS = 4
 _INTERSECTIONS, _FOR_A_CELL = 1000, 8
 
 
-class Counting(NamedTuple):
+class DiscreteData(NamedTuple):
     """The data as kernels read it, and their working space."""
 
     kind: int
     imagined_rows: float
-    price: float
-    """What a free parameter costs: half of log(rows) for BIC, and otherwise nothing."""
+    parameter_penalty: float
+    """log(rows) / 2 for BIC, and otherwise 0."""
     codes: Ints
     starts: Ints
     """Variable v owns the states from starts[v] up to starts[v + 1]."""
@@ -84,7 +90,7 @@ class DiscreteScore:
             )
         if self.codes.min() < 0 or (self.codes.max(axis=1) >= self.sizes).any():
             raise FaultwiseError("a code lies outside its variable's states; count them from 0")
-        if self.series and self.series.lags.shape != (len(self), len(self.series.prices)):
+        if self.series and self.series.lags.shape != (len(self), len(self.series.penalties)):
             raise FaultwiseError("series is of other variables; measure it on these codes")
         if np.max(self.sizes) > MOST_STATES:
             raise FaultwiseError(f"a variable has over {MOST_STATES} states; merge or bin them")
@@ -99,10 +105,10 @@ class DiscreteScore:
         drawn = np.random.default_rng(seed).choice(self.codes.shape[1], rows, replace=False)
         # Of a row's neighbours in time, only this share is left.
         share, series = rows / self.codes.shape[1], self.series
-        series = series and series._replace(prices=series.prices * share)
+        series = series and series._replace(penalties=series.penalties * share)
         return replace(self, codes=self.codes[:, np.sort(drawn)], series=series)
 
-    def prepare(self) -> Counting:
+    def prepare(self) -> DiscreteData:
         """Fresh working space, for one thread."""
         rows = self.codes.shape[1]
         starts = np.zeros(len(self) + 1, np.int64)
@@ -113,10 +119,10 @@ class DiscreteScore:
         np.log(logs, out=logs)
         codes = np.require(self.codes, np.uint8, ["C", "W"])
         bits, totals = pack(codes, starts)
-        return Counting(
+        return DiscreteData(
             kind=SCORES.index(self.kind),
             imagined_rows=float(self.imagined_rows),
-            price=math.log(rows) / 2 if self.kind == "bic" else 0.0,
+            parameter_penalty=math.log(rows) / 2 if self.kind == "bic" else 0.0,
             codes=codes,
             starts=starts,
             bits=bits,
@@ -133,12 +139,12 @@ class DiscreteScore:
 
 
 @subkernel
-def _size(data: Counting, variable: int) -> int:
+def _size(data: DiscreteData, variable: int) -> int:
     return data.starts[variable + 1] - data.starts[variable]
 
 
 @subkernel
-def _count(data: Counting, cell: int) -> int:
+def _count(data: DiscreteData, cell: int) -> int:
     return wide(data.ends[_STREAMS * (cell + 1)]) - wide(data.ends[_STREAMS * cell])
 
 
@@ -150,7 +156,7 @@ def _add_multiple(buckets: Ints, codes: Ints, stride: int) -> None:
 
 
 @subkernel
-def _sort_rows(data: Counting, child: int, parents: Ints) -> None:
+def _sort_rows(data: DiscreteData, child: int, parents: Ints) -> None:
     """Sort the rows by cell, the child's state changing fastest, then the first parent's."""
     buckets, ordered, ends = data.rows[0], data.rows[1], data.ends[1:]
     for row in range(len(buckets)):
@@ -175,7 +181,7 @@ def _sort_rows(data: Counting, child: int, parents: Ints) -> None:
 
 
 @subkernel
-def _intersect_rows(data: Counting, child: int, parents: Ints) -> None:
+def _intersect_rows(data: DiscreteData, child: int, parents: Ints) -> None:
     """Find each cell's set of rows, and where a sort would have ended it."""
     sets, cells = data.cell_rows, _size(data, child)
     for cell in range(cells):
@@ -194,7 +200,7 @@ def _intersect_rows(data: Counting, child: int, parents: Ints) -> None:
 
 
 @subkernel
-def _term(data: Counting, count: int, imagined: float) -> float:
+def _term(data: DiscreteData, count: int, imagined: float) -> float:
     """What a cell adds to the score, and a row of the table takes from it.
 
     BIC: n log n. BDeu and K2: log Γ(a + n) - log Γ(a), where a counts the imagined rows.
@@ -207,17 +213,17 @@ def _term(data: Counting, count: int, imagined: float) -> float:
 
 
 @subkernel
-def _imagined(data: Counting, cells: int) -> float:
+def _imagined(data: DiscreteData, cells: int) -> float:
     return data.imagined_rows / cells if data.kind == _BDEU else 1.0
 
 
 @subkernel
-def _penalty(data: Counting, cells: int, states: int) -> float:
-    return data.price * (cells - cells // states)
+def _penalty(data: DiscreteData, cells: int, states: int) -> float:
+    return data.parameter_penalty * (cells - cells // states)
 
 
 @subkernel
-def _merged_score(data: Counting, cells: int, states: int, stride: int, size: int) -> float:
+def _merged_score(data: DiscreteData, cells: int, states: int, stride: int, size: int) -> float:
     """The score of the sorted table after summing out the axis with this stride and size."""
     imagined = _imagined(data, cells // size)
     score = -_penalty(data, cells // size, states)
@@ -235,7 +241,7 @@ def _merged_score(data: Counting, cells: int, states: int, stride: int, size: in
 
 
 @subkernel
-def _add_terms(data: Counting, counts: Ints, cells: int, width: int, sign: float) -> None:
+def _add_terms(data: DiscreteData, counts: Ints, cells: int, width: int, sign: float) -> None:
     """Add to each state's sum the term of its count, which spans `width` cells."""
     if data.kind == _BIC or (data.kind == _K2 and width == 1):
         for state in range(data.starts[-1]):
@@ -248,7 +254,7 @@ def _add_terms(data: Counting, counts: Ints, cells: int, width: int, sign: float
 
 
 @subkernel
-def _tally_cells(data: Counting, cells: int, first: int, stop: int, counts: Ints) -> None:
+def _tally_cells(data: DiscreteData, cells: int, first: int, stop: int, counts: Ints) -> None:
     """Add to each state's count its rows from cell `first` up to `stop`, in a table of `cells`."""
     if cells > len(data.cell_rows):
         chosen = data.rows[1, data.ends[_STREAMS * first] : data.ends[_STREAMS * stop]]
@@ -265,7 +271,7 @@ def _tally_cells(data: Counting, cells: int, first: int, stop: int, counts: Ints
 
 
 @subkernel
-def _fullest(data: Counting, first: int, states: int) -> int:
+def _fullest(data: DiscreteData, first: int, states: int) -> int:
     """The fullest cell in a row of the table, or -1 if the row adds nothing to any sum.
 
     That is so where it is empty, and for BIC where the child never varies, as the terms cancel.
@@ -279,7 +285,7 @@ def _fullest(data: Counting, first: int, states: int) -> int:
 
 
 @subkernel
-def _split_cells(data: Counting, cells: int, states: int) -> None:
+def _split_cells(data: DiscreteData, cells: int, states: int) -> None:
     """Sum the terms of the sorted table, split by each state of each variable."""
     here, together, used = data.counts[0], data.counts[1], data.counts[2]
     largest, idle_rows = wide(-1), 0
@@ -322,9 +328,9 @@ def _split_cells(data: Counting, cells: int, states: int) -> None:
 
 
 def discrete_neighbours(
-    data: Counting, child: int, parents: Ints, least_gain: float, scores: Floats
+    data: DiscreteData, child: int, parents: Ints, least_gain: float, scores: Floats
 ) -> float:
-    """See `scores.score_neighbours`."""
+    """See `cache.score_neighbours`."""
     states = cells = _size(data, child)
     for parent in parents:
         cells = min(cells * _size(data, parent), MOST_CELLS + 1)
@@ -351,4 +357,4 @@ def discrete_neighbours(
     for parent in parents:
         scores[parent] = _merged_score(data, cells, states, stride, _size(data, parent))
         stride *= _size(data, parent)
-    return score - charge(data.series, child, parents, scores)
+    return score - penalise(data.series, child, parents, scores)

@@ -1,29 +1,28 @@
 """Hill climbing: take the best addition, deletion or reversal of an arc until none helps."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import numpy as np
 
 from faultwise.arrays import Bools, Ints
 from faultwise.compiled import lean_kernel, subkernel
-from faultwise.structure.cache import TOLERANCE, Cache, follow
-from faultwise.structure.records import wide
+from faultwise.structure.scores.cache import TOLERANCE, Cache, follow, has_bit
+from faultwise.structure.scores.records import wide
 
-_STINT = 16
+Steps = Generator[float, None, str]
+"""A search under way. It yields the share done, and returns why it ended."""
+
+_MOVES_PER_CALL = 16  # between looks at the deadline
 
 
-def hill_climb(cache: Cache, genes: Ints) -> Iterator[None]:
-    """Improve the graph `genes` in place, pausing now and then."""
+def hill_climb(cache: Cache, genes: Ints, share: float = 0.0) -> Steps:
+    """Improve in place the graph whose families are `genes`. It yields `share` throughout."""
     words = cache.relevant.shape[1]
     ancestors = np.zeros((64 * words, words), np.int64)
     stale = np.ones(len(genes), np.bool_)
     while not _climb(cache, genes, ancestors, stale):
-        yield
-
-
-@subkernel
-def _holds(sets: Ints, owner: int, member: int) -> bool:
-    return (sets[owner, member >> 6] >> (member & 63)) & 1 != 0
+        yield share
+    return "converged"
 
 
 @subkernel
@@ -59,24 +58,28 @@ def _reversible(cache: Cache, index: int, ancestors: Ints, parent: int) -> int:
         other = wide(cache.moves[move].variable)
         if other == parent:
             deletion = move
-        elif _holds(ancestors, other, parent):
+        elif has_bit(ancestors, other, parent):
             return -1
     return deletion
 
 
 @lean_kernel
 def _climb(cache: Cache, genes: Ints, ancestors: Ints, stale: Bools) -> bool:
-    """Make a few moves, and say whether the top is reached."""
+    """Make a few moves, and say whether the graph is a local optimum.
+
+    A reversal is an addition and a deletion, so it gains at most its addition plus the best
+    deletion. Of equal gains the first wins: a deletion, then the earliest child.
+    """
     families, moves = cache.families, cache.moves
-    for _ in range(_STINT):
+    for _ in range(_MOVES_PER_CALL):
         _refresh(cache, genes, ancestors, stale)
         best = 0.0
-        loser = deletion = gainer = addition = wide(-1)
+        shrunk = deletion = grown = addition = wide(-1)
         for node in range(len(genes)):
             family = families[genes[node]]
             for move in range(family.deletions, family.additions):
                 if moves[move].score - family.score > best + TOLERANCE:
-                    best, loser, deletion = moves[move].score - family.score, node, move
+                    best, shrunk, deletion = moves[move].score - family.score, node, move
         best_deletion = best
         for node in range(len(genes)):
             family = families[genes[node]]
@@ -85,23 +88,23 @@ def _climb(cache: Cache, genes: Ints, ancestors: Ints, stale: Bools) -> bool:
                 if gain + best_deletion <= best + TOLERANCE:
                     break
                 undone = -1
-                if _holds(ancestors, parent, node):
+                if has_bit(ancestors, parent, node):
                     undone = _reversible(cache, genes[parent], ancestors, node)
                     if undone < 0:
                         continue
                     gain += moves[undone].score - families[genes[parent]].score
                 if gain > best + TOLERANCE:
-                    best, gainer, addition, deletion = gain, node, move, undone
-                    loser = parent if undone >= 0 else -1
+                    best, grown, addition, deletion = gain, node, move, undone
+                    shrunk = parent if undone >= 0 else -1
         if best == 0:
             return True
         # Both families are found before either is set, so that a full cache leaves no half move.
-        smaller = follow(cache, genes[loser], deletion) if loser >= 0 else 0
-        larger = follow(cache, genes[gainer], addition) if gainer >= 0 else 0
-        for changed, gene in ((loser, smaller), (gainer, larger)):
+        smaller = follow(cache, genes[shrunk], deletion) if shrunk >= 0 else 0
+        larger = follow(cache, genes[grown], addition) if grown >= 0 else 0
+        for changed, gene in ((shrunk, smaller), (grown, larger)):
             if changed >= 0:
                 genes[changed] = gene
                 for node in range(len(genes)):
-                    stale[node] |= node == changed or _holds(ancestors, node, changed)
+                    stale[node] |= node == changed or has_bit(ancestors, node, changed)
         cache.work[0].steps += 1
     return False

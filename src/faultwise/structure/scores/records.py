@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
-"""numba compiles a kernel anew for each integer width and each constant that it is given."""
+"""A cast for arguments: numba compiles a kernel anew for each integer width and each constant."""
 
 
 def record(**fields: str) -> np.dtype[np.void]:

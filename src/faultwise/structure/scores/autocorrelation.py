@@ -1,4 +1,4 @@
-"""What it costs a score that successive rows are alike.
+"""Corrections for rows that follow in time: a score's penalty, and the effective sample size.
 
 By chance alone, a family gains half a nat for each free parameter on independent rows. On series
 that are unrelated but slow, Bartlett's formula makes that half of the effective number
@@ -6,7 +6,7 @@ that are unrelated but slow, Bartlett's formula makes that half of the effective
     sum over all lags l of  r[child, l] * product over parents p of (1 + r[p, l]),
 
 where r[v, l] = sum over states s of P(v = s at t + l | v = s at t) - 1. Lag 0 gives the usual
-count, and BIC's price is charged on the rest. Equivalent graphs still score the same.
+count, and BIC's penalty is applied to the rest. Equivalent graphs still score the same.
 """
 
 import math
@@ -19,15 +19,16 @@ from faultwise.compiled import subkernel
 
 # Lags are measured one by one at first, and then this far apart, up to a quarter of the rows.
 _GROWTH = 1.25
-# A series has forgotten its past at the first lag that is within so many standard errors of 0.
+# The autocorrelation is taken as 0 from the first lag within so many standard errors of 0.
 _STANDARD_ERRORS = 4
+_FEWEST_ROWS = 30
 
 
 class Autocorrelation(NamedTuple):
     lags: Floats
     """r[variable, lag], at the lags measured."""
-    prices: Floats
-    """The price of a parameter, times the number of lags of either sign that each stands for."""
+    penalties: Floats
+    """The penalty of a parameter, times the number of lags of either sign that each stands for."""
 
 
 def independent(variables: int) -> Autocorrelation:
@@ -46,8 +47,8 @@ def measure(codes: Ints) -> Autocorrelation:
     spans = 2 * np.gradient([0, *lags])[1 : 1 + found.shape[1]]
     slow = found.any(axis=1)
     freedom = np.array([np.count_nonzero(np.bincount(c[c >= 0])) - 1 for c in codes[slow]])
-    worth = rows / np.mean(1 + (found[slow] / freedom[:, None]) ** 2 @ spans)
-    return Autocorrelation(found, spans * math.log(max(worth, 2)) / 2)
+    effective_rows = rows / np.mean(1 + (found[slow] / freedom[:, None]) ** 2 @ spans)
+    return Autocorrelation(found, spans * math.log(max(effective_rows, 2)) / 2)
 
 
 def _of_column(column: Ints, lags: list[int]) -> Floats:
@@ -66,11 +67,11 @@ def _of_column(column: Ints, lags: list[int]) -> Floats:
 
 
 @subkernel
-def charge(series: Autocorrelation, child: int, parents: Ints, scores: Floats) -> float:
+def penalise(series: Autocorrelation, child: int, parents: Ints, scores: Floats) -> float:
     """Take each neighbouring family's penalty from `scores`, and return this family's."""
     penalty = 0.0
-    for lag in range(len(series.prices)):
-        own = series.prices[lag] * series.lags[child, lag]
+    for lag in range(len(series.penalties)):
+        own = series.penalties[lag] * series.lags[child, lag]
         if own > 0:
             for parent in parents:
                 own *= 1 + series.lags[parent, lag]
@@ -81,3 +82,34 @@ def charge(series: Autocorrelation, child: int, parents: Ints, scores: Floats) -
                 factor = 1 + series.lags[parent, lag]
                 scores[parent] += own * (factor - 1 / factor)
     return penalty
+
+
+def effective_sample_size(codes: Ints) -> int:
+    """The rows over the variables' mean of 1 + 2 Σ r(lag)², where r is the autocorrelation.
+
+    By Bartlett's formula, that factor inflates the variance of two unrelated series' correlation.
+    """
+    rows, factors, blocks = codes.shape[1], [], _sorted_blocks(codes)
+    for column in codes:
+        known, own = column[column >= 0], blocks[column >= 0]
+        deviations = known - (np.bincount(own, known) / np.maximum(np.bincount(own), 1))[own]
+        if deviations.any():
+            spectrum = np.abs(np.fft.rfft(deviations, 2 * len(known))) ** 2
+            covariances = np.fft.irfft(spectrum)[: len(known) // 4 + 1]
+            lasting = covariances[np.logical_and.accumulate(covariances > 0)] / covariances[0]
+            factors.append(2 * lasting @ lasting - 1)
+    return max(round(rows / np.mean(factors or 1)), min(rows, _FEWEST_ROWS))
+
+
+def _sorted_blocks(codes: Ints) -> Ints:
+    """Each row's block, in a table sorted by some columns. Sorting is no autocorrelation."""
+    blocks = np.zeros(codes.shape[1], np.int64)
+    while True:
+        for column in codes:
+            pairs = blocks * (int(column.max()) + 2) + column
+            begins = np.append(True, np.diff(pairs) != 0)
+            if blocks[-1] + 1 < begins.sum() == len(np.unique(pairs[begins])):
+                blocks = np.cumsum(begins) - 1
+                break
+        else:
+            return blocks

@@ -14,7 +14,7 @@ from faultwise.errors import FaultwiseError
 _FLOOR = 1e-8
 
 
-class Regressing(NamedTuple):
+class GaussianData(NamedTuple):
     """The data as kernels read it, and their working space."""
 
     rows: float
@@ -26,7 +26,7 @@ class Regressing(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GaussianScore:
-    """-rows/2 (log(2π s²) + 1) - log(rows)/2 (parents + 2), where s² is left unexplained."""
+    """-rows/2 (log(2π s²) + 1) - log(rows)/2 (parents + 2), where s² is variance unexplained."""
 
     covariance: Floats
     rows: float
@@ -47,7 +47,7 @@ class GaussianScore:
         """A regression that uses up half of the rows starts to fit their noise exactly."""
         return max(int(self.rows / 2) - 1, 0)
 
-    def prepare(self) -> Regressing:
+    def prepare(self) -> GaussianData:
         """Fresh working space, for one thread."""
         variances = np.diag(self.covariance).astype(np.float64)
         variances[variances <= 0] = 1
@@ -55,13 +55,17 @@ class GaussianScore:
         correlation = np.ascontiguousarray(self.covariance / spread / spread[:, None])
         np.fill_diagonal(correlation, 1)
         swept = np.empty((len(self) + 1, len(self)))
-        return Regressing(float(self.rows), correlation, variances, swept, np.empty(len(self)))
+        return GaussianData(float(self.rows), correlation, variances, swept, np.empty(len(self)))
 
 
 def gaussian_neighbours(
-    data: Regressing, child: int, parents: Ints, least_gain: float, scores: Floats
+    data: GaussianData, child: int, parents: Ints, least_gain: float, scores: Floats
 ) -> float:
-    """See `scores.score_neighbours`. The sweep operator regresses all variables on the parents."""
+    """See `cache.score_neighbours`. The sweep operator regresses all variables on the parents.
+
+    With the parents swept out, adding x lowers the child's residual variance by
+    cov(child, x)² / var(x), and deleting a parent raises it by slope² / precision.
+    """
     size, swept, unexplained = len(parents), data.swept, data.unexplained
     for member in range(size + 1):
         source = data.correlation[parents[member] if member < size else child]
@@ -85,19 +89,21 @@ def gaussian_neighbours(
             pivots[variable] *= inverse
         pivots[parent] = -inverse
 
-    half, price, residual = data.rows / 2, math.log(data.rows) / 2, swept[size]
-    left = max(residual[child], _FLOOR)
-    fit = -half * (math.log(2 * math.pi * data.variances[child]) + 1) - price * (size + 2)
-    score = fit - half * math.log(left)
-    worthwhile = left * math.exp(-(price + least_gain) / half)
+    half, penalty, residual = data.rows / 2, math.log(data.rows) / 2, swept[size]
+    variance = max(residual[child], _FLOOR)
+    fit = -half * (math.log(2 * math.pi * data.variances[child]) + 1) - penalty * (size + 2)
+    score = fit - half * math.log(variance)
+    needed = variance * math.exp(-(penalty + least_gain) / half)
     for variable in range(len(scores)):
         scores[variable] = -np.inf
         if unexplained[variable] > _FLOOR:
-            after = max(left - residual[variable] ** 2 / unexplained[variable], _FLOOR)
-            if after < worthwhile:
-                scores[variable] = fit - price - half * math.log(after)
+            after = max(variance - residual[variable] ** 2 / unexplained[variable], _FLOOR)
+            if after < needed:
+                scores[variable] = fit - penalty - half * math.log(after)
     for member in range(size):
         precision = -swept[member, parents[member]]
         lost = swept[member, child] ** 2 / precision if precision > 0 else 0.0
-        scores[parents[member]] = fit + price - half * math.log(max(residual[child] + lost, _FLOOR))
+        scores[parents[member]] = (
+            fit + penalty - half * math.log(max(residual[child] + lost, _FLOOR))
+        )
     return score

@@ -1,0 +1,1 @@
+"""The searches: hill climbing, and the immune algorithm as published and as our default."""

@@ -1,0 +1,1 @@
+"""Decomposable scores, and the cache through which searches read them."""
