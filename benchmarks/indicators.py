@@ -13,17 +13,18 @@ from benchmarks import reactor
 from benchmarks.measure import cpu_seconds, peak_megabytes, show
 from faultwise import IndicatorTree
 from faultwise.indicators.expressions.expression import BINARY, OPERATORS
-from faultwise.indicators.genetic import dt4x, scoring
+from faultwise.indicators.genetic import scoring
 from faultwise.indicators.genetic.breeding import breed
 from faultwise.indicators.genetic.programs import (
     FIRST_COLUMN,
     FIXED_THRESHOLD,
-    Genes,
     Goal,
     Population,
+    Primitives,
     arrange,
     empty_population,
 )
+from faultwise.indicators.trees import dt4x
 from faultwise.plants import polybox, subtractor, two_tank
 
 TINY = "--tiny" in sys.argv
@@ -151,11 +152,11 @@ def random_programs(count, columns):
     """Bred without selection, and kept if they have 15 to 31 nodes."""
     codes = np.array([OPERATORS.index(name) for name in (*SHARED, *list(SHARED)[:4])], np.int16)
     terminals = np.arange(columns, dtype=np.int16) + np.int16(FIRST_COLUMN)
-    genes = Genes(codes, terminals, np.ones(1, np.uint64))
+    primitives = Primitives(codes, terminals, np.ones(1, np.uint64))
     parents, children = empty_population(20 * count), empty_population(20 * count)
     fitness = np.empty(0)
     for _ in range(6):
-        breed(parents, fitness, genes, children)
+        breed(parents, fitness, primitives, children)
         parents, children = children, parents
         fitness = np.abs(parents.lengths - 23.0)
     kept = np.flatnonzero(np.abs(parents.lengths - 23) <= 8)[:count]

@@ -1,11 +1,11 @@
-"""Choosing rows to learn from: folds of whole occasions, and no spikes."""
+"""Choosing rows to learn from: blocked folds, even subsamples, and no spikes."""
 
 import numpy as np
 
-from faultwise.arrays import Floats, Ints
+from faultwise.arrays import Bools, Floats, Ints
 
 _LOPSIDED = 0.75  # of a label's rows in one fold
-_SPIKE_REACH = 1.5  # usual ranges, beyond either end of it
+_SPIKE_REACH = 1.5  # times the range of the central 98%, beyond either end of it
 
 
 def blocks_of_time(rows: int, count: int) -> Ints:
@@ -39,7 +39,7 @@ def blocked_folds(labels: Ints, occasions: Ints, count: int, in_turn: bool = Fal
 
 
 def without_spikes(values: Floats) -> Floats:
-    """Rows x signals, with NaN for what lies far outside all but a hundredth of its column."""
+    """Rows x signals, with NaN for what lies far beyond its column's 1st or 99th percentile."""
     if len(values) < 10:
         return values
     ranked, read = np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0)
@@ -47,3 +47,24 @@ def without_spikes(values: Floats) -> Floats:
     low, high = ranked[trim, columns], ranked[read - 1 - trim, columns]
     reach = np.where(high > low, _SPIKE_REACH * (high - low), np.inf)
     return np.where((values < low - reach) | (values > high + reach), np.nan, values)
+
+
+def in_stretches(rows: int, most: int, stretch: int) -> Bools:
+    """Which rows to keep, in unbroken stretches, so that there are no more than `most`."""
+    stretches = np.arange(rows) // stretch
+    return np.isin(stretches, spread_out(np.arange(-(-rows // stretch)), most // stretch))
+
+
+def spread_out(rows: Ints, most: int) -> Ints:
+    """A stratified sample of the rows. Golden-ratio offsets avoid aliasing a plant's cycles."""
+    if len(rows) <= most:
+        return rows
+    jitter = np.arange(most) * 0.618033988749895 % 1
+    edges = np.arange(most + 1) * len(rows) // most
+    return rows[edges[:-1] + (jitter * np.diff(edges)).astype(np.intp)]
+
+
+def effective_count(groups: Ints) -> float:
+    """Kish's effective number of groups, (Σ n)² / Σ n², given each row's group."""
+    lengths = np.bincount(groups)
+    return float(len(groups) ** 2 / (lengths @ lengths))

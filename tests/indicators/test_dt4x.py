@@ -3,14 +3,14 @@ import pytest
 
 from faultwise.indicators import Series
 from faultwise.indicators.expressions.expression import OPERATORS, constant, signal
-from faultwise.indicators.genetic import dt4x, programs, scoring
+from faultwise.indicators.genetic import programs, scoring
 from faultwise.indicators.genetic.breeding import breed
-from faultwise.indicators.genetic.programs import FIRST_COLUMN, Genes, Goal, empty_population
-from faultwise.indicators.genetic.published import PublishedSplitter
-from faultwise.indicators.genetic.search import Evolution, decoded
-from faultwise.indicators.trees.indicator import Indicator, Question
+from faultwise.indicators.genetic.programs import FIRST_COLUMN, Goal, Primitives, empty_population
+from faultwise.indicators.genetic.search import GeneticSearch, decoded
+from faultwise.indicators.trees import dt4x
+from faultwise.indicators.trees.dt4x import PublishedSplitter
 from faultwise.indicators.trees.training import Training
-from faultwise.indicators.trees.tree import Answers, grow
+from faultwise.indicators.trees.tree import Answers, Indicator, Question, grow
 
 LEAVES = [signal(index) for index in range(3)]
 LABELS = np.repeat([0, 1, 2, 3], [50, 20, 10, 7])
@@ -64,7 +64,7 @@ def test_stray_healthy_rows_do_not_keep_two_faults_together():
     counts = [1000, 500, 500, 10]
     series = Series.of(np.repeat([0.0, 1, 2, 3], counts)[:, None])
     training = Training(series, np.repeat([0, 1, 2, 0], counts), 3, 0, False)
-    search = Evolution(series, LEAVES[:1], np.random.default_rng(0), 2000, 20, 4)
+    search = GeneticSearch(series, LEAVES[:1], np.random.default_rng(0), 2000, 20, 4)
     answers, rows = Answers(series), np.arange(1000, 2010)
     with np.errstate(all="ignore"):
         question = PublishedSplitter(training, search, 0.01, False, answers)(rows)
@@ -74,10 +74,10 @@ def test_stray_healthy_rows_do_not_keep_two_faults_together():
 def bred(generations, size=300):
     operators = [code for code, name in enumerate(OPERATORS[:-2]) if name != "pow"]
     terminals = np.arange(FIRST_COLUMN, FIRST_COLUMN + 3, dtype=np.int16)
-    genes = Genes(np.array(operators, np.int16), terminals, np.ones(1, np.uint64))
+    primitives = Primitives(np.array(operators, np.int16), terminals, np.ones(1, np.uint64))
     parents, fitness = empty_population(size), np.empty(0)
     for _ in range(generations):
-        breed(parents, fitness, genes, children := empty_population(size))
+        breed(parents, fitness, primitives, children := empty_population(size))
         parents, fitness = children, -1.0 * children.lengths
     return parents
 
@@ -147,6 +147,6 @@ def test_dt4x_plus_prefers_the_expression_that_keeps_another_class_whole():
     values = np.zeros((300, 3))
     values[100:200, :2] = 1
     values[200::2, 0] = 1
-    search = Evolution(Series.of(values), LEAVES, np.random.default_rng(0), 200, 10, 3)
+    search = GeneticSearch(Series.of(values), LEAVES, np.random.default_rng(0), 200, 10, 3)
     groups = np.split(np.arange(300), 3)
     assert search.classify(groups, Goal(programs.FIXED_THRESHOLD, 0.01)) == signal(1)

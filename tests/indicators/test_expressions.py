@@ -15,6 +15,7 @@ from faultwise.indicators.expressions.expression import (
     constant,
     difference,
     signal,
+    simplified,
 )
 
 NAMES = ("a", "b", "c")
@@ -75,7 +76,7 @@ def test_simplifying_keeps_the_values(values):
         expression = random_expression(random)
         wanted, found = (
             expression.evaluate(series),
-            notation.simplified(expression).evaluate(series),
+            simplified(expression).evaluate(series),
         )
         known = np.abs(wanted) < 1e6
         np.testing.assert_allclose(found[known], wanted[known], 1e-4, 1e-5)
@@ -84,7 +85,7 @@ def test_simplifying_keeps_the_values(values):
 def test_idle_parts_are_not_printed():
     a, b = signal(0), signal(1)
     bred = (a - a) + abs(abs(b)) * constant(1) + constant(2) + b * b - constant(0.5)
-    assert notation.text(notation.simplified(bred), NAMES) == "abs(b) + b**2 + 1.5"
+    assert notation.text(simplified(bred), NAMES) == "abs(b) + b**2 + 1.5"
 
 
 def test_sympy_gives_the_same_values(values):

@@ -38,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from faultwise.indicators.trees.evaluation import Score
+    from faultwise.indicators.trees.fitted import Score
     from faultwise.indicators.trees.inputs import Labelled, TreeInput, labels_as_text
     from faultwise.indicators.trees.learner import Settings, learn_tree
     from faultwise.logs import read_log, read_log_as

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from faultwise.arrays import Floats
 from faultwise.drawing import Svg, if_drawable
 from faultwise.errors import FaultwiseError, LogWarning
-from faultwise.indicators.trees.evaluation import Score
+from faultwise.indicators.trees.fitted import Explanation, Score
 from faultwise.indicators.trees.inputs import (
     Labelled,
     TreeInput,
@@ -27,8 +27,7 @@ from faultwise.indicators.trees.inputs import (
 )
 from faultwise.indicators.trees.learner import Settings, learn_tree
 from faultwise.indicators.trees.picture import draw_tree
-from faultwise.indicators.trees.verdicts import UNKNOWN, Verdicts
-from faultwise.indicators.trees.wording import Explanation
+from faultwise.indicators.trees.tree import UNKNOWN, Verdicts
 from faultwise.logs import Layout, Log, LogOptions, like, read_log, read_log_as
 from faultwise.logs.formats.frames import as_list, is_pandas
 from faultwise.progress import Progress, silent
@@ -86,11 +85,11 @@ class IndicatorTree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             seed=_seed(self.random_state),
         )
         data = self._read_labelled(X, joined_labels(y), runs)
-        self._reading = reading = learn_tree(data, settings, progress)
+        self._fitted = fitted = learn_tree(data, settings, progress)
         self.classes_, self.normal_ = data.classes, data.classes[data.nominal]
-        self.tree_, self.dynamic_ = reading.tree.root, reading.dynamic
-        self.indicators_, self.held_out_ = reading.indicators, reading.held_out
-        self.groups_ = [tuple(self.classes_[group].tolist()) for group in reading.groups]
+        self.tree_, self.dynamic_ = fitted.tree.root, fitted.dynamic
+        self.indicators_, self.held_out_ = fitted.indicators, fitted.held_out
+        self.groups_ = [tuple(self.classes_[group].tolist()) for group in fitted.groups]
         return self
 
     def predict(self, X: Any, runs: Any = None) -> Any:
@@ -104,13 +103,13 @@ class IndicatorTree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any, runs: Any = None) -> Floats:
         """Each class's probability, if classes are as common as they were in training."""
         verdicts = self._verdicts(X, runs)
-        return verdicts.chances[verdicts.places]
+        return verdicts.probabilities[verdicts.places]
 
     def predict_groups(self, X: Any, runs: Any = None) -> list[tuple[Any, ...]]:
         """For each row its prediction, then the labels that its path cannot tell from that."""
         verdicts = self._verdicts(X, runs)
         labels = self._labels(verdicts)
-        groups = [tuple(labels[group].tolist()) for group in self._reading.groups_of(verdicts)]
+        groups = [tuple(labels[group].tolist()) for group in self._fitted.groups_of(verdicts)]
         return [groups[place] for place in verdicts.places.tolist()]
 
     def evaluate(self, X: Any, y: Any = None, runs: Any = None) -> Score:
@@ -119,7 +118,7 @@ class IndicatorTree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if y is None or isinstance(y, str):
             X, y = self._with_labels(X, y)
         truth, verdicts = column_or_1d(joined_labels(y)), self._verdicts(X, runs)
-        return Score.of(truth, verdicts.labels[verdicts.places], self._reading)
+        return Score.of(truth, verdicts.labels[verdicts.places], self._fitted)
 
     def residuals(self, X: Any, runs: Any = None) -> Any:
         """A table with each indicator's value on each row."""
@@ -132,7 +131,7 @@ class IndicatorTree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rows = self._read(X, runs)
         if row not in range(-len(rows.order), len(rows.order)):
             raise FaultwiseError(f"there is no row {row}; choose from 0 to {len(rows.order) - 1}")
-        return self._reading.explain(
+        return self._fitted.explain(
             rows.series, int(rows.as_given(np.arange(len(rows.order)))[int(row)])
         )
 
@@ -140,18 +139,18 @@ class IndicatorTree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The signature matrix: the share of each fault's rows on which each indicator fires."""
         check_is_fitted(self)
         titles = (named.name for named in self.indicators_)
-        shares = dict(zip(titles, self._reading.signatures.T, strict=True))
+        shares = dict(zip(titles, self._fitted.signatures.T, strict=True))
         return like(self._frame_kind, {"fault": self.classes_.tolist(), **shares})
 
     def export_text(self) -> str:
-        """A drawing of the tree."""
+        """The tree as text."""
         check_is_fitted(self)
-        return self._reading.drawing()
+        return self._fitted.text()
 
     def draw(self) -> Svg:
         """A picture of the tree, which a notebook shows and `save` writes."""
         check_is_fitted(self)
-        return draw_tree(self._reading)
+        return draw_tree(self._fitted)
 
     def _repr_svg_(self) -> str | None:
         return if_drawable(self.draw) if hasattr(self, "tree_") else None
@@ -167,7 +166,7 @@ class IndicatorTree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def summary(self) -> str:
         """The indicators, their signatures, the tree and the groups, as text."""
         check_is_fitted(self)
-        return self._reading.summary()
+        return self._fitted.summary()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -245,14 +244,14 @@ class IndicatorTree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 )
             X = like("", dict(zip(names, values.T, strict=True)))
         log = X if isinstance(X, Log) and X.layout == self._layout else read_log_as(self._layout, X)
-        self._reading.require(log.absent)
+        self._fitted.require(log.absent)
         if log.unreadable and log is not X:
             warnings.warn(log.warnings[-1], LogWarning, stacklevel=4)
         return TreeInput.of_log(log, runs)
 
     def _verdicts(self, X: Any, runs: Any) -> Verdicts:
         rows = self._read(X, runs)
-        verdicts = self._reading.verdicts(rows.series)
+        verdicts = self._fitted.verdicts(rows.series)
         return verdicts._replace(places=rows.as_given(verdicts.places))
 
     def _labels(self, verdicts: Verdicts) -> Any:

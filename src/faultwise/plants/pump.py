@@ -10,12 +10,14 @@ FAULTS = ("wear", "blockage", "leak", "friction", "flow meter reads high", "foul
 
 
 def wandering(rng: np.random.Generator, rows: int, memory: float) -> Floats:
-    kept, kicks = 1 - 1 / memory, rng.normal(size=rows)
-    kicks[1:] *= np.sqrt(1 - kept**2)
-    return lfilter([1], [1, -kept], kicks)
+    """An AR(1) series of unit variance, whose time constant is `memory` rows."""
+    kept, innovations = 1 - 1 / memory, rng.normal(size=rows)
+    innovations[1:] *= np.sqrt(1 - kept**2)
+    return lfilter([1], [1, -kept], innovations)
 
 
 def lagging(series: Floats, span: float) -> Floats:
+    """A first-order lag of `span` rows."""
     return lfilter([1 / span], [1, 1 / span - 1], series - series[0]) + series[0]
 
 

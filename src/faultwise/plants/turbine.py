@@ -103,7 +103,7 @@ def simulate(
     outage = _episodes(rows, 45 * ROWS_A_DAY, 20, rng)
     for fault in faults:
         if fault.mode != "overheating":
-            _spoil(readings[fault.target][fault.span], fault, rng)
+            _add_sensor_fault(readings[fault.target][fault.span], fault, rng)
     columns = [
         pl.Series(column, np.where(blank[column], np.nan, values.round(2)), nan_to_null=True)
         for column, values in readings.items()
@@ -158,9 +158,9 @@ def _weather(time: pl.Series, rng: np.random.Generator) -> tuple[Floats, Floats]
     hour = time.dt.hour().to_numpy() + time.dt.minute().to_numpy() / 60
     afternoon = np.cos(2 * np.pi * (hour - 15) / 24)
     # The length of a Gaussian vector has the Rayleigh distribution usual for wind.
-    breeze = np.hypot(_wander(rows, 130, rng) + 0.7, _wander(rows, 130, rng))
-    wind = breeze * (4.9 + 0.7 * winter + 0.3 * afternoon) * (1 + 0.07 * _wander(rows, 3, rng))
-    fronts = _lagged(3.5 * _wander(rows, 500, rng), 6)
+    breeze = np.hypot(_ar1(rows, 130, rng) + 0.7, _ar1(rows, 130, rng))
+    wind = breeze * (4.9 + 0.7 * winter + 0.3 * afternoon) * (1 + 0.07 * _ar1(rows, 3, rng))
+    fronts = _lagged(3.5 * _ar1(rows, 500, rng), 6)
     return wind, 11 - 8 * winter + (3.5 - 1.5 * winter) * afternoon + fronts
 
 
@@ -185,7 +185,7 @@ def _temperatures(
     true = {"outdoor_temp": outdoor}
     for column, body in _BODIES.items():
         settles_at = true[body.around] + body.by_load * load + body.by_speed * speed
-        settles_at += 0.5 * _wander(len(load), 30, rng)
+        settles_at += 0.5 * _ar1(len(load), 30, rng)
         for fault in faults:
             heated = body.component in _ASSEMBLIES.get(fault.target, (fault.target,))
             # A body that sits in another of the same component gets the heat through that one.
@@ -195,7 +195,7 @@ def _temperatures(
     return true
 
 
-def _spoil(readings: Floats, fault: Fault, rng: np.random.Generator) -> None:
+def _add_sensor_fault(readings: Floats, fault: Fault, rng: np.random.Generator) -> None:
     match fault.mode:
         case "offset":
             readings += fault.size
@@ -224,11 +224,11 @@ def _lagged(values: Floats, lag: float) -> Floats:
     return np.array(list(accumulate(values.tolist(), lambda now, to: now + share * (to - now))))
 
 
-def _wander(rows: int, lag: float, rng: np.random.Generator) -> Floats:
-    """Noise of unit variance that forgets itself over `lag` rows."""
-    shocks = rng.normal(size=rows)
-    shocks[1:] /= np.sqrt(np.tanh(0.5 / lag))
-    return _lagged(shocks, lag)
+def _ar1(rows: int, lag: float, rng: np.random.Generator) -> Floats:
+    """An AR(1) series of unit variance, whose time constant is `lag` rows."""
+    innovations = rng.normal(size=rows)
+    innovations[1:] /= np.sqrt(np.tanh(0.5 / lag))
+    return _lagged(innovations, lag)
 
 
 def _episodes(rows: int, every: int, length: int, rng: np.random.Generator) -> Bools:

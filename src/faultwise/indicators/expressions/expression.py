@@ -1,6 +1,7 @@
 """Expressions over signals and their past. They are data, and are never run as code."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -208,7 +209,7 @@ ZERO, ONE = constant(0), constant(1)
 
 
 def scaled(factor: float, term: Expression) -> Expression:
-    """`factor * term`, with the factor in front and without idle ones."""
+    """`factor * term`, with the factor in front, or left out if it is 1."""
     if factor == 1:
         return term
     if term.operator == "constant":
@@ -253,3 +254,53 @@ def rounded_within(value: float, slack: float) -> float:
     """The number with the fewest digits that is no farther than `slack` from `value`."""
     choices = (0.0, *(rounded(value, digits) for digits in range(1, 16)))
     return next((near for near in choices if abs(near - value) <= slack), float(value))
+
+
+def simplified(node: Expression) -> Expression:
+    """Without redundant parts, such as `x - x`, `1*x` and `abs(abs(x))`."""
+    if not node.operands:
+        return node
+    operands = [simplified(operand) for operand in node.operands]
+    first, last = operands[0], operands[-1]
+    if all(operand.operator == "constant" for operand in operands):
+        folded = _folded(node.operator, [operand.value for operand in operands])
+        if folded is not None:
+            return folded
+    match node.operator:
+        case "add" | "sub":
+            return _collected(apply(node.operator, *operands))
+        case "xor" if first == last:
+            return ZERO
+        case "mul" | "and" if ZERO in operands:
+            return ZERO
+        case "div" if last == ONE:
+            return first
+        case "mul" if last.operator == "constant":
+            return scaled(last.value, first)
+        case "mul" if first == ONE:
+            return last
+        case "mul" if first == last:
+            return first**2
+        case "abs" if first.operator in ("abs", "sqrt", "exp", *LOGIC):
+            return first
+        case "sign" | "sqrt" if first.operator in LOGIC:
+            return first
+    return apply(node.operator, *operands)
+
+
+def _collected(total: Expression) -> Expression:
+    """A sum with like terms added up, and the negative ones last."""
+    weights: dict[Expression, float] = defaultdict(float)
+    for sign, term in summands(total):
+        if term.operator == "constant":
+            weights[ONE] += sign * term.value
+        else:
+            weights[term] += sign
+    terms = sorted(weights, key=lambda term: (weights[term] < 0, term == ONE))
+    return weighted_sum(*((weights[term], term) for term in terms))
+
+
+def _folded(name: str, values: list[float]) -> Expression | None:
+    with np.errstate(all="ignore"):
+        value = FUNCTIONS[name](*np.array(values))
+    return constant(rounded(float(value), 7)) if np.isfinite(value) else None

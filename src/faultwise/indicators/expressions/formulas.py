@@ -96,7 +96,10 @@ def _columns(formulas: Named, defined: Iterable[str], known: Layout) -> dict[str
 
 
 class FormulaWriter:
-    """Its expressions read a log's signals, and after those the formulas defined so far."""
+    """Its expressions read a log's signals, and after those the formulas defined so far.
+
+    Unlike `notation.text`, which is for people, it writes what `Parser` reads back exactly.
+    """
 
     def __init__(self, signals: Sequence[Signal], taken: Iterable[str] = ()) -> None:
         self._signals = list(signals)

@@ -3,26 +3,14 @@
 import keyword
 import operator
 import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from faultwise.errors import require_extra
 from faultwise.indicators.expressions.expression import (
-    FUNCTIONS,
     LOGIC,
-    ONE,
-    ZERO,
     Expression,
-    apply,
-    constant,
     is_difference,
-    rounded,
-    scaled,
-    summands,
-    weighted_sum,
 )
 
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)
@@ -77,56 +65,6 @@ def _written(node: Expression, names: Sequence[str], least: int) -> str:
         + _written(right, names, rank + (not regroups))
     )
     return f"({written})" if rank < least else written
-
-
-def simplified(node: Expression) -> Expression:
-    """Without the idle parts that breeding leaves, such as `x - x`, `1*x` and `abs(abs(x))`."""
-    if not node.operands:
-        return node
-    operands = [simplified(operand) for operand in node.operands]
-    first, last = operands[0], operands[-1]
-    if all(operand.operator == "constant" for operand in operands):
-        folded = _folded(node.operator, [operand.value for operand in operands])
-        if folded is not None:
-            return folded
-    match node.operator:
-        case "add" | "sub":
-            return _collected(apply(node.operator, *operands))
-        case "xor" if first == last:
-            return ZERO
-        case "mul" | "and" if ZERO in operands:
-            return ZERO
-        case "div" if last == ONE:
-            return first
-        case "mul" if last.operator == "constant":
-            return scaled(last.value, first)
-        case "mul" if first == ONE:
-            return last
-        case "mul" if first == last:
-            return first**2
-        case "abs" if first.operator in ("abs", "sqrt", "exp", *LOGIC):
-            return first
-        case "sign" | "sqrt" if first.operator in LOGIC:
-            return first
-    return apply(node.operator, *operands)
-
-
-def _collected(total: Expression) -> Expression:
-    """A sum with like terms added up, and the negative ones last."""
-    weights: dict[Expression, float] = defaultdict(float)
-    for sign, term in summands(total):
-        if term.operator == "constant":
-            weights[ONE] += sign * term.value
-        else:
-            weights[term] += sign
-    terms = sorted(weights, key=lambda term: (weights[term] < 0, term == ONE))
-    return weighted_sum(*((weights[term], term) for term in terms))
-
-
-def _folded(name: str, values: list[float]) -> Expression | None:
-    with np.errstate(all="ignore"):
-        value = FUNCTIONS[name](*np.array(values))
-    return constant(rounded(float(value), 7)) if np.isfinite(value) else None
 
 
 def to_sympy(expression: Expression, names: Sequence[str]) -> Any:

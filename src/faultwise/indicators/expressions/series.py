@@ -8,7 +8,7 @@ import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
 
-_MEMORY = 0.5  # the correlation with the row before from which a signal counts as slow
+_SLOW = 0.5  # the autocorrelation from which a signal counts as slow
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,11 @@ class Series:
 
     def __len__(self) -> int:
         return len(self.ages)
+
+    @property
+    def runs(self) -> Ints:
+        """Each row's run, counted from 1."""
+        return np.cumsum(self.ages == 0)
 
     def read(self, signal: int, lag: int, rows: Ints | None = None) -> Floats:
         """A signal `lag` rows earlier, and NaN where its run had not begun."""
@@ -62,8 +67,8 @@ class Series:
         total[gaps] = np.nan
         return total / span
 
-    def memory(self, values: Floats) -> float:
-        """The correlation of values with those of the row before, within runs."""
+    def autocorrelation(self, values: Floats) -> float:
+        """At a lag of one row, within runs."""
         pairs = np.stack([values[1:], values[:-1]])
         pairs = pairs.compress((self.ages[1:] > 0) & np.isfinite(pairs).all(axis=0), axis=1)
         if pairs.shape[1] < 30:
@@ -74,8 +79,8 @@ class Series:
 
     @cached_property
     def slow_signals(self) -> list[int]:
-        """The signals that remember the row before. With none, rows are independent samples."""
-        return [index for index, row in enumerate(self.columns) if self.memory(row) > _MEMORY]
+        """The autocorrelated signals. With none, rows are independent samples."""
+        return [at for at, row in enumerate(self.columns) if self.autocorrelation(row) > _SLOW]
 
 
 def _ages(first: Bools) -> Ints:

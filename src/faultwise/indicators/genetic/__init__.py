@@ -1,1 +1,1 @@
-"""Genetic search, and the splits of DT4X and DT4X+."""
+"""Genetic programming over expressions."""

@@ -7,24 +7,26 @@ import numpy as np
 from faultwise.arrays import Floats, Ints
 from faultwise.compiled import kernel, subkernel
 from faultwise.indicators.expressions.expression import NOT
-from faultwise.indicators.genetic.programs import FIRST_COLUMN, LONGEST, Genes, Population
+from faultwise.indicators.genetic.programs import FIRST_COLUMN, LONGEST, Population, Primitives
 
-_TOURNAMENT = 6
-# Of every hundred children; the rest are new, which keeps a stalled search looking.
-_CROSSOVERS, _GRAFTS, _POINT_MUTATIONS, _HOISTS = 50, 65, 80, 85
+_TOURNAMENT_SIZE = 6
+# Cumulative, of every hundred children. The rest are random, which keeps a stalled search varied.
+_CROSSOVERS, _SUBTREE_MUTATIONS, _POINT_MUTATIONS, _HOISTS = 50, 65, 80, 85
 
 
 @kernel
-def breed(parents: Population, fitness: Floats, genes: Genes, children: Population) -> None:
-    """Fill `children`. The fittest parent lives on, and without parents all are new."""
+def breed(
+    parents: Population, fitness: Floats, primitives: Primitives, children: Population
+) -> None:
+    """Fill `children`. The fittest parent lives on (elitism), and without parents all are new."""
     piece = np.empty(LONGEST, np.int16)
     for child in range(len(children.lengths)):
-        kind = _below(genes.stream, 100) if len(fitness) else 100
+        kind = _below(primitives.stream, 100) if len(fitness) else 100
         parent = start = stop = length = size = 0
         if kind < _HOISTS:
-            parent = _winner(fitness, genes.stream)
+            parent = _tournament(fitness, primitives.stream)
             length = parents.lengths[parent]
-            stop = 1 + _below(genes.stream, length)
+            stop = 1 + _below(primitives.stream, length)
             start = _subtree_start(parents, parent, stop)
         if child == 0 and len(fitness):
             for rival in range(len(fitness)):
@@ -32,23 +34,25 @@ def breed(parents: Population, fitness: Floats, genes: Genes, children: Populati
             start, stop, length = 0, 0, parents.lengths[parent]
         elif kind < _CROSSOVERS or _POINT_MUTATIONS <= kind < _HOISTS:
             # A hoist takes its piece from inside the subtree that the piece replaces.
-            donor = _winner(fitness, genes.stream) if kind < _CROSSOVERS else parent
+            donor = _tournament(fitness, primitives.stream) if kind < _CROSSOVERS else parent
             first, last = (0, parents.lengths[donor]) if kind < _CROSSOVERS else (start, stop)
-            end = first + 1 + _below(genes.stream, last - first)
+            end = first + 1 + _below(primitives.stream, last - first)
             for step in range(_subtree_start(parents, donor, end), end):
                 piece[size] = parents.codes[donor, step]
                 size += 1
-        elif _GRAFTS <= kind < _POINT_MUTATIONS:
+        elif _SUBTREE_MUTATIONS <= kind < _POINT_MUTATIONS:
             start, size = stop - 1, 1
-            piece[0] = _like(parents.codes[parent, start], genes)
-        elif kind < _GRAFTS and _below(genes.stream, 2):
+            piece[0] = _same_arity(parents.codes[parent, start], primitives)
+        elif kind < _SUBTREE_MUTATIONS and _below(primitives.stream, 2):
             # The subtree stays, and becomes an operand.
-            operator = genes.operators[_below(genes.stream, len(genes.operators))]
-            size = _grow(piece, _below(genes.stream, 2), genes) if operator < NOT else 0
+            operator = primitives.operators[_below(primitives.stream, len(primitives.operators))]
+            size = _grow(piece, _below(primitives.stream, 2), primitives) if operator < NOT else 0
             piece[size] = operator
             start, size = stop, size + 1
         else:
-            size = _grow(piece, _below(genes.stream, 3 if kind < _GRAFTS else 7), genes)
+            size = _grow(
+                piece, _below(primitives.stream, 3 if kind < _SUBTREE_MUTATIONS else 7), primitives
+            )
         if length - (stop - start) + size > LONGEST:
             start = stop = size = 0
         children.lengths[child] = length - (stop - start) + size
@@ -69,9 +73,9 @@ def _below(stream: Ints, bound: int) -> int:
 
 
 @subkernel
-def _winner(fitness: Floats, stream: Ints) -> int:
+def _tournament(fitness: Floats, stream: Ints) -> int:
     best = _below(stream, len(fitness))
-    for _ in range(_TOURNAMENT - 1):
+    for _ in range(_TOURNAMENT_SIZE - 1):
         rival = _below(stream, len(fitness))
         best = rival if fitness[rival] < fitness[best] else best
     return best
@@ -84,34 +88,34 @@ def _arity(code: int) -> int:
 
 @subkernel
 def _subtree_start(population: Population, program: int, stop: int) -> int:
-    owed = 1
-    while owed:
+    missing = 1
+    while missing:
         stop -= 1
-        owed += _arity(population.codes[program, stop]) - 1
+        missing += _arity(population.codes[program, stop]) - 1
     return stop
 
 
 @subkernel
-def _like(code: int, genes: Genes) -> int:
+def _same_arity(code: int, primitives: Primitives) -> int:
     """Another code with as many operands, if a few draws find one."""
-    choices = genes.operators if code < FIRST_COLUMN else genes.terminals
+    choices = primitives.operators if code < FIRST_COLUMN else primitives.terminals
     for _ in range(8):
-        other = choices[_below(genes.stream, len(choices))]
+        other = choices[_below(primitives.stream, len(choices))]
         if _arity(other) == _arity(code):
             return other
     return code
 
 
 @subkernel
-def _grow(piece: Ints, operators: int, genes: Genes) -> int:
+def _grow(piece: Ints, operators: int, primitives: Primitives) -> int:
     """Write a random program with so many operators, from its root backwards. Gives its length."""
-    size, owed = 0, 1
-    while owed:
-        leaf = operators == 0 or (owed > 1 and _below(genes.stream, 2) == 0)
-        choices = genes.terminals if leaf else genes.operators
-        piece[size] = choices[_below(genes.stream, len(choices))]
+    size, missing = 0, 1
+    while missing:
+        leaf = operators == 0 or (missing > 1 and _below(primitives.stream, 2) == 0)
+        choices = primitives.terminals if leaf else primitives.operators
+        piece[size] = choices[_below(primitives.stream, len(choices))]
         operators -= not leaf
-        owed += _arity(piece[size]) - 1
+        missing += _arity(piece[size]) - 1
         size += 1
     for step in range(size // 2):
         piece[step], piece[size - 1 - step] = piece[size - 1 - step], piece[step]

@@ -1,4 +1,4 @@
-"""Programs and their examples, laid out as the kernels of a genetic search read them."""
+"""Programs and their training rows, laid out as the kernels of a genetic search read them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from faultwise.arrays import Floats, Ints
+
+LOG_LOSS_OF_MISTAKE = float(-np.log(1e-15))
+"""Equation 1 for one wrong row, since a verdict of 0 or 1 is clipped by 1e-15."""
 
 BLOCK = 256
 LONGEST = 48
@@ -17,7 +20,7 @@ FIXED_THRESHOLD, HEALTHY_BAND, REGRESSION = range(3)
 SCRATCH = (LONGEST + 2) * BLOCK
 
 
-class Genes(NamedTuple):
+class Primitives(NamedTuple):
     """The codes to draw from, each as often as it is listed, and the random stream's state."""
 
     operators: Ints

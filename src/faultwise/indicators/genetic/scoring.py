@@ -1,7 +1,7 @@
 """The loss of each program of a population, in vector instructions.
 
 Rows are cut into blocks that fit the processor's first cache. A program runs one operator at a
-time over a block, and stops between blocks once it is hopeless.
+time over a block, and stops between blocks once it cannot beat the best.
 """
 
 from typing import Any
@@ -11,12 +11,12 @@ import numpy as np
 from faultwise.arrays import Floats, Ints
 from faultwise.compiled import lean_kernel, subkernel
 from faultwise.indicators.expressions import expression as op
-from faultwise.indicators.genetic.dt4x import MISTAKE
 from faultwise.indicators.genetic.programs import (
     BLOCK,
     FIRING_SIDE,
     FIRST_COLUMN,
     FIXED_THRESHOLD,
+    LOG_LOSS_OF_MISTAKE,
     REGRESSION,
     SCRATCH,
     ZERO_SIDE,
@@ -25,7 +25,7 @@ from faultwise.indicators.genetic.programs import (
     Population,
 )
 
-WORST = 2 * MISTAKE
+_WORST = 2 * LOG_LOSS_OF_MISTAKE
 _BAND_DEVIATIONS = 4.0
 _f: Any = np.float32
 _unsigned: Any = np.uint64
@@ -36,7 +36,7 @@ _WIDE = _unsigned(BLOCK)
 def score(
     population: Population, examples: Examples, goal: Goal, cutoff: float, losses: Floats
 ) -> None:
-    """Each program's L_target + L_frag, or log(1 - r^2) in a regression.
+    """Each program's L_target + L_frag (Algorithm 3), or log(1 - r^2) in a regression.
 
     A program whose mistakes so far put it clearly above `cutoff` is given an estimate.
     """
@@ -60,7 +60,7 @@ def score(
                     target = _unsigned(base + stride - BLOCK)
                     shared = _covariance(table, values, target, count)[1]
                     left = 1 - shared**2 / (variance + 1e-10 * (1 + centre**2))
-                    losses[program] = np.log(max(left, 1e-5)) if left <= 1 else WORST
+                    losses[program] = np.log(max(left, 1e-5)) if left <= 1 else _WORST
                     break
             firing = count - _count_within(table, values, count, centre, width)
             if group <= FIRING_SIDE:
@@ -71,9 +71,9 @@ def score(
                 if block == blocks - 1 or groups[block + 1] != group:
                     fragmentation += 4 * fired * (members - fired) / (members * others)
                     fired = members = 0
-            losses[program] = MISTAKE * mistakes / seen + fragmentation
-            doubt = 3 * np.sqrt(mistakes)
-            if group == FIRING_SIDE and MISTAKE * (mistakes - doubt) / seen > cutoff:
+            losses[program] = LOG_LOSS_OF_MISTAKE * mistakes / seen + fragmentation
+            margin = 3 * np.sqrt(mistakes)
+            if group == FIRING_SIDE and LOG_LOSS_OF_MISTAKE * (mistakes - margin) / seen > cutoff:
                 losses[program] += others > 0
                 break
 

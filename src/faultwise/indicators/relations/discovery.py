@@ -1,4 +1,4 @@
-"""Finding the sparse relations that healthy rows obey, without a genetic search."""
+"""Analytical redundancy relations, found by sparse regression on healthy rows."""
 
 import heapq
 from collections.abc import Collection, Sequence
@@ -15,15 +15,20 @@ from faultwise.indicators.relations.fitting import (
     Sample,
     best_sum,
     best_timing,
-    price,
+    penalty,
     select,
     written_out,
 )
-from faultwise.indicators.relations.healthy import FEWEST_WINDOWS, Healthy
 from faultwise.indicators.relations.relation import Relation
-from faultwise.indicators.relations.screening import MOST_PARTNERS, Lead, Screen
-from faultwise.indicators.relations.subsets import EXACT, is_coincidence, standardised
-from faultwise.indicators.relations.terms import Factor, Term, is_linear, plain, weight
+from faultwise.indicators.relations.screening import (
+    FEWEST_WINDOWS,
+    MOST_REGRESSORS,
+    Healthy,
+    Screened,
+    Screener,
+)
+from faultwise.indicators.relations.subsets import EXACT, is_spurious, standardised
+from faultwise.indicators.relations.terms import Factor, Term, complexity, is_linear, plain
 
 _PROMISING = 0.5  # the share of variance that a screen may leave
 _HOLDS = (0.25, 0.5)  # what a relation may leave on held-out runs: of a signal, of its change
@@ -34,7 +39,7 @@ _FINAL_WINDOWS = 3000
 _FULL_SEARCHES = 40  # for static and for dynamic laws each, which bounds the time on wide logs
 _MOST_RIVALS = 12
 _LONGEST_DELAY = 3
-_SHORT = 3.0  # the weight of about two products
+_SHORT = 3.0  # the complexity of about two products
 
 
 def find_relations(
@@ -72,7 +77,7 @@ def relations_of(
         search = _Search(healthy, linear)
         laws = search.static_laws()
         if implicit:
-            laws = search.untangled(laws)
+            laws = search.shortened(laws)
         if healthy.slow:
             laws += search.dynamic_laws(laws)
     return [law.relation for law in laws if linear or not law.linear]
@@ -87,18 +92,14 @@ class _Law(NamedTuple):
     """Whether it has fitted exponents or the like, with which a fit can imitate another shape."""
 
     @property
-    def clumsy(self) -> bool:
+    def is_long(self) -> bool:
         return not self.linear and (self.tuned or self.size > _SHORT)
 
     def or_shorter(self, rival: "_Law | None") -> "_Law":
         """The rival, if it is no longer and fits well enough for what it saves."""
-        if (
-            rival
-            and rival.size <= self.size
-            and rival.cost + rival.size < self.cost + self.size - 0.1
-        ):
-            return rival
-        return self
+        if rival is None or rival.size > self.size:
+            return self
+        return rival if rival.cost + rival.size < self.cost + self.size - 0.1 else self
 
 
 @dataclass
@@ -111,70 +112,71 @@ class _Search:
 
     def static_laws(self) -> list[_Law]:
         """Best first. No signal is explained by what it explains, so no law comes twice."""
-        screen = Screen(self.healthy, 0)
-        if screen.rows.shape[1] < FEWEST_WINDOWS:
+        screener = Screener(self.healthy, 0)
+        if screener.rows.shape[1] < FEWEST_WINDOWS:
             return []
         self.searches_left = _FULL_SEARCHES
         self.users = {x: {x} for x in self.healthy.varying}
-        leads = {x: screen.lead(x, self.users[x]) for x in self.healthy.varying}
-        queue = sorted(map(_rank, leads.values()))
+        screenings = {x: screener.screen(x, self.users[x]) for x in self.healthy.varying}
+        queue = sorted(map(_rank, screenings.values()))
         laws: dict[int, _Law] = {}
         while queue:
-            lead = leads[-heapq.heappop(queue)[1]]
-            barred = self.users[lead.target]
-            if lead.target in laws or lead.left > _PROMISING:
+            screened = screenings[-heapq.heappop(queue)[1]]
+            barred = self.users[screened.target]
+            if screened.target in laws or screened.left > _PROMISING:
                 continue
-            if barred & {*lead.partners, *lead.linear_partners}:
-                leads[lead.target] = screen.lead(lead.target, barred)
-            elif law := self._law(screen, lead, barred, 0):
-                law = self._best_way_round(law, leads, laws)
+            if barred & {*screened.regressors, *screened.linear_regressors}:
+                screenings[screened.target] = screener.screen(screened.target, barred)
+            elif law := self._law(screener, screened, barred, 0):
+                law = self._best_solved(law, screenings, laws)
                 laws[law.relation.target] = law
                 for users in self.users.values():
                     if not users.isdisjoint(law.relation.expected.signals):
                         users |= self.users[law.relation.target]
             else:
                 continue
-            heapq.heappush(queue, _rank(leads[lead.target]))
+            heapq.heappush(queue, _rank(screenings[screened.target]))
         return [self._from_causes(law, laws) for law in laws.values()]
 
     def _from_causes(self, law: _Law, laws: dict[int, _Law]) -> _Law:
-        """A fit mixes in other laws to average out noise, which blurs what each is sensitive to."""
+        """Refit on the causes of its regressors: a fit that mixes laws blurs their signatures."""
         reads = set(law.relation.expected.signals)
         causes = {x for y in reads & set(laws) for x in laws[y].relation.expected.signals}
         if law.linear or not causes & reads or self.searches_left <= 0:
             return law
-        partners = sorted(reads - set(laws) | causes - reads)[:MOST_PARTNERS]
-        rival = self._searched(law.relation.target, partners, partners, 0)
+        regressors = sorted(reads - set(laws) | causes - reads)[:MOST_REGRESSORS]
+        rival = self._searched(law.relation.target, regressors, regressors, 0)
         return law.or_shorter(rival)
 
-    def _best_way_round(self, law: _Law, leads: dict[int, Lead], laws: dict[int, _Law]) -> _Law:
-        """A law that is clumsy when solved for one signal may be short when solved for another."""
+    def _best_solved(
+        self, law: _Law, screenings: dict[int, Screened], laws: dict[int, _Law]
+    ) -> _Law:
+        """A law that is long when solved for one signal may be short when solved for another."""
         signals = set(law.relation.signals)
-        rivals = sorted(leads[x] for x in law.relation.expected.signals if x not in laws)
+        rivals = sorted(screenings[x] for x in law.relation.expected.signals if x not in laws)
         twins = {x for x in laws if laws[x].relation.expected.signals == (law.relation.target,)}
-        for lead in rivals[:2] if not law.linear and law.size > _SHORT else ():
-            others = sorted((signals | twins) - {lead.target})[:MOST_PARTNERS]
-            if self.searches_left > 0 and self.users[lead.target].isdisjoint(others):
-                law = law.or_shorter(self._searched(lead.target, others, others, 0))
+        for screened in rivals[:2] if not law.linear and law.size > _SHORT else ():
+            others = sorted((signals | twins) - {screened.target})[:MOST_REGRESSORS]
+            if self.searches_left > 0 and self.users[screened.target].isdisjoint(others):
+                law = law.or_shorter(self._searched(screened.target, others, others, 0))
         return law
 
-    def untangled(self, laws: list[_Law]) -> list[_Law]:
-        """Trade each clumsy law for a shorter one that says the same, given the others.
+    def shortened(self, laws: list[_Law]) -> list[_Law]:
+        """Trade each long law for a shorter one that says the same, given the others.
 
         Where two laws hold together, as a pump's curve and its valve's do, solving for one signal
-        after another leaves a clumsy fit, which holds only over the range seen.
+        after another leaves a long fit, which holds only over the range seen.
         """
         self.searches_left = _FULL_SEARCHES
         laws = list(laws)
         for place, law in sorted(enumerate(laws), key=lambda entry: -entry[1].size):
-            if not law.clumsy:
+            if not law.is_long:
                 continue
             others = [other.relation for other in laws[:place] + laws[place + 1 :]]
             rivals = [law]
-            for target, partners in _eliminations(law.relation, others)[
-                : min(self.searches_left, _MOST_RIVALS)
-            ]:
-                rival = law.or_shorter(self._searched(target, partners, partners, 0))
+            most = min(self.searches_left, _MOST_RIVALS)
+            for target, regressors in _eliminations(law.relation, others)[:most]:
+                rival = law.or_shorter(self._searched(target, regressors, regressors, 0))
                 if rival is not law and _is_independent(rival.relation, others, self.healthy):
                     rivals.append(rival)
             laws[place] = min(rivals, key=lambda rival: (rival.size, rival.cost))
@@ -182,8 +184,8 @@ class _Search:
 
     def dynamic_laws(self, static: list[_Law]) -> list[_Law]:
         """How each slow signal changes, given the row before."""
-        screen = Screen(self.healthy, 1)
-        if screen.rows.shape[1] < FEWEST_WINDOWS:
+        screener = Screener(self.healthy, 1)
+        if screener.rows.shape[1] < FEWEST_WINDOWS:
             return []
         self.searches_left = _FULL_SEARCHES
         tight = [law for law in static if self._is_tight(law.relation)]
@@ -191,9 +193,9 @@ class _Search:
         copies = {law.relation.target for law in tight if law.linear and law.size < 2}
         targets = [x for x in self.healthy.slow if x not in copies]
         laws = {}
-        for lead in sorted(screen.lead(x, copies) for x in targets):
-            if lead.left <= _PROMISING and (law := self._law(screen, lead, copies, 1)):
-                laws[lead.target] = law
+        for screened in sorted(screener.screen(x, copies) for x in targets):
+            if screened.left <= _PROMISING and (law := self._law(screener, screened, copies, 1)):
+                laws[screened.target] = law
         # Where all signals of a static law have dynamic ones, the worst follows from the rest.
         ties = [set(law.relation.signals) for law in tight]
         for tied in ties:
@@ -212,46 +214,47 @@ class _Search:
     def _is_tight(self, relation: Relation) -> bool:
         """Whether it leaves nothing but the sensors' white noise."""
         series = self.healthy.series
-        return (
-            relation.unexplained < 1e-6 or series.memory(relation.residual.evaluate(series)) < 0.3
-        )
+        errors = relation.residual.evaluate(series)
+        return relation.unexplained < 1e-6 or series.autocorrelation(errors) < 0.3
 
-    def _law(self, screen: Screen, lead: Lead, barred: Collection[int], lag: int) -> _Law | None:
-        straight = lead.linear_left < 1.15 * lead.left or lead.linear_left < 2 * EXACT
-        if not straight and self.searches_left > 0:
-            partners = screen.partners(lead, barred)
-            return self._searched(lead.target, partners, lead.linear_partners, lag)
-        if not self.wants_linear and (lag or len(lead.linear_partners) > 3):
+    def _law(
+        self, screener: Screener, screened: Screened, barred: Collection[int], lag: int
+    ) -> _Law | None:
+        seems_linear = screened.linear_left < max(1.15 * screened.left, 2 * EXACT)
+        if not seems_linear and self.searches_left > 0:
+            regressors = screener.regressors(screened, barred)
+            return self._searched(screened.target, regressors, screened.linear_regressors, lag)
+        if not self.wants_linear and (lag or len(screened.linear_regressors) > 3):
             return None
-        sample = self._sample(lead.target, lead.linear_partners, lag, lag)
-        terms = [(plain(x, lag),) for x in lead.linear_partners]
+        sample = self._sample(screened.target, screened.linear_regressors, lag, lag)
+        terms = [(plain(x, lag),) for x in screened.linear_regressors]
         if len(sample) < 2 * FEWEST_WINDOWS or not terms:
             return None
         fits = select(sample.without_outliers(terms), terms)
-        return self._judged(sample.measured, min(fits).terms, ()) if fits else None
+        return self._validated(sample.measured, min(fits).terms, ()) if fits else None
 
     def _searched(
-        self, target: int, partners: Sequence[int], rivals: Sequence[int], lag: int
+        self, target: int, regressors: Sequence[int], rivals: Sequence[int], lag: int
     ) -> _Law | None:
-        """The best law over the partners, judged against a linear fit on them and the rivals."""
+        """The best law over the regressors, judged against a linear fit on them and the rivals."""
         self.searches_left -= 1
-        sample = self._sample(target, partners, lag, lag)
-        if len(sample) < 2 * FEWEST_WINDOWS or not partners:
+        sample = self._sample(target, regressors, lag, lag)
+        if len(sample) < 2 * FEWEST_WINDOWS or not regressors:
             return None
-        straight = [(plain(x, lag),) for x in sorted({*partners, *rivals})]
-        terms = (best_timing(sample, partners) if lag else best_sum(sample, partners, 0)).terms
-        law = self._judged(sample.measured, terms, straight)
+        linear_terms = [(plain(x, lag),) for x in sorted({*regressors, *rivals})]
+        terms = (best_timing(sample, regressors) if lag else best_sum(sample, regressors, 0)).terms
+        law = self._validated(sample.measured, terms, linear_terms)
         if law and (law.linear or law.relation.gain >= _CLEAR_GAIN):
             return law
-        fits = select(sample, [(plain(x, lag),) for x in partners])
-        return self._judged(sample.measured, min(fits).terms, ()) if fits else None
+        fits = select(sample, [(plain(x, lag),) for x in regressors])
+        return self._validated(sample.measured, min(fits).terms, ()) if fits else None
 
     def _delay_law(
         self, target: int, barred: Collection[int], barred_now: Collection[int]
     ) -> _Law | None:
         """A linear law over the last few rows, as controllers and transport delays give."""
         signals = [x for x in self.healthy.varying if x not in barred]
-        # Means over a window would let a signal's own past foretell most of its change.
+        # Means over a window would let a signal's own past predict most of its change.
         sample = self._sample(target, signals, 1, _LONGEST_DELAY, width=1)
         terms: list[Term] = [(Factor("change", x),) for x in signals if x not in barred_now]
         for x in signals:
@@ -259,17 +262,17 @@ class _Search:
         if len(sample) < 2 * FEWEST_WINDOWS or not (fits := select(sample, terms)):
             return None
         fits = select(sample.without_outliers(min(fits).terms), terms) or fits
-        return self._judged(sample.measured, min(fits).terms, ())
+        return self._validated(sample.measured, min(fits).terms, ())
 
     def _sample(
-        self, target: int, partners: Sequence[int], lag: int, reach: int, width: int | None = None
+        self, target: int, regressors: Sequence[int], lag: int, reach: int, width: int | None = None
     ) -> Sample:
         among = ~self.healthy.held_out
-        rows = self.healthy.windows([target, *partners], reach, among, _SEARCH_WINDOWS, width)
+        rows = self.healthy.windows([target, *regressors], reach, among, _SEARCH_WINDOWS, width)
         return Sample(self.healthy.series, rows, difference(target) if lag else signal(target))
 
-    def _judged(
-        self, measured: Expression, terms: Sequence[Term], straight: Sequence[Term]
+    def _validated(
+        self, measured: Expression, terms: Sequence[Term], linear_terms: Sequence[Term]
     ) -> _Law | None:
         """The law, if constants fitted on some runs hold on the others; then refitted on all."""
         healthy = self.healthy
@@ -278,7 +281,7 @@ class _Search:
         if len(reads) < 2:
             return None
         reach = max(measured.reach, *(factor.expression().reach for factor in factors))
-        signals = [*reads, *(term[0].x for term in straight)]
+        signals = [*reads, *(term[0].x for term in linear_terms)]
         fitting, testing, whole = (
             Sample(healthy.series, healthy.windows(signals, reach, among, most), measured)
             for among, most in (
@@ -293,27 +296,27 @@ class _Search:
         # Few held-out rows can agree by luck, so they must agree more closely.
         if not left <= _HOLDS[measured.reach] * min(1, len(testing) / _ENOUGH_TO_JUDGE) ** 2:
             return None
-        if is_coincidence(fitting.errors(terms), standardised(fitting.target), short=True):
+        if is_spurious(fitting.errors(terms), standardised(fitting.target), short=True):
             return None
         linear = all(map(is_linear, terms))
-        gain = 1.0 if linear else _held_out_share(fitting, testing, straight) / left
+        gain = 1.0 if linear else _held_out_share(fitting, testing, linear_terms) / left
         expected = written_out(whole, terms)
         if expected is None or not (linear or _stays_in_range(measured, expected, healthy.series)):
             return None
         relation = Relation(measured, expected, left, float(np.nan_to_num(gain, posinf=1 / EXACT)))
-        size = sum(map(weight, terms))
-        cost = float(np.log(left)) + price(len(fitting)) * size
+        size = sum(map(complexity, terms))
+        cost = float(np.log(left)) + penalty(len(fitting)) * size
         tuned = any(factor.tunable for factor in factors)
         return _Law(relation, cost, size, linear, tuned) if len(relation.signals) > 1 else None
 
 
-def _rank(lead: Lead) -> tuple[float, int]:
+def _rank(screened: Screened) -> tuple[float, int]:
     """Tight fits first. Logs tend to list causes before effects, so ties go to the later one."""
-    return round(float(np.log(lead.left)) + 0.3 * len(lead.partners), 1), -lead.target
+    return round(float(np.log(screened.left)) + 0.3 * len(screened.regressors), 1), -screened.target
 
 
 def _eliminations(law: Relation, others: list[Relation]) -> list[tuple[int, list[int]]]:
-    """The targets and partners that remain when another law removes a signal from this one."""
+    """The targets and regressors that remain when another law removes a signal from this one."""
     known = [set(relation.signals) for relation in others]
     remaining = {
         tuple(sorted((other | {*law.signals}) - {shared}))
@@ -324,25 +327,25 @@ def _eliminations(law: Relation, others: list[Relation]) -> list[tuple[int, list
     return [
         (target, [x for x in signals if x != target])
         for signals in sorted(remaining, key=lambda signals: (len(signals), signals))
-        if len(signals) <= MOST_PARTNERS and not any(other <= {*signals} for other in known)
+        if len(signals) <= MOST_REGRESSORS and not any(other <= {*signals} for other in known)
         for target in reversed(signals)
     ]
 
 
 def _is_independent(law: Relation, others: list[Relation], healthy: Healthy) -> bool:
-    """Whether, at most healthy rows, its gradient is no blend of those of the other laws."""
+    """Whether, at most healthy rows, its gradient lies outside the span of the other laws'."""
     relations = [*others, law]
     signals = sorted({x for relation in relations for x in relation.signals})
     rows = healthy.windows(signals, 0, np.ones_like(healthy.held_out), FEWEST_WINDOWS, 1)[0]
-    nudges = np.zeros((len(signals) + 1, len(healthy.series.columns)))
-    nudges[range(len(signals)), signals] = 1e-5 * np.nanstd(healthy.series.columns[signals], axis=1)
+    steps = np.zeros((len(signals) + 1, len(healthy.series.columns)))
+    steps[range(len(signals)), signals] = 1e-5 * np.nanstd(healthy.series.columns[signals], axis=1)
     apart = 0
     for readings in healthy.series.columns[:, rows].T:
-        values = np.array([relation.evaluate(readings + nudges) for relation in relations])
+        values = np.array([relation.evaluate(readings + steps) for relation in relations])
         slopes = (values[:, :-1] - values[:, -1:]).T
         slopes = np.nan_to_num(slopes / np.linalg.norm(slopes, axis=0), posinf=0, neginf=0)
-        blend = slopes[:, :-1] @ np.linalg.lstsq(slopes[:, :-1], slopes[:, -1])[0]
-        apart += bool(np.linalg.norm(slopes[:, -1] - blend) > 0.05)
+        spanned = slopes[:, :-1] @ np.linalg.lstsq(slopes[:, :-1], slopes[:, -1])[0]
+        apart += bool(np.linalg.norm(slopes[:, -1] - spanned) > 0.05)
     return apart > len(rows) / 2
 
 
@@ -350,8 +353,8 @@ def _stays_in_range(measured: Expression, expected: Expression, series: Series) 
     """Whether no healthy row, however rare, is expected far outside all that was measured."""
     leaves = {node for node in (measured - expected).postfix() if node.operator == "signal"}
     rows = np.flatnonzero(np.isfinite([leaf.evaluate(series) for leaf in leaves]).all(axis=0))
-    seen, foretold = measured.evaluate(series, rows), expected.evaluate(series, rows)
-    return bool((np.abs(foretold - seen.mean()) <= 2 * np.ptp(seen)).all())
+    seen, predicted = measured.evaluate(series, rows), expected.evaluate(series, rows)
+    return bool((np.abs(predicted - seen.mean()) <= 2 * np.ptp(seen)).all())
 
 
 def _held_out_share(fitting: Sample, testing: Sample, terms: Sequence[Term]) -> float:

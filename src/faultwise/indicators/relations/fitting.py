@@ -1,4 +1,4 @@
-"""Fitting one target as a short sum of terms, with the constants inside and in front of them."""
+"""Sparse regression of one target on a library of terms, whose inner constants are fitted too."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -26,21 +26,21 @@ from faultwise.indicators.relations.subsets import (
 from faultwise.indicators.relations.terms import (
     Factor,
     Term,
+    complexity,
     is_linear,
     plain,
     products,
     starting_factors,
     term_expression,
-    weight,
 )
 
 MOST_TERMS = 6
 _BEAM_WIDTH = 4
-_TAME = 5.0  # how many times the spread of the target a bent term may have at no cost
+_LARGEST_WEIGHT = 5.0  # of a standardised nonlinear term; a larger one is penalised
 _OUTLIER_SHARE = 0.03
 
 
-def price(samples: int, least: float = 0.2) -> float:
+def penalty(samples: int, least: float = 0.2) -> float:
     """The fall in log variance that a term must bring. Chance brings more in a small sample."""
     return max(least, 16 / samples)
 
@@ -113,12 +113,11 @@ class Sample:
         terms = tuple(dict.fromkeys(terms))
         weights, errors = self._regression(terms)
         left = max(float(errors @ errors), EXACT)
-        # Large bent terms that cancel each other fit the range seen, and run wild just outside it.
-        bent = (abs(w) for w, term in zip(weights, terms, strict=True) if not is_linear(term))
-        wildness = 4 * np.log(max([_TAME, *bent]) / _TAME)
-        return Fit(
-            np.log(left) + price(len(self)) * sum(map(weight, terms)) + wildness, terms, left
-        )
+        # Large nonlinear terms that cancel each other fit the range seen, but extrapolate badly.
+        sizes = (abs(w) for w, term in zip(weights, terms, strict=True) if not is_linear(term))
+        excess = 4 * np.log(max([_LARGEST_WEIGHT, *sizes]) / _LARGEST_WEIGHT)
+        cost = np.log(left) + penalty(len(self)) * sum(map(complexity, terms)) + excess
+        return Fit(cost, terms, left)
 
     def without_outliers(self, terms: Sequence[Term]) -> "Sample":
         """Without the few windows, if any, that the terms miss by far more than the rest."""
@@ -134,14 +133,14 @@ class Sample:
 
 def select(sample: Sample, terms: Sequence[Term]) -> list[Fit]:
     """The best few sums of each length, with the constants inside the terms as they are."""
-    prices = price(len(sample)) * np.array([weight(term) for term in terms])
-    search = SubsetSearch(Columns(sample.columns(terms)), sample.target, prices)
+    penalties = penalty(len(sample)) * np.array([complexity(term) for term in terms])
+    search = SubsetSearch(Columns(sample.columns(terms)), sample.target, penalties)
     levels = search.beam(MOST_TERMS, _BEAM_WIDTH)
     subsets = [subset for size, level in enumerate(levels) for subset in level[: max(1, 2 - size)]]
-    # A bent term can win by mimicking two straight ones. Given those, it must earn by its bend.
-    straight = tuple(index for index, term in enumerate(terms) if is_linear(term))
-    if len(straight) < len(terms) and search.cost(straight) < np.inf:
-        subsets += [search.pruned(level[0]) for level in search.beam(3, _BEAM_WIDTH, straight)]
+    # A nonlinear term can win by imitating two linear ones, so sums that hold all those compete.
+    linear_terms = tuple(index for index, term in enumerate(terms) if is_linear(term))
+    if len(linear_terms) < len(terms) and search.cost(linear_terms) < np.inf:
+        subsets += [search.pruned(level[0]) for level in search.beam(3, _BEAM_WIDTH, linear_terms)]
     return [sample.fit(terms[index] for index in subset) for subset in dict.fromkeys(subsets)]
 
 
@@ -202,11 +201,9 @@ def _power_law(sample: Sample, signals: Sequence[int], readings: Floats, lag: in
             forms[Factor("power", x, lag=lag)] = np.log(values)
             forms[Factor("arrhenius", x, lag=lag)] = 1 / values
     factors, columns = list(forms), np.array(list(forms.values()))
-    prices = price(len(sample)) * np.array([1.0 + (f.shape != "power") / 4 for f in factors])
-    search = SubsetSearch(Columns(columns), np.log(target), prices)
-    chosen = list(
-        min((level[0] for level in search.beam(MOST_TERMS, 2)), key=search.cost, default=())
-    )
+    penalties = penalty(len(sample)) * np.array([1.0 + (f.shape != "power") / 4 for f in factors])
+    search = SubsetSearch(Columns(columns), np.log(target), penalties)
+    chosen = list(search.best(MOST_TERMS, 2))
     slopes = least_squares(search.columns.values[chosen], np.log(target))
     slopes /= columns[chosen].std(axis=1) * np.sqrt(len(target))
     term = tuple(factors[x]._replace(k=float(k)) for x, k in zip(chosen, slopes, strict=True))
@@ -225,14 +222,16 @@ def _tunable(terms: Sequence[Term]) -> list[Factor]:
 
 
 def _tuned(sample: Sample, fit: Fit) -> Fit:
-    """Gauss-Newton steps on the inner constants, with the outer ones solved for at each."""
+    """Variable projection: Gauss-Newton on the inner constants, least squares on the outer."""
     for _ in range(12):
         factors = [factor for factor in _tunable(fit.terms) if factor.k]
         if not 0 < len(factors) <= 4 or fit.left <= EXACT:
             break
         errors = sample.errors(fit.terms)
-        nudged = (_with_constants(fit.terms, {factor: factor.k * (1 + 1e-6)}) for factor in factors)
-        slopes = np.array([(errors - sample.errors(terms)) / 1e-6 for terms in nudged])
+        perturbed = (
+            _with_constants(fit.terms, {factor: factor.k * (1 + 1e-6)}) for factor in factors
+        )
+        slopes = np.array([(errors - sample.errors(terms)) / 1e-6 for terms in perturbed])
         steps = np.clip(np.linalg.lstsq(slopes.T, errors, rcond=1e-8)[0], -2, 2)
         before = fit
         for length in (1.0, 0.3, 0.05):
@@ -246,9 +245,9 @@ def _tuned(sample: Sample, fit: Fit) -> Fit:
 
 
 def _pruned(sample: Sample, fit: Fit) -> Fit:
-    """Drop terms that tuning has made idle."""
+    """Backward elimination, with the constants tuned again at each step."""
     while len(fit.terms) > 1:
-        shorter = min(sample.fit(t for t in fit.terms if t != idle) for idle in fit.terms)
+        shorter = min(sample.fit(t for t in fit.terms if t != dropped) for dropped in fit.terms)
         shorter = _tuned(sample, shorter)
         if shorter.cost >= fit.cost:
             break
@@ -257,7 +256,7 @@ def _pruned(sample: Sample, fit: Fit) -> Fit:
 
 
 def written_out(sample: Sample, terms: Sequence[Term]) -> Expression | None:
-    """The fitted sum, each constant cut to the digits that the data can vouch for.
+    """The fitted sum, each constant cut to its significant digits.
 
     None if a term overflows or divides by zero on the sample.
     """
@@ -271,7 +270,7 @@ def written_out(sample: Sample, terms: Sequence[Term]) -> Expression | None:
         )
         fit = next((near for near in shorter if near.left <= allowed), fit)
 
-    terms = sorted(fit.terms, key=lambda term: (weight(term), term[0].x))
+    terms = sorted(fit.terms, key=lambda term: (complexity(term), term[0].x))
     columns = np.vstack([np.ones(len(sample)), sample.columns(terms)])
     lengths = np.maximum(np.linalg.norm(columns, axis=1), 1e-300)
     if not np.isfinite(lengths).all():

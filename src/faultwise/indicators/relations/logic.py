@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from faultwise.arrays import Floats, Ints
+from faultwise.graphs import reachable
 from faultwise.indicators.expressions.expression import Expression, apply, signal
 from faultwise.indicators.expressions.series import Series
-from faultwise.indicators.relations.healthy import spread_out
+from faultwise.sampling import spread_out
 
 _MOST_INPUTS = 5
 _MOST_SETS = 1500  # of each size
 _WRONG_SHARE = 0.25  # of a bit's rarer value; allows for wrong labels and misread bits
-_INPUT_PRICE = 0.01  # the share of rows that one more input must put right
+_INPUT_PENALTY = 0.01  # the share of rows that one more input must put right
 
 
 class _Gate(NamedTuple):
@@ -38,15 +39,13 @@ def logic_relations(healthy: Series) -> list[Expression]:
         for gate in _decided(table, inputs)
     ]
     # No bit is explained by what it explains, so no relation comes twice.
-    users = [{bit} for bit in range(len(names))]
+    parents: list[tuple[int, ...]] = [()] * len(names)
     found: dict[int, Expression] = {}
     for _, bit, inputs, outputs in sorted(gates, key=lambda gate: (gate.cost, -gate.bit)):
-        if bit not in found and users[bit].isdisjoint(inputs):
+        if bit not in found and bit not in reachable(inputs, parents.__getitem__):
             expected = _formula(outputs, [signal(names[x]) for x in inputs])
             found[bit] = apply("xor", signal(names[bit]), expected)
-            for above in users:
-                if not above.isdisjoint(inputs):
-                    above |= users[bit]
+            parents[bit] = inputs
     return list(found.values())
 
 
@@ -61,13 +60,13 @@ def _decided(table: Floats, inputs: tuple[int, ...]) -> list[_Gate]:
     outputs = (2 * ones > seen).astype(np.intp)
     wrong = np.minimum(ones, seen - ones).sum(axis=1)
     rarer = np.minimum(ones.sum(axis=1), (seen - ones).sum(axis=1))
-    costs = wrong / len(patterns) + _INPUT_PRICE * len(inputs)
+    costs = wrong / len(patterns) + _INPUT_PENALTY * len(inputs)
     decided = np.flatnonzero(wrong < _WRONG_SHARE * rarer).tolist()
     return [_Gate(costs[bit], bit, inputs, outputs[bit]) for bit in decided if bit not in inputs]
 
 
 def _formula(outputs: Ints, inputs: list[Expression]) -> Expression:
-    """The shortest formula that splitting on one input at a time gives."""
+    """The shortest formula that Shannon or Davio expansion, one input at a time, gives."""
     patterns = np.arange(len(outputs))
     choices = []
     for position, bit in enumerate(inputs):

@@ -1,36 +1,88 @@
-"""A quick look at which few signals bear on a target, whatever form the law takes."""
+"""Healthy rows made ready for a search, and a screen for the few signals that bear on a target."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
-from faultwise.indicators.relations.fitting import price
-from faultwise.indicators.relations.healthy import Healthy, spread_out
+from faultwise.indicators.expressions.series import Series
+from faultwise.indicators.relations.fitting import penalty
 from faultwise.indicators.relations.subsets import (
     Columns,
     Subset,
     SubsetSearch,
-    is_coincidence,
+    is_spurious,
     standardised,
 )
+from faultwise.sampling import blocked_folds, in_stretches, spread_out, without_spikes
 
-_WINDOWS = 400
-MOST_PARTNERS = 6
+FEWEST_WINDOWS = 10
+_WINDOW_ROWS = 4
+_SCREENED_WINDOWS = 400
+MOST_REGRESSORS = 6
 _ALL_PAIRS_UP_TO = 56  # signals; beyond, a target tries products of its closest signals only
 _SHORTLIST = 10
-_LEAST_PRICE = 0.07  # low, since a law may show only in several weak products together
+_LEAST_PENALTY = 0.07  # low, since a law may show only in several weak products together
 
 
-class Lead(NamedTuple):
+@dataclass(frozen=True)
+class Healthy:
+    """A bounded sample of healthy rows, without spikes, and with one of three folds held out."""
+
+    series: Series
+    held_out: Bools
+    varying: list[int]
+    """The signals that are neither constant nor mostly missing."""
+    slow: list[int]
+    """Those of them whose past may be used."""
+
+    @classmethod
+    def of(cls, series: Series, dynamic: bool) -> "Healthy":
+        kept = in_stretches(len(series), most=12_000, stretch=100)
+        held_out = blocked_folds(np.zeros(len(series), np.int64), series.runs, 3)[kept] == 1
+        series = series.only(kept)
+        varying = []
+        for index, column in enumerate(series.columns):
+            column[np.isinf(column)] = np.nan
+            column[:] = without_spikes(column[:, None])[:, 0]
+            known = np.sort(column[np.isfinite(column)])
+            tail = max(1, len(known) // 100)
+            if len(known) >= 3 * FEWEST_WINDOWS and known[-1 - tail] > known[tail]:
+                varying.append(index)
+        slow = [index for index in series.slow_signals if index in varying] if dynamic else []
+        return cls(series, held_out, varying, slow)
+
+    @cached_property
+    def width(self) -> int:
+        """How many rows to average. Averaging slow signals removes noise and little else."""
+        long_enough = (self.series.ages >= _WINDOW_ROWS).sum() >= 150 * _WINDOW_ROWS
+        return _WINDOW_ROWS if self.slow and long_enough else 1
+
+    def windows(
+        self, signals: Sequence[int], reach: int, among: Bools, most: int, width: int | None = None
+    ) -> Ints:
+        """Windows, one in each column, where the signals are known from `reach` rows before."""
+        width = width or self.width
+        gaps = np.cumsum(np.isnan(self.series.columns[list(signals)]).any(axis=0))
+        span = reach + width
+        ends = np.flatnonzero(among & (self.series.ages >= span - 1))
+        ends = ends[gaps[ends] == np.concatenate([[0], gaps])[ends + 1 - span]]
+        if width > 1 and len(ends) < min(most, 100):
+            return self.windows(signals, reach, among, most, 1)
+        return spread_out(ends, most) - np.arange(width)[:, None]
+
+
+class Screened(NamedTuple):
     """What a quadratic and a linear fit leave of a target's variance, and what each reads."""
 
     left: float
     target: int
-    partners: Subset
+    regressors: Subset
     linear_left: float
-    linear_partners: Subset
+    linear_regressors: Subset
 
 
 class _Products(NamedTuple):
@@ -40,7 +92,7 @@ class _Products(NamedTuple):
     weights: Floats
 
 
-class Screen:
+class Screener:
     """With `lag` 0 a target is a signal. With 1 it is its change, explained by the row before."""
 
     def __init__(self, healthy: Healthy, lag: int) -> None:
@@ -53,37 +105,39 @@ class Screen:
         now = filled.take(self.rows, axis=1)
         self._targets = (now - self._readings if lag else now).mean(axis=1)
         self._linear = Columns(self._readings.mean(axis=1))
-        self._price = price(max(1, self.rows.shape[1]), _LEAST_PRICE)
+        self._penalty = penalty(max(1, self.rows.shape[1]), _LEAST_PENALTY)
         self._shared: dict[bool, _Products] = {}
 
-    def lead(self, target: int, barred: Collection[int]) -> Lead:
+    def screen(self, target: int, barred: Collection[int]) -> Screened:
         position = int(np.searchsorted(self._signals, target))
         allowed = self._allowed(barred)
-        prices = np.where(allowed, self._price, np.inf)
-        search = SubsetSearch(self._linear, self._targets[position], prices)
-        linear, linear_left = search.greedy(MOST_PARTNERS)
+        penalties = np.where(allowed, self._penalty, np.inf)
+        search = SubsetSearch(self._linear, self._targets[position], penalties)
+        linear, linear_left = search.greedy(MOST_REGRESSORS)
         search, reads = self._search(position, allowed, linear, centred=True)
-        chosen, left = search.greedy(2 * MOST_PARTNERS)
-        partners = self._named(reads[list(chosen)].ravel())
-        short = len(partners) <= MOST_PARTNERS
-        if is_coincidence(search.errors(chosen), standardised(search.target), short):
+        chosen, left = search.greedy(2 * MOST_REGRESSORS)
+        regressors = self._named(reads[list(chosen)].ravel())
+        short = len(regressors) <= MOST_REGRESSORS
+        if is_spurious(search.errors(chosen), standardised(search.target), short):
             left = 1.0
-        return Lead(left, target, partners, linear_left, self._named(np.array(linear, int)))
+        return Screened(left, target, regressors, linear_left, self._named(np.array(linear, int)))
 
-    def partners(self, lead: Lead, barred: Collection[int]) -> list[int]:
-        """The signals for a full search: those of the lead and of the best sum of raw products.
+    def regressors(self, screened: Screened, barred: Collection[int]) -> list[int]:
+        """The signals for a full search: those of the screen and of the best sum of raw products.
 
         Centred products show reliably that signals interact, but raw ones show the shortest law.
         """
-        position = int(np.searchsorted(self._signals, lead.target))
-        linear = tuple(np.searchsorted(self._signals, lead.partners).tolist())
+        position = int(np.searchsorted(self._signals, screened.target))
+        linear = tuple(np.searchsorted(self._signals, screened.regressors).tolist())
         search, reads = self._search(position, self._allowed(barred), linear, centred=False)
-        search.prices *= 3
-        shortest = min((level[0] for level in search.beam(4, 3)), key=search.cost, default=())
+        search.penalties *= 3
+        shortest = search.best(4, 3)
         raw = self._named(reads[list(shortest)].ravel())
-        close = search.cost(shortest) - search.prices[list(shortest)].sum() < np.log(4 * lead.left)
-        ranked = (*raw, *lead.partners) if close else (*lead.partners, *raw)
-        return sorted(list(dict.fromkeys(ranked))[:MOST_PARTNERS])
+        close = search.cost(shortest) - search.penalties[list(shortest)].sum() < np.log(
+            4 * screened.left
+        )
+        ranked = (*raw, *screened.regressors) if close else (*screened.regressors, *raw)
+        return sorted(list(dict.fromkeys(ranked))[:MOST_REGRESSORS])
 
     def _allowed(self, barred: Collection[int]) -> Bools:
         return ~np.isin(self._signals, list(barred))
@@ -103,8 +157,8 @@ class Screen:
             if centred not in self._shared:
                 self._shared[centred] = self._products(np.arange(len(self._signals)), centred)
             products = self._shared[centred]
-        prices = np.where(allowed[products.reads].all(axis=1), products.weights, np.inf)
-        return SubsetSearch(products.columns, target, self._price * prices), products.reads
+        penalties = np.where(allowed[products.reads].all(axis=1), products.weights, np.inf)
+        return SubsetSearch(products.columns, target, self._penalty * penalties), products.reads
 
     def _products(self, positions: Ints, centred: bool) -> _Products:
         readings = self._readings[positions]
@@ -122,10 +176,10 @@ def _fullest_windows(healthy: Healthy, columns: Floats, lag: int) -> Ints:
     """Windows to fit on, with the fewest gaps that still leave enough of them."""
     span = lag + healthy.width
     ends = np.flatnonzero(~healthy.held_out & (healthy.series.ages >= span - 1))
-    if len(ends) > _WINDOWS:
+    if len(ends) > _SCREENED_WINDOWS:
         gaps = np.isnan(columns).sum(axis=0)[ends - np.arange(span)[:, None]].sum(axis=0)
-        ends = ends[gaps <= np.partition(gaps, _WINDOWS // 2)[_WINDOWS // 2]]
-    return spread_out(ends, _WINDOWS) - np.arange(healthy.width)[:, None]
+        ends = ends[gaps <= np.partition(gaps, _SCREENED_WINDOWS // 2)[_SCREENED_WINDOWS // 2]]
+    return spread_out(ends, _SCREENED_WINDOWS) - np.arange(healthy.width)[:, None]
 
 
 def _filled(columns: Floats, carry: bool) -> Floats:

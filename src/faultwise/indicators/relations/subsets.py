@@ -1,4 +1,7 @@
-"""The few columns, out of many, that best explain a target."""
+"""Subset regression: the few columns, out of thousands, that best explain a target.
+
+It is plain numpy, so that a tree which needs no genetic search does not wait for numba.
+"""
 
 from dataclasses import dataclass, field
 
@@ -31,10 +34,10 @@ def least_squares(columns: Floats, target: Floats) -> Floats:
     return np.linalg.solve(columns @ columns.T + 1e-14 * np.eye(len(columns)), columns @ target)
 
 
-def is_coincidence(errors: Floats, target: Floats, short: bool) -> bool:
-    """Whether a fit over time only matches slow drifts, as unrelated signals often do.
+def is_spurious(errors: Floats, target: Floats, short: bool) -> bool:
+    """Whether this is a spurious regression: one that only matches slow drifts.
 
-    A true law explains the quick moves too, or it is `short` and its errors forget their past.
+    A true law explains the differences too, or it is `short` and its errors are nearly white.
     """
     moves = np.abs([values[_APART:] - values[:-_APART] for values in (errors, target)])
     # Quantiles overlook the jumps from one run to the next.
@@ -57,18 +60,18 @@ class Columns:
 
 @dataclass
 class SubsetSearch:
-    """Least `log(share of variance left) + sum of prices`. An infinite price bars a column."""
+    """Least `log(share of variance left) + sum of penalties`. An infinite one bars a column."""
 
     columns: Columns
     target: Floats
-    prices: Floats
+    penalties: Floats
     _steps: dict[Subset, Floats] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._with_target = self.columns.values @ standardised(self.target)
 
     def greedy(self, most: int) -> tuple[Subset, float]:
-        """Add the best column while that pays. Gives them in order, and the share left."""
+        """Forward selection. Gives the columns in order, and the share of variance left."""
         chosen: Subset = ()
         cost = 0.0
         while len(chosen) < most:
@@ -77,10 +80,10 @@ class SubsetSearch:
             if not costs[best] < cost:
                 break
             chosen, cost = (*chosen, best), costs[best]
-        return chosen, float(np.exp(cost - self.prices[list(chosen)].sum()))
+        return chosen, float(np.exp(cost - self.penalties[list(chosen)].sum()))
 
     def beam(self, most: int, width: int, given: Subset = ()) -> list[list[Subset]]:
-        """The best few supersets of `given` of each size, until two more columns have not paid."""
+        """Beam search: the best supersets of `given` of each size, up to two past the best size."""
         found: list[list[Subset]] = []
         level: list[Subset] = [given]
         best_cost, best_size = self.cost(given), 0
@@ -100,15 +103,18 @@ class SubsetSearch:
             found.append(level)
             if costs[level[0]] < best_cost:
                 best_cost, best_size = costs[level[0]], len(found)
-            if costs[level[0]] - self.prices[list(level[0])].sum() < np.log(2 * EXACT):
+            if costs[level[0]] - self.penalties[list(level[0])].sum() < np.log(2 * EXACT):
                 break
         return found
+
+    def best(self, most: int, width: int) -> Subset:
+        return min((level[0] for level in self.beam(most, width)), key=self.cost, default=())
 
     def cost(self, subset: Subset) -> float:
         return float(self._costs_with_one_more(subset[:-1])[subset[-1]]) if subset else 0.0
 
     def pruned(self, subset: Subset) -> Subset:
-        """Without the columns that do not pay."""
+        """Backward elimination."""
         while len(subset) > 1:
             fewer = (subset[:index] + subset[index + 1 :] for index in range(len(subset)))
             shorter = min(fewer, key=self.cost)
@@ -130,7 +136,7 @@ class SubsetSearch:
         """With the subset projected out, column c removes (c . target)^2 / (c . c) of variance."""
         if subset not in self._steps:
             chosen = list(subset)
-            left, overlap, length = 1.0, self._with_target, np.ones(len(self.prices))
+            left, overlap, length = 1.0, self._with_target, np.ones(len(self.penalties))
             if chosen:
                 rows = np.array([self.columns.correlations(column) for column in chosen])
                 variances, axes = np.linalg.eigh(rows[:, chosen])
@@ -140,6 +146,6 @@ class SubsetSearch:
                 overlap = overlap - target_along @ along
                 length -= np.einsum("ij,ij->j", along, along)
             shares = np.maximum(left - overlap**2 / np.maximum(length, 1e-9), EXACT)
-            costs = np.log(shares) + self.prices + self.prices[chosen].sum()
+            costs = np.log(shares) + self.penalties + self.penalties[chosen].sum()
             self._steps[subset] = np.where(length > 1e-9, costs, np.inf)
         return self._steps[subset]

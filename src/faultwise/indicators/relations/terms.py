@@ -1,4 +1,4 @@
-"""The shapes that physical laws take, from which relations are put together."""
+"""The library of terms: shapes that physical laws take."""
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -73,8 +73,8 @@ class Factor(NamedTuple):
         return (self.x,) if self.y is None else (self.x, self.y)
 
     @property
-    def weight(self) -> float:
-        """How hard it is to read, where a whole linear term counts one."""
+    def complexity(self) -> float:
+        """Its part in a term's complexity, where a whole linear term counts one."""
         return 0.3 * len(self.signals) + 0.15 * (not self.linear) + 0.3 * self.tunable
 
     @property
@@ -90,8 +90,8 @@ def plain(x: int, lag: int = 0) -> Factor:
     return Factor("power", x, lag=lag)
 
 
-def weight(term: Term) -> float:
-    return 0.7 + sum(factor.weight for factor in term)
+def complexity(term: Term) -> float:
+    return 0.7 + sum(factor.complexity for factor in term)
 
 
 def is_linear(term: Term) -> bool:

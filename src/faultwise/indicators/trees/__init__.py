@@ -1,1 +1,1 @@
-"""Growing, calibrating and reading a tree of indicators."""
+"""Growing, tuning and reading a tree of indicators."""

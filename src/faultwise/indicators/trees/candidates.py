@@ -16,32 +16,30 @@ from faultwise.indicators.expressions.expression import (
     signal,
     weighted_sum,
 )
-from faultwise.indicators.genetic import dt4x
 from faultwise.indicators.genetic.programs import BLOCK, HEALTHY_BAND, Goal
-from faultwise.indicators.genetic.search import Evolution
+from faultwise.indicators.genetic.search import GeneticSearch, evolved_relations
 from faultwise.indicators.relations.discovery import relations_of
-from faultwise.indicators.relations.healthy import spread_out
 from faultwise.indicators.relations.logic import logic_relations
-from faultwise.indicators.relations.seeds import bred_relations
-from faultwise.indicators.trees.choosing import Tally
-from faultwise.indicators.trees.indicator import calibrated
-from faultwise.indicators.trees.pool import AT_LIMIT, Choice, Pool
+from faultwise.indicators.trees import dt4x
+from faultwise.indicators.trees.pool import AT_THRESHOLD, Choice, NodeCounts, Pool
+from faultwise.indicators.trees.thresholds import calibrated
 from faultwise.indicators.trees.training import Training
+from faultwise.sampling import spread_out
 
 # Added to the loss, so that of two questions that do alike the more trustworthy is asked.
-_COMBINED, _BRED, _READING, _ONE_SIGNAL = 0.03, 0.05, 0.08, 0.1
-_FEWEST_TO_BREED = 40
+_COMBINED, _EVOLVED, _READING, _ONE_SIGNAL = 0.03, 0.05, 0.08, 0.1
+_FEWEST_TO_SEARCH = 40
 _FEWEST_EPISODES = 8
 _MOST_SEARCHES = 8
 _MOST_COMBINED = 12
 _MOST_SEEDS = 8
 
 
-class Inventor:
-    """Fills a pool with what healthy rows suggest, and adds to it where a node needs more."""
+class Candidates:
+    """Fills a pool with relations from healthy rows, and adds to it where a node needs more."""
 
-    def __init__(self, training: Training, evolution: Evolution) -> None:
-        self._training, self._evolution = training, evolution
+    def __init__(self, training: Training, search: GeneticSearch) -> None:
+        self._training, self._search = training, search
         self._folds = training.folds(2)
         self._searched: set[frozenset[int]] = set()
         self._combined: set[tuple[int, Expression, Expression]] = set()
@@ -60,9 +58,9 @@ class Inventor:
         for relation in relations:
             self.pool.add_indicator(relation.residual, 0.04 * relation.unexplained)
         for index in range(len(healthy.columns)):
-            self._offer_signal(index)
+            self._add_signal(index)
 
-    def _offer_signal(self, index: int) -> None:
+    def _add_signal(self, index: int) -> None:
         """A signal may leave its healthy range or states, freeze, or tell faults by its level."""
         self.pool.add_reading(signal(index), _READING)
         column = self._training.healthy.columns[index]
@@ -84,19 +82,21 @@ class Inventor:
         slack = 0.05 * float(np.median(np.abs(values - centre))) + 1e-12 * abs(centre)
         return weighted_sum((1, expression), (-rounded_within(centre, slack), ONE))
 
-    def invent(self, rows: Ints, pairs: list[tuple[int, int]], tally: Tally) -> Choice | None:
-        """A new indicator for one of the pairs, from ever dearer sources."""
+    def propose(
+        self, rows: Ints, pairs: list[tuple[int, int]], counted: NodeCounts
+    ) -> Choice | None:
+        """A new indicator for one of the pairs: a combination, a seed, or else a genetic search."""
         labels = self._training.labels[rows]
         members = {label: rows[labels == label] for pair in pairs for label in pair}
-        pairs = [pair for pair in pairs if min(len(members[x]) for x in pair) >= _FEWEST_TO_BREED]
+        pairs = [pair for pair in pairs if min(len(members[x]) for x in pair) >= _FEWEST_TO_SEARCH]
         if not pairs:
             return None
         first = len(self.pool.entries)
         for label in dict.fromkeys(pair[0] for pair in pairs):
-            self._offer_combinations(label, members[label], tally)
+            self._add_combinations(label, members[label], counted)
         if not self._seeded and pairs[0][0] == self._training.nominal:
-            self._offer_seeds()
-        if choice := Tally.of(self.pool, rows, self._folds, first).least_loss(pairs):
+            self._add_seeds()
+        if choice := NodeCounts.of(self.pool, rows, self._folds, first).least_loss(pairs):
             return choice
         # Among a few runs, a search always finds some level that the healthy ones happen to share.
         few = self._training.count_episodes(rows[labels == pairs[0][0]]) < _FEWEST_EPISODES
@@ -105,14 +105,14 @@ class Inventor:
         for pair in pairs:
             if len(self._searched) < _MOST_SEARCHES and frozenset(pair) not in self._searched:
                 self._searched.add(frozenset(pair))
-                if choice := self._bred(rows, pair):
+                if choice := self._evolved(rows, pair):
                     return choice
         return None
 
-    def _offer_combinations(self, label: int, rows: Ints, tally: Tally) -> None:
+    def _add_combinations(self, label: int, rows: Ints, counted: NodeCounts) -> None:
         """Where a fault moves two relations in step, a difference of the two is blind to it."""
-        place = tally.present.searchsorted(label)
-        fired = tally.fired[:, 0, AT_LIMIT, :, place].sum(axis=1) > len(rows) / 2
+        place = counted.present.searchsorted(label)
+        fired = counted.fired[:, 0, AT_THRESHOLD, :, place].sum(axis=1) > len(rows) / 2
         moved = {
             entry.indicator.expression
             for entry, on in zip(self.pool.entries, fired, strict=False)
@@ -131,33 +131,33 @@ class Inventor:
                 slope = rounded_within(slope, 0.1 * left / np.linalg.norm(x) + 1e-9 * abs(slope))
                 self.pool.add_indicator(weighted_sum((1, first), (-slope, second)), _COMBINED)
 
-    def _offer_seeds(self) -> None:
-        """Breed relations for the signals that no known relation accounts for."""
+    def _add_seeds(self) -> None:
+        """Symbolic regression of the signals that no known relation accounts for."""
         self._seeded = True
         healthy = self._training.healthy
         loose = [x for x in range(len(healthy.columns)) if x not in self._explained]
-        search = replace(self._evolution, series=healthy, terminals=self._terminals())
-        for residual in bred_relations(search, map(signal, loose[::-1][:_MOST_SEEDS])):
+        search = replace(self._search, series=healthy, terminals=self._terminals())
+        for residual in evolved_relations(search, map(signal, loose[::-1][:_MOST_SEEDS])):
             self._residuals.append(residual)
-            self.pool.add_indicator(residual, _BRED)
+            self.pool.add_indicator(residual, _EVOLVED)
 
-    def _bred(self, rows: Ints, pair: tuple[int, int]) -> Choice | None:
-        """Breed on one fold, so that the other can show whether the result holds."""
-        training, random = self._training, self._evolution.random
+    def _evolved(self, rows: Ints, pair: tuple[int, int]) -> Choice | None:
+        """Search on one fold, so that the other can show whether the result holds."""
+        training, random = self._training, self._search.random
         fold = rows[self._folds[rows] == 0]
-        if training.counts(fold)[list(pair)].min() < _FEWEST_TO_BREED // 2:
+        if training.counts(fold)[list(pair)].min() < _FEWEST_TO_SEARCH // 2:
             return None
         sides = dt4x.balance(training.labels, fold, pair, training.nominal, random, plus=True)
         share = min(1.0, 4 * BLOCK / max(1, sum(map(len, sides.others))))
         others = [spread_out(part, int(np.ceil(share * len(part)))) for part in sides.others]
-        search = replace(self._evolution, terminals=self._terminals() + self._scaled_residuals())
+        search = replace(self._search, terminals=self._terminals() + self._scaled_residuals())
         groups = [sides.zero[: 2 * BLOCK], sides.firing[: 2 * BLOCK], *others]
         expression = search.classify(groups, Goal(HEALTHY_BAND))
         if not expression.signals or not (centred := self._centred(expression)):
             return None
         first = len(self.pool.entries)
-        self.pool.add_indicator(centred, _BRED, means=False)
-        choice = Tally.of(self.pool, rows, self._folds, first).least_loss([pair])
+        self.pool.add_indicator(centred, _EVOLVED, means=False)
+        choice = NodeCounts.of(self.pool, rows, self._folds, first).least_loss([pair])
         if choice is None:
             del self.pool.entries[first:]
         return choice
@@ -165,7 +165,7 @@ class Inventor:
     def _terminals(self) -> list[Expression]:
         """Each signal in its own unit, which others may share, and near one whatever its unit."""
         terminals = []
-        for leaf in self._evolution.terminals:
+        for leaf in self._search.terminals:
             values = np.abs(leaf.evaluate(self._training.healthy))
             values = values[np.isfinite(values)]
             size = float(values.mean()) if values.any() else 1.0
@@ -176,15 +176,15 @@ class Inventor:
         return terminals
 
     def _scaled_residuals(self) -> list[Expression]:
-        """Known relations in units of their noise, lest the search take noise for rounding."""
+        """Known relations in units of their noise, since the search takes tiny values for zero."""
         healthy = self._training.healthy
-        limits = {
-            r: indicator.limit for r in self._residuals if (indicator := calibrated(r, healthy))
+        thresholds = {
+            r: indicator.threshold for r in self._residuals if (indicator := calibrated(r, healthy))
         }
         return [
             residual
             if residual.operator in LOGIC
-            else weighted_sum((rounded(1 / np.nanmean(limit.evaluate(healthy)), 1), residual))
-            for residual, limit in limits.items()
-            if limit
+            else weighted_sum((rounded(1 / np.nanmean(threshold.evaluate(healthy)), 1), residual))
+            for residual, threshold in thresholds.items()
+            if threshold
         ]

@@ -1,4 +1,4 @@
-"""From labelled rows to a tree that can be read, by the default method or a published one."""
+"""From labelled rows to a fitted tree, by the default method or a published one."""
 
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -7,16 +7,14 @@ import numpy as np
 
 from faultwise.errors import FaultwiseError, suggestion
 from faultwise.indicators.expressions.expression import difference, signal
-from faultwise.indicators.genetic.published import PublishedSplitter
-from faultwise.indicators.genetic.search import Evolution
-from faultwise.indicators.trees.automatic import AutomaticGrower
-from faultwise.indicators.trees.calibration import HeldOut, cautious_tree
-from faultwise.indicators.trees.candidates import Inventor
+from faultwise.indicators.genetic.search import GeneticSearch
+from faultwise.indicators.trees.automatic import AutomaticGrower, cross_validated_tree
+from faultwise.indicators.trees.candidates import Candidates
+from faultwise.indicators.trees.dt4x import PublishedSplitter
+from faultwise.indicators.trees.fitted import FittedTree, signature_matrix
 from faultwise.indicators.trees.inputs import Labelled
 from faultwise.indicators.trees.training import Training
-from faultwise.indicators.trees.tree import Answers, grow
-from faultwise.indicators.trees.verdicts import Tree
-from faultwise.indicators.trees.wording import Reading, signature_matrix
+from faultwise.indicators.trees.tree import Answers, Tree, grow
 from faultwise.progress import Progress
 
 METHODS = ("auto", "dt4x", "dt4x+")
@@ -61,7 +59,7 @@ class Settings:
                 )
 
 
-def learn_tree(data: Labelled, settings: Settings, progress: Progress) -> Reading:
+def learn_tree(data: Labelled, settings: Settings, progress: Progress) -> FittedTree:
     for count, most, noun in (
         (len(data.columns), MOST_SIGNALS, "signals"),
         (len(data.classes), MOST_CLASSES, "labels"),
@@ -71,15 +69,24 @@ def learn_tree(data: Labelled, settings: Settings, progress: Progress) -> Readin
     training = Training.of(
         data.series, data.labels, len(data.classes), data.nominal, settings.dynamic
     )
-    answers = Answers(data.series)
+    answers, equal = Answers(data.series), training.weights(1.0)
     progress("finding relations on healthy rows", 0.0)
+    search = _genetic_search(training, settings)
     with np.errstate(all="ignore"):
         if settings.method == "auto":
-            tree, held_out = _automatic(training, settings, answers, progress)
+            candidates = Candidates(training, search)
+            grower = AutomaticGrower(candidates.pool, training, answers, settings.max_depth)
+            # New indicators are proposed in this first growth. Later ones only choose among them.
+            grower(equal, candidates, lambda stage, share: progress(stage, 0.8 * share))
+            progress("trying the tree on held-out episodes", 0.8)
+            tree, held_out = cross_validated_tree(grower, float(settings.false_alarms))
         else:
-            tree, held_out = _published(training, settings, answers, progress), None
+            epsilon, plus = float(settings.epsilon), settings.method == "dt4x+"
+            splitter = PublishedSplitter(training, search, epsilon, plus, answers)
+            root = grow(training, splitter, settings.max_depth, answers, progress)
+            tree, held_out = Tree(root, equal), None
     progress("no indicator splits any leaf further", 1.0)
-    return Reading(
+    return FittedTree(
         tree=tree,
         columns=data.columns,
         labels=tuple(map(str, data.classes)),
@@ -90,31 +97,10 @@ def learn_tree(data: Labelled, settings: Settings, progress: Progress) -> Readin
     )
 
 
-def _automatic(
-    training: Training, settings: Settings, answers: Answers, progress: Progress
-) -> tuple[Tree, HeldOut | None]:
-    inventor = Inventor(training, _evolution(training, settings, _AUTO_BUDGET))
-    grower = AutomaticGrower(inventor.pool, training, answers, settings.max_depth)
-    # Indicators are invented in this first growth. Later ones only choose among them.
-    grower(1.0, inventor, lambda stage, share: progress(stage, 0.8 * share))
-    progress("trying the tree on held-out episodes", 0.8)
-    return cautious_tree(grower, float(settings.false_alarms))
-
-
-def _published(
-    training: Training, settings: Settings, answers: Answers, progress: Progress
-) -> Tree:
-    evolution = _evolution(training, settings, _PAPER_BUDGET)
-    plus = settings.method == "dt4x+"
-    splitter = PublishedSplitter(training, evolution, float(settings.epsilon), plus, answers)
-    return Tree(
-        grow(training, splitter, settings.max_depth, answers, progress), training.weights(1)
-    )
-
-
-def _evolution(training: Training, settings: Settings, budget: tuple[int, int, int]) -> Evolution:
+def _genetic_search(training: Training, settings: Settings) -> GeneticSearch:
+    budget = _AUTO_BUDGET if settings.method == "auto" else _PAPER_BUDGET
     leaves = (signal, difference) if training.dynamic else (signal,)
-    return Evolution(
+    return GeneticSearch(
         series=training.series,
         terminals=[leaf(index) for leaf in leaves for index in range(len(training.series.columns))],
         random=np.random.default_rng(settings.seed),

@@ -7,8 +7,7 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints
 from faultwise.indicators.expressions.series import Series
-from faultwise.indicators.relations.healthy import bounded
-from faultwise.sampling import blocked_folds
+from faultwise.sampling import blocked_folds, effective_count, in_stretches
 
 _EPISODE_ROWS = 10
 
@@ -39,9 +38,9 @@ class Training:
     def counts(self, rows: Ints) -> Ints:
         return np.bincount(self.labels[rows], minlength=self.classes)
 
-    def weights(self, caution: float) -> Floats:
-        """The weight of a row of each class, where a healthy one counts `caution` times."""
-        return np.where(np.arange(self.classes) == self.nominal, caution, 1.0)
+    def weights(self, healthy: float) -> Floats:
+        """The weight of a row of each class, given that of a healthy one."""
+        return np.where(np.arange(self.classes) == self.nominal, healthy, 1.0)
 
     @cached_property
     def labelled(self) -> Ints:
@@ -51,7 +50,7 @@ class Training:
     def healthy(self) -> Series:
         """Nominal rows from all over the log, up to a bound."""
         nominal = self.series.only(self.labels == self.nominal)
-        return nominal.only(bounded(len(nominal), most=24_000, stretch=400))
+        return nominal.only(in_stretches(len(nominal), most=24_000, stretch=400))
 
     @cached_property
     def episodes(self) -> Ints:
@@ -59,9 +58,8 @@ class Training:
         return np.cumsum((np.diff(self.labels, prepend=-2) != 0) | (self.series.ages == 0))
 
     def count_episodes(self, rows: Ints) -> float:
-        """Kish's effective number, so that a few stray rows do not count as a whole episode."""
-        lengths = np.bincount(self.episodes[rows])
-        return float(len(rows) ** 2 / (lengths @ lengths))
+        """The effective number, so that a few stray rows do not count as a whole episode."""
+        return effective_count(self.episodes[rows])
 
     def folds(self, count: int) -> Ints:
         """Whole episodes of each class or, where one is most of it, blocks of time."""

@@ -1,4 +1,4 @@
-"""A grown tree in words: its indicators, signatures, groups, paths and drawing."""
+"""A fitted tree in the user's names: its indicators, signatures, groups, paths and accuracy."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -7,16 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from faultwise.arrays import Bools, Floats
+from faultwise.arrays import Bools, Floats, Ints
 from faultwise.errors import FaultwiseError, listing
+from faultwise.graphs import connected_components
 from faultwise.indicators.expressions import notation
 from faultwise.indicators.expressions.expression import Expression
 from faultwise.indicators.expressions.series import Series
-from faultwise.indicators.trees.calibration import HeldOut
-from faultwise.indicators.trees.indicator import Indicator, Question
+from faultwise.indicators.trees.automatic import HeldOut
+from faultwise.indicators.trees.inputs import is_blank
 from faultwise.indicators.trees.training import Training
-from faultwise.indicators.trees.tree import Answers, Node
-from faultwise.indicators.trees.verdicts import UNKNOWN, Tree, Verdicts
+from faultwise.indicators.trees.tree import (
+    UNKNOWN,
+    Answers,
+    Indicator,
+    Node,
+    Question,
+    Tree,
+    Verdicts,
+    false_alarm_rate,
+)
+from faultwise.logs.cells.states import MISSING, StateCodes
 
 _OVERLAP = 0.3  # the share of two classes' rows that must meet in leaves to make a group
 _RIVAL_SHARE = 0.1
@@ -69,28 +79,28 @@ class Explanation:
         return "\n".join([*map(str, self.steps), "=> " + " or ".join(self.labels)])
 
 
-def _candidates(label: int, chances: Floats, at_home: Bools | bool) -> list[int]:
-    ranked = np.argsort(-chances, kind="stable")
-    rivals = ((chances >= _RIVAL_SHARE) | at_home)[ranked] & (ranked != label)
+def _candidates(label: int, probabilities: Floats, is_typical: Bools | bool) -> list[int]:
+    ranked = np.argsort(-probabilities, kind="stable")
+    rivals = ((probabilities >= _RIVAL_SHARE) | is_typical)[ranked] & (ranked != label)
     return [label, *ranked[rivals].tolist()]
 
 
-def asked_indicators(root: Node) -> list[Indicator]:
+def _asked_indicators(root: Node) -> list[Indicator]:
     """The indicators of a tree from its root down, without the plain readings."""
     level, asked = [root], []
     while level:
         asked += [node.question.indicator for node in level if node.question]
         level = [child for node in level for child in node.children]
-    return [indicator for indicator in dict.fromkeys(asked) if indicator.limit]
+    return [indicator for indicator in dict.fromkeys(asked) if indicator.threshold]
 
 
 def signature_matrix(root: Node, training: Training, answers: Answers) -> Floats:
-    """By class and expression, the share of rows past the limit, over the most telling window."""
+    """By class and expression, the share of rows past the threshold, over the best window."""
     rows = training.labelled
     shares: dict[Expression, Floats] = {}
-    for indicator in asked_indicators(root):
-        if indicator.limit:
-            question = Question(indicator, 0, indicator.limit)
+    for indicator in _asked_indicators(root):
+        if indicator.threshold:
+            question = Question(indicator, 0, indicator.threshold)
             fires, known = answers.to(question, rows), ~answers.missing(question, rows)
             share = training.counts(rows[fires]) / np.maximum(training.counts(rows[known]), 1)
             shares[indicator.expression] = np.maximum(shares.get(indicator.expression, 0), share)
@@ -98,7 +108,7 @@ def signature_matrix(root: Node, training: Training, answers: Answers) -> Floats
 
 
 @dataclass(frozen=True)
-class Reading:
+class FittedTree:
     tree: Tree
     columns: tuple[str, ...]
     labels: tuple[str, ...]
@@ -112,7 +122,7 @@ class Reading:
         prefix = "r"
         while any(name.rstrip("0123456789") == prefix != name for name in self.columns):
             prefix += "r"
-        expressions = dict.fromkeys(asked.expression for asked in asked_indicators(self.tree.root))
+        expressions = dict.fromkeys(asked.expression for asked in _asked_indicators(self.tree.root))
         return [
             NamedIndicator(f"{prefix}{number}", expression, self.columns)
             for number, expression in enumerate(expressions, 1)
@@ -122,11 +132,9 @@ class Reading:
     def groups(self) -> list[list[int]]:
         """The sets of classes that end in the same leaves."""
         shares = self.tree.shares
-        group_of = np.arange(len(self.labels))
-        for label, own in enumerate(shares.T):
-            overlapping = np.minimum(own[:, None], shares).sum(axis=0) >= _OVERLAP
-            group_of[np.isin(group_of, group_of[overlapping])] = group_of[label]
-        groups = (np.flatnonzero(group_of == name).tolist() for name in dict.fromkeys(group_of))
+        overlaps = np.array([np.minimum(own[:, None], shares).sum(axis=0) for own in shares.T])
+        pairs = np.argwhere(overlaps >= _OVERLAP).tolist()
+        groups = connected_components(range(len(self.labels)), pairs)
         return [group for group in groups if len(group) > 1]
 
     @cached_property
@@ -135,8 +143,8 @@ class Reading:
         tree = self.tree
         leaves = zip(tree.leaves, tree.labels.tolist(), tree.seen, tree.shares, strict=True)
         return {
-            leaf: _candidates(label, chances, shares > _OVERLAP)
-            for leaf, label, chances, shares in leaves
+            leaf: _candidates(label, probabilities, shares > _OVERLAP)
+            for leaf, label, probabilities, shares in leaves
         }
 
     def require(self, absent: Collection[str]) -> None:
@@ -153,8 +161,13 @@ class Reading:
     def groups_of(self, verdicts: Verdicts) -> list[list[int]]:
         """For each verdict, its label and the likely others. An unknown row could be anything."""
         leaves = len(self.tree.leaves)
-        with_gaps = zip(verdicts.labels[leaves:].tolist(), verdicts.chances[leaves:], strict=True)
-        others = (_candidates(label, chances, label == UNKNOWN) for label, chances in with_gaps)
+        with_gaps = zip(
+            verdicts.labels[leaves:].tolist(), verdicts.probabilities[leaves:], strict=True
+        )
+        others = (
+            _candidates(label, probabilities, label == UNKNOWN)
+            for label, probabilities in with_gaps
+        )
         return [*self.groups_of_leaves.values(), *others]
 
     def title(self, indicator: Indicator) -> str:
@@ -181,7 +194,7 @@ class Reading:
         group = self.groups_of(verdicts)[verdicts.places[0]]
         return Explanation(tuple(steps), tuple((*self.labels, "unknown")[x] for x in group))
 
-    def drawing(self) -> str:
+    def text(self) -> str:
         return "\n".join(self._lines(self.tree.root, "", ""))
 
     def _lines(self, node: Node, head: str, margin: str) -> Iterator[str]:
@@ -209,7 +222,7 @@ class Reading:
             or "none found",
             "Signatures (x fires, ~ on some rows, . quiet)": self.indicators
             and self.signature_table(),
-            "Tree": self.drawing(),
+            "Tree": self.text(),
             "Not told apart": "\n".join(groups),
             "On held-out parts of the training log": self.held_out and str(self.held_out),
         }
@@ -217,4 +230,40 @@ class Reading:
             f"{title}\n" + "\n".join(f"  {line}" for line in body.split("\n"))
             for title, body in sections.items()
             if body
+        )
+
+
+@dataclass(frozen=True)
+class Score:
+    accuracy: float
+    by_group: float
+    """The accuracy where any fault of the true one's group counts as right."""
+    false_alarms: float
+
+    @classmethod
+    def of(cls, labels: Any, said: Ints, fitted: FittedTree) -> "Score":
+        """Rows whose true label is blank do not count. Labels match however they are spelt."""
+        if len(labels) != len(said):
+            raise FaultwiseError(
+                f"y has {len(labels):,} labels for {len(said):,} rows; give one a row"
+            )
+        code_of, given = StateCodes(fitted.labels), labels.tolist()
+        codes = {label: MISSING if is_blank(label) else code_of(label) for label in set(given)}
+        truth = np.array([codes[label] for label in given])
+        truth, said = truth[truth != MISSING], said[truth != MISSING]
+        if not (truth >= 0).any():
+            raise FaultwiseError(
+                f"no row has a label that the tree knows; its labels are {listing(fitted.labels)}"
+            )
+        right, alike = truth == said, np.zeros(len(truth), bool)
+        for group in fitted.groups:
+            faults = [label for label in group if label != fitted.nominal]
+            alike |= np.isin(truth, faults) & np.isin(said, faults)
+        alarms = false_alarm_rate(said, truth, fitted.nominal)
+        return cls(float(right.mean()), float((right | alike).mean()), alarms)
+
+    def __str__(self) -> str:
+        return (
+            f"accuracy {self.accuracy:.3f}, by group {self.by_group:.3f}, "
+            f"false alarms {self.false_alarms:.1%}"
         )
