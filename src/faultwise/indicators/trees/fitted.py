@@ -133,7 +133,7 @@ class FittedTree:
         """The sets of classes that end in the same leaves."""
         shares = self.tree.shares
         overlaps = np.array([np.minimum(own[:, None], shares).sum(axis=0) for own in shares.T])
-        pairs = np.argwhere(overlaps >= _OVERLAP).tolist()
+        pairs = [(one, other) for one, other in np.argwhere(overlaps >= _OVERLAP).tolist()]
         groups = connected_components(range(len(self.labels)), pairs)
         return [group for group in groups if len(group) > 1]
 

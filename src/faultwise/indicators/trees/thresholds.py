@@ -57,7 +57,7 @@ def calibrated(
 
 def _noise_bound(errors: Floats) -> float:
     """Twice the 98th percentile: 4.7 deviations of Gaussian noise, and robust to wrong labels."""
-    return 2 * np.quantile(errors, 0.98)
+    return 2 * float(np.quantile(errors, 0.98))
 
 
 def _growing_threshold(
