@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from faultwise.indicators import Series
+from faultwise.indicators import IndicatorTree, Series
 from faultwise.indicators.expressions.expression import OPERATORS, constant, signal
 from faultwise.indicators.genetic import programs, scoring
 from faultwise.indicators.genetic.breeding import breed
@@ -69,6 +69,28 @@ def test_stray_healthy_rows_do_not_keep_two_faults_together():
     with np.errstate(all="ignore"):
         question = PublishedSplitter(training, search, 0.01, False, answers)(rows)
         assert answers.to(question, np.array([0, 1000, 1500])).tolist() == [False, False, True]
+
+
+def test_rare_healthy_rows_are_still_split_from_faults_that_look_alike():
+    labels = np.repeat([0, 1, 2], [40, 500, 500])
+    values = np.column_stack([labels > 0, np.ones(len(labels))])
+    tree = IndicatorTree(0, method="dt4x", population=100, dynamic=False).fit(values, labels)
+    assert ((tree.predict(values) == 0) == (labels == 0)).all()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_sensor_that_is_blank_during_a_fault_does_not_mislead_the_search(seed):
+    (a, b), labels = np.random.default_rng(seed).uniform(1, 5, (2, 600)), np.arange(600) % 2
+    values = np.column_stack([a, b, np.where(labels, np.nan, 2 * a), a * b + labels])
+    tree = IndicatorTree(method="dt4x", population=300, random_state=seed).fit(values, labels)
+    assert tree.score(values, labels) == 1
+
+
+def test_a_missing_value_is_a_mistake_on_either_side():
+    population, losses = programs.Population(np.int16([[FIRST_COLUMN]]), np.array([1])), np.empty(1)
+    sides = [np.array([[0, 0, 0, np.nan]]), np.array([[1, 1, np.nan, np.nan]])]
+    scoring.score(population, programs.arrange(sides), Goal(0, 0.01), np.inf, losses)
+    assert losses[0] == pytest.approx(dt4x.target_loss(0.25, 0.5))
 
 
 def bred(generations, size=300):

@@ -38,6 +38,7 @@ def score(
 ) -> None:
     """Each program's L_target + L_frag (Algorithm 3), or log(1 - r^2) in a regression.
 
+    NaN is a mistake on either side: it is no zero, and a tree answers no to it.
     A program whose mistakes so far put it clearly above `cutoff` is given an estimate.
     """
     table, groups, counts, stack = examples
@@ -62,12 +63,15 @@ def score(
                     left = 1 - shared**2 / (variance + 1e-10 * (1 + centre**2))
                     losses[program] = np.log(max(left, 1e-5)) if left <= 1 else _WORST
                     break
-            firing = count - _count_within(table, values, count, centre, width)
-            if group <= FIRING_SIDE:
-                mistakes += firing if group == ZERO_SIDE else count - firing
+            if group == ZERO_SIDE:
+                mistakes += count - _count_within(table, values, count, centre, width)
+                seen += count
+            elif group == FIRING_SIDE:
+                mistakes += count - _count_beyond(table, values, count, centre, width)
                 seen += count
             else:
-                fired, members = fired + firing, members + count
+                fired += _count_beyond(table, values, count, centre, width)
+                members += count
                 if block == blocks - 1 or groups[block + 1] != group:
                     fragmentation += 4 * fired * (members - fired) / (members * others)
                     fired = members = 0
@@ -84,6 +88,14 @@ def _count_within(table: Floats, at: int, count: int, centre: float, width: floa
     for row in range(_unsigned(count)):
         within += _f(abs(table[at + row] - centre) < width)
     return int(within)
+
+
+@subkernel
+def _count_beyond(table: Floats, at: int, count: int, centre: float, width: float) -> int:
+    beyond = _f(0)
+    for row in range(_unsigned(count)):
+        beyond += _f(abs(table[at + row] - centre) >= width)
+    return int(beyond)
 
 
 @subkernel

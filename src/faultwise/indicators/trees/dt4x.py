@@ -99,10 +99,11 @@ class PublishedSplitter:
         counts = training.counts(rows)
         if counts.max() >= _PURITY * len(rows):
             return None
-        # A few stray healthy rows must not keep the faults from being paired with each other.
-        if counts[training.nominal] < (1 - _PURITY) * len(rows):
-            counts[training.nominal] = 0
         nominal = np.flatnonzero(labels == training.nominal)
+        # A few stray healthy rows must not keep the faults from being paired with each other. Where
+        # most healthy rows go, they count however few they are.
+        if counts[training.nominal] < min((1 - _PURITY) * len(rows), len(nominal) / 2):
+            counts[training.nominal] = 0
         for pair in generate_pairs(counts, training.nominal):
             random = self.search.random
             sides = balance(labels, rows, pair, training.nominal, random, plus=self.plus)
