@@ -70,12 +70,11 @@ def simulate(
     noise: float = 0.0,
     seed: int = 0,
     faults: Sequence[str] = FAULTS,
-    repaired: float = 0.3,
     effect: bool = False,
 ) -> list[pl.DataFrame]:
     """Runs that take turns: one healthy throughout, then one for each of `faults`.
 
-    Onset and size vary by run, and the share `repaired` of the faults ends before its run does.
+    Onset and size vary by run, and three faults in ten are repaired before their run ends.
     `noise` and `effect` are as in `play`.
     """
     random = np.random.default_rng([seed, 0])
@@ -83,7 +82,7 @@ def simulate(
     for run in range(runs):
         turn = run % (len(faults) + 1)
         start = int(rows * random.uniform(0.15, 0.5))
-        stop = int(rows * random.uniform(0.8, 0.95)) + 1 if random.random() < repaired else None
+        stop = int(rows * random.uniform(0.8, 0.95)) + 1 if random.random() < 0.3 else None
         size = random.uniform(0.4, 1.0)
         schedules.append([Episode(faults[turn - 1], start, stop, size)] if turn else [])
     return play(schedules, rows, noise=noise, seed=seed, effect=effect)
