@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from faultwise.indicators import Series
+from faultwise.indicators import IndicatorTree, Series
 from faultwise.indicators.expressions.expression import OPERATORS, constant, signal
-from faultwise.indicators.genetic import dt4x, programs, scoring
+from faultwise.indicators.genetic import programs, scoring
 from faultwise.indicators.genetic.breeding import breed
-from faultwise.indicators.genetic.programs import FIRST_COLUMN, Genes, Goal, empty_population
-from faultwise.indicators.genetic.published import PublishedSplitter
-from faultwise.indicators.genetic.search import Evolution, decoded
-from faultwise.indicators.trees.indicator import Indicator, Question
+from faultwise.indicators.genetic.programs import FIRST_COLUMN, Goal, Primitives, empty_population
+from faultwise.indicators.genetic.search import GeneticSearch, decoded
+from faultwise.indicators.trees import dt4x
+from faultwise.indicators.trees.dt4x import PublishedSplitter
 from faultwise.indicators.trees.training import Training
-from faultwise.indicators.trees.tree import Answers, grow
+from faultwise.indicators.trees.tree import Answers, Indicator, Question, grow
 
 LEAVES = [signal(index) for index in range(3)]
 LABELS = np.repeat([0, 1, 2, 3], [50, 20, 10, 7])
@@ -64,20 +64,42 @@ def test_stray_healthy_rows_do_not_keep_two_faults_together():
     counts = [1000, 500, 500, 10]
     series = Series.of(np.repeat([0.0, 1, 2, 3], counts)[:, None])
     training = Training(series, np.repeat([0, 1, 2, 0], counts), 3, 0, False)
-    search = Evolution(series, LEAVES[:1], np.random.default_rng(0), 2000, 20, 4)
+    search = GeneticSearch(series, LEAVES[:1], np.random.default_rng(0), 2000, 20, 4)
     answers, rows = Answers(series), np.arange(1000, 2010)
     with np.errstate(all="ignore"):
         question = PublishedSplitter(training, search, 0.01, False, answers)(rows)
         assert answers.to(question, np.array([0, 1000, 1500])).tolist() == [False, False, True]
 
 
+def test_rare_healthy_rows_are_still_split_from_faults_that_look_alike():
+    labels = np.repeat([0, 1, 2], [40, 500, 500])
+    values = np.column_stack([labels > 0, np.ones(len(labels))])
+    tree = IndicatorTree(0, method="dt4x", population=100, dynamic=False).fit(values, labels)
+    assert ((tree.predict(values) == 0) == (labels == 0)).all()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_sensor_that_is_blank_during_a_fault_does_not_mislead_the_search(seed):
+    (a, b), labels = np.random.default_rng(seed).uniform(1, 5, (2, 600)), np.arange(600) % 2
+    values = np.column_stack([a, b, np.where(labels, np.nan, 2 * a), a * b + labels])
+    tree = IndicatorTree(method="dt4x", population=300, random_state=seed).fit(values, labels)
+    assert tree.score(values, labels) == 1
+
+
+def test_a_missing_value_is_a_mistake_on_either_side():
+    population, losses = programs.Population(np.int16([[FIRST_COLUMN]]), np.array([1])), np.empty(1)
+    sides = [np.array([[0, 0, 0, np.nan]]), np.array([[1, 1, np.nan, np.nan]])]
+    scoring.score(population, programs.arrange(sides), Goal(0, 0.01), np.inf, losses)
+    assert losses[0] == pytest.approx(dt4x.target_loss(0.25, 0.5))
+
+
 def bred(generations, size=300):
     operators = [code for code, name in enumerate(OPERATORS[:-2]) if name != "pow"]
     terminals = np.arange(FIRST_COLUMN, FIRST_COLUMN + 3, dtype=np.int16)
-    genes = Genes(np.array(operators, np.int16), terminals, np.ones(1, np.uint64))
+    primitives = Primitives(np.array(operators, np.int16), terminals, np.ones(1, np.uint64))
     parents, fitness = empty_population(size), np.empty(0)
     for _ in range(generations):
-        breed(parents, fitness, genes, children := empty_population(size))
+        breed(parents, fitness, primitives, children := empty_population(size))
         parents, fitness = children, -1.0 * children.lengths
     return parents
 
@@ -147,6 +169,6 @@ def test_dt4x_plus_prefers_the_expression_that_keeps_another_class_whole():
     values = np.zeros((300, 3))
     values[100:200, :2] = 1
     values[200::2, 0] = 1
-    search = Evolution(Series.of(values), LEAVES, np.random.default_rng(0), 200, 10, 3)
+    search = GeneticSearch(Series.of(values), LEAVES, np.random.default_rng(0), 200, 10, 3)
     groups = np.split(np.arange(300), 3)
     assert search.classify(groups, Goal(programs.FIXED_THRESHOLD, 0.01)) == signal(1)
