@@ -4,7 +4,6 @@ python -m benchmarks.diagnoser [speed] [turbine] [unknown] [mishaps]
 """
 
 import itertools
-import sys
 import time
 import warnings
 
@@ -14,7 +13,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 import faultwise as fw
 from benchmarks.machines import FAULTS, MACHINES
-from benchmarks.measure import cpu_seconds, peak_megabytes, show
+from benchmarks.measure import cpu_seconds, peak_megabytes, run_parts, show
 from benchmarks.plants import FAULT_NAMES, RECORDS, recorded, runs
 from benchmarks.turbines import FOLDER
 
@@ -110,6 +109,4 @@ def mishaps():
 
 
 if __name__ == "__main__":
-    parts = {"speed": speed, "turbine": turbine, "unknown": unknown, "mishaps": mishaps}
-    for part in sys.argv[1:] or parts:
-        parts[part]()
+    run_parts(__doc__, speed, turbine, unknown, mishaps)

@@ -5,7 +5,6 @@ python -m benchmarks.exported [accuracy] [c]
 
 import ctypes
 import subprocess
-import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -17,7 +16,7 @@ from sklearn.metrics import f1_score
 import faultwise as fw
 from benchmarks.laws import INPUTS, LAWS
 from benchmarks.machines import FAULTS, MACHINES
-from benchmarks.measure import cpu_seconds, show
+from benchmarks.measure import cpu_seconds, run_parts, show
 from benchmarks.plants import RECORDS, runs, simulated
 from faultwise.filtering import diagnose_log, to_c
 
@@ -100,6 +99,4 @@ def _beside_python(network, test):
 
 
 if __name__ == "__main__":
-    parts = {"accuracy": accuracy, "c": c}
-    for part in sys.argv[1:] or parts:
-        parts[part]()
+    run_parts(__doc__, accuracy, c)

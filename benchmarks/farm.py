@@ -3,7 +3,6 @@
 python -m benchmarks.farm [cases drift limits verdicts sisters idle bearings backtests speed]
 """
 
-import sys
 import tempfile
 import time
 import warnings
@@ -15,7 +14,7 @@ import polars as pl
 
 import faultwise as fw
 from benchmarks import plants
-from benchmarks.measure import DATA, show
+from benchmarks.measure import DATA, run_parts, show
 from benchmarks.turbines import spoiled
 
 TURBINES = ("T01", "T06", "T11")
@@ -197,9 +196,4 @@ def speed():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {
-        p.__name__: p
-        for p in (cases, drift, limits, verdicts, sisters, idle, bearings, backtests, speed)
-    }
-    for chosen in sys.argv[1:] or parts:
-        parts[chosen]()
+    run_parts(__doc__, cases, drift, limits, verdicts, sisters, idle, bearings, backtests, speed)

@@ -3,7 +3,6 @@
 python -m benchmarks.filters [speed] [accuracy] [particles] [honesty] [agreement] [memory] [--tiny]
 """
 
-import argparse
 import re
 import resource
 import time
@@ -14,7 +13,7 @@ import numpy as np
 import polars as pl
 
 import faultwise as fw
-from benchmarks.measure import cpu_seconds, show
+from benchmarks.measure import cpu_seconds, run_parts, show
 from faultwise.filtering import diagnose_log
 from faultwise.network import prune
 from tests.filtering.plants import (
@@ -249,12 +248,4 @@ def resident_megabytes():
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (speed, accuracy, particles, honesty, agreement, memory)
-    }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
-    parser.add_argument("--tiny", action="store_true", help="only see that each part runs")
-    arguments = parser.parse_args()
-    for name in arguments.parts or parts:
-        parts[name](arguments.tiny)
+    run_parts(__doc__, speed, accuracy, particles, honesty, agreement, memory, tiny=True)

@@ -3,7 +3,6 @@
 python -m benchmarks.knowledge [machines air_handler added lathe cost]
 """
 
-import sys
 import time
 import warnings
 
@@ -13,7 +12,7 @@ import polars as pl
 import faultwise as fw
 from benchmarks import laws, plants
 from benchmarks.machines import MACHINES
-from benchmarks.measure import DATA, show
+from benchmarks.measure import DATA, run_parts, show
 from benchmarks.yardstick import BASELINES, in_alarm
 
 
@@ -104,6 +103,4 @@ def cost():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (machines, air_handler, added, lathe, cost)}
-    for chosen in sys.argv[1:] or parts:
-        parts[chosen]()
+    run_parts(__doc__, machines, air_handler, added, lathe, cost)

@@ -3,7 +3,6 @@
 python -m benchmarks.queries [speed] [large] [largest] [accuracy] [start] [sampling] [--tiny]
 """
 
-import argparse
 import multiprocessing
 import re
 import resource
@@ -22,7 +21,7 @@ import polars as pl
 import pyagrum
 
 import faultwise as fw
-from benchmarks.measure import DATA, cpu_seconds, show
+from benchmarks.measure import DATA, cpu_seconds, run_parts, show
 from faultwise.circuit.sampling import sample
 
 SMALL, LARGE = ["alarm", "hepar2", "win95pts", "pathfinder"], ["andes", "water"]
@@ -253,15 +252,5 @@ def sampling(tiny):
     show("Sampling", ["network", "seconds a query", "largest error"], [row])
 
 
-def main():
-    parts = {part.__name__: part for part in (speed, large, largest, accuracy, start, sampling)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--tiny", action="store_true", help="only check that it runs")
-    arguments = parser.parse_args()
-    for name in arguments.parts or parts:
-        parts[name](arguments.tiny)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, speed, large, largest, accuracy, start, sampling, tiny=True)

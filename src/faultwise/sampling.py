@@ -1,5 +1,7 @@
 """Choosing rows to learn from: blocked folds, even subsamples, and no spikes."""
 
+from typing import Any
+
 import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
@@ -68,3 +70,10 @@ def effective_count(groups: Ints) -> float:
     """Kish's effective number of groups, (Σ n)² / Σ n², given each row's group."""
     lengths = np.bincount(groups)
     return float(len(groups) ** 2 / (lengths @ lengths))
+
+
+def splitmix(words: Any) -> Any:
+    """SplitMix64's one-to-one mixing function, for a `uint64` or an array of them."""
+    words = (words ^ words >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ words >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return words ^ words >> np.uint64(31)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faultwise.arrays import Bools, Floats, Ints
+from faultwise.sampling import splitmix
 
 SMALLEST_TRUSTED = 1e-250
 """With inputs of at most 1, no slot exceeds 1, so underflow loses under 1e-300 in all. A result
@@ -243,16 +244,9 @@ def _owners(block: _Block) -> Ints:
 
 def _first_with_same_terms(left: Ints, right: Ints, starts: Ints) -> Ints:
     """For each sum, the first one with the same terms in any order, by a 128-bit fingerprint."""
-    scrambled = _scramble(left.astype(np.uint64) << np.uint64(32) | right.astype(np.uint64))
+    scrambled = splitmix(left.astype(np.uint64) << np.uint64(32) | right.astype(np.uint64))
     key = np.add.reduceat(scrambled, starts)
-    check = np.add.reduceat(_scramble(scrambled), starts)
+    check = np.add.reduceat(splitmix(scrambled), starts)
     _, firsts, inverse = np.unique(key, return_index=True, return_inverse=True)
     twins = firsts[inverse]
     return np.where(check[twins] == check, twins, np.arange(len(starts)))
-
-
-def _scramble(words: Ints) -> Ints:
-    """SplitMix64's one-to-one mixing function."""
-    words = (words ^ words >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ words >> 27) * np.uint64(0x94D049BB133111EB)
-    return words ^ words >> 31

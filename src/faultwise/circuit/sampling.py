@@ -14,9 +14,10 @@ from faultwise.arrays import Floats, Ints
 from faultwise.circuit.batch import answer_table, row_by_row
 from faultwise.circuit.program import log_of
 from faultwise.circuit.states import Estimates, Findings, StateIndex
-from faultwise.compiled import kernel
+from faultwise.compiled import kernel, subkernel
 from faultwise.errors import FaultwiseError, listing
 from faultwise.network import MISSING, Network
+from faultwise.sampling import splitmix
 
 SOFT = -2
 """In `observed`: the node's evidence is a likelihood for each state."""
@@ -78,14 +79,14 @@ def random_stream(seed: int | None) -> Ints:
     return np.random.SeedSequence(seed).generate_state(1, np.uint64)
 
 
+_mixed = subkernel(splitmix)
+
+
 @kernel
 def uniform(stream: Ints) -> float:
     """The next number in [0, 1), by SplitMix64."""
     stream[0] += np.uint64(0x9E3779B97F4A7C15)
-    word = stream[0]
-    word = (word ^ word >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    word = (word ^ word >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return np.int64((word ^ word >> np.uint64(31)) >> np.uint64(11)) * 2.0**-53
+    return np.int64(_mixed(stream[0]) >> np.uint64(11)) * 2.0**-53
 
 
 @kernel

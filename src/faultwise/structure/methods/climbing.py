@@ -74,7 +74,7 @@ def _climb(cache: Cache, genes: Ints, ancestors: Ints, stale: Bools) -> bool:
     for _ in range(_MOVES_PER_CALL):
         _refresh(cache, genes, ancestors, stale)
         best = 0.0
-        shrunk = deletion = grown = addition = wide(-1)
+        shrunk = deletion = grown = addition = -1
         for node in range(len(genes)):
             family = families[genes[node]]
             for move in range(family.deletions, family.additions):

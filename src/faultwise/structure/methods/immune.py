@@ -182,7 +182,7 @@ def _add_pair(space: Workspace, gene: int) -> int:
     No greedy step leads to such a pair. It joins the gene's parents, or else takes their place.
     """
     cache, variables, family = space.cache, len(space.individual), space.cache.families[gene]
-    if draw(space.state, wide(2)):
+    if draw(space.state, 2):
         for move in range(family.deletions, family.additions):
             gene = toggled(cache, gene, wide(cache.moves[move].variable)) or gene
     score, start = cache.families[gene].score, draw(space.state, variables)
@@ -218,9 +218,9 @@ def _make_root(space: Workspace, node: int) -> None:
 def _mutate(space: Workspace, node: int) -> None:
     """Change a few genes along a random walk, each by a mutation or a vaccine."""
     cache, individual, state = space.cache, space.individual, space.state
-    for _ in range(1 + draw(state, wide(_LONGEST_WALK))):
+    for _ in range(1 + draw(state, _LONGEST_WALK)):
         gene, neighbour = wide(individual[node].gene), _neighbour(space, node)
-        family, change = cache.families[gene], draw(state, wide(_CHANGES))
+        family, change = cache.families[gene], draw(state, _CHANGES)
         if change == _ROOT_NODE_VACCINE:
             _make_root(space, node)
         elif change in (_MAKE_LEAF, _REVERSE):
@@ -249,7 +249,7 @@ def _cross(space: Workspace, mate: Records, node: int) -> None:
     individual, notes = space.individual, space.notes
     families, moves = space.cache.families, space.cache.moves
     notes[node].crossed = True
-    for _ in range(1 + draw(space.state, wide(_WIDEST_CROSSOVER))):
+    for _ in range(1 + draw(space.state, _WIDEST_CROSSOVER)):
         for child in range(len(notes)):
             if individual[child].gene == mate[child].gene:
                 continue
@@ -276,7 +276,7 @@ def _evolve(space: Workspace, individual: Records, mate: Records, trials: int) -
         _copy(individual, trial)
         node = draw(space.state, targets)
         differs = trial[node].gene != mate[node].gene
-        if differs and draw(space.state, wide(_CROSSOVER_ONE_IN)) == 0:
+        if differs and draw(space.state, _CROSSOVER_ONE_IN) == 0:
             _cross(space, mate, node)
         else:
             _mutate(space, node)
@@ -286,7 +286,7 @@ def _evolve(space: Workspace, individual: Records, mate: Records, trials: int) -
                 notes[node].queued = False
             continue
         state.ties = _TIES
-        local_search(space, wide(_UNLIMITED))
+        local_search(space, _UNLIMITED)
         changed = _total(families, trial, targets)
         if changed > score - TOLERANCE:
             score = changed

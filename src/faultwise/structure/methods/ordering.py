@@ -11,7 +11,7 @@ import numpy as np
 
 from faultwise.arrays import Ints, Records
 from faultwise.compiled import lean_kernel, subkernel
-from faultwise.structure.scores.cache import NO_FAMILY, TOLERANCE, Cache, follow, has_bit, splitmix
+from faultwise.structure.scores.cache import NO_FAMILY, TOLERANCE, Cache, follow, has_bit, hashed
 from faultwise.structure.scores.records import record, wide
 
 _INDIVIDUAL = record(gene="i4", position="i4", node="i4")
@@ -52,7 +52,7 @@ def start_from(space: Workspace, genes: Ints, order: Ints) -> None:
 def draw(state: Records, choices: int) -> int:
     """A random number from 0 up to `choices`."""
     state[0].random += 0x1E3779B97F4A7C15
-    return ((splitmix(state[0].random) & 0xFFFFFFFF) * choices) >> 32
+    return ((hashed(state[0].random) & 0xFFFFFFFF) * choices) >> 32
 
 
 @subkernel

@@ -14,6 +14,7 @@ from numba.extending import overload
 
 from faultwise.arrays import Floats, Ints, Records
 from faultwise.compiled import lean_kernel, subkernel
+from faultwise.sampling import splitmix
 from faultwise.structure.knowledge import Parents, Rules
 from faultwise.structure.scores.discrete import DiscreteData, DiscreteScore, discrete_neighbours
 from faultwise.structure.scores.gaussian import GaussianData, GaussianScore, gaussian_neighbours
@@ -126,7 +127,7 @@ def _find_each(cache: Cache, listed: Ints, genes: Ints) -> None:
     child, gene = 0, _UNKNOWN
     for parent in listed:
         if gene == _UNKNOWN:
-            gene = toggled(cache, wide(_UNKNOWN), child)
+            gene = toggled(cache, _UNKNOWN, child)
         if parent >= 0:
             gene = toggled(cache, gene, parent)
         else:
@@ -159,13 +160,12 @@ def has_bit(sets: Ints, owner: int, member: int) -> bool:
     return (sets[owner, member >> 6] >> (member & 63)) & 1 != 0
 
 
+_mixed = subkernel(splitmix)
+
+
 @subkernel
-def splitmix(number: int) -> int:
-    """SplitMix64's finaliser: neighbouring numbers give unrelated bits."""
-    bits = np.uint64(number)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return wide(bits ^ (bits >> np.uint64(31)))
+def hashed(number: int) -> int:
+    return wide(_mixed(np.uint64(number)))
 
 
 def _find(pointer: Any, index: int, variable: int) -> int:
@@ -176,11 +176,11 @@ def _find(pointer: Any, index: int, variable: int) -> int:
     scorer, child, size = pointer[0], variable, 0
     if index == NO_FAMILY:
         return NO_FAMILY
-    key = splitmix(variable + 1)
+    key = hashed(variable + 1)
     if index != _UNKNOWN:
         family, rules = scorer.families[index], scorer.rules
         child = wide(family.child)
-        key = family.key ^ splitmix(((variable + 1) << 32) + child)
+        key = family.key ^ hashed(((variable + 1) << 32) + child)
         for move in range(family.deletions, family.additions):
             if scorer.moves[move].variable != variable:
                 scorer.parents[size] = scorer.moves[move].variable

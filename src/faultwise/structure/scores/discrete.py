@@ -161,7 +161,7 @@ def _sort_rows(data: DiscreteData, child: int, parents: Ints) -> None:
     buckets, ordered, ends = data.rows[0], data.rows[1], data.ends[1:]
     for row in range(len(buckets)):
         buckets[row] = row % _STREAMS
-    stride = wide(_STREAMS)
+    stride = _STREAMS
     for member in range(-1, len(parents)):
         variable = child if member < 0 else parents[member]
         _add_multiple(buckets, data.codes[variable], stride)
@@ -288,7 +288,7 @@ def _fullest(data: DiscreteData, first: int, states: int) -> int:
 def _split_cells(data: DiscreteData, cells: int, states: int) -> None:
     """Sum the terms of the sorted table, split by each state of each variable."""
     here, together, used = data.counts[0], data.counts[1], data.counts[2]
-    largest, idle_rows = wide(-1), 0
+    largest, idle_rows = -1, 0
     for first in range(0, cells, states):
         fullest = _fullest(data, first, states)
         if fullest < 0:
@@ -321,7 +321,7 @@ def _split_cells(data: DiscreteData, cells: int, states: int) -> None:
                 used[state] += here[state]
                 together[state] += here[state]
             if data.kind != _BIC or _count(data, cell) > 1:
-                _add_terms(data, here, cells, wide(1), np.float64(1))
+                _add_terms(data, here, cells, 1, np.float64(1))
         _add_terms(data, together, cells, states, np.float64(-1))
         for state in range(data.starts[-1]):
             together[state] = 0
@@ -342,7 +342,7 @@ def discrete_neighbours(
         _sort_rows(data, child, parents)
     else:
         _intersect_rows(data, child, parents)
-    score = _merged_score(data, cells, states, cells, wide(1))
+    score = _merged_score(data, cells, states, cells, 1)
     # No likelihood exceeds 1, and another parent at least doubles the table.
     if -_penalty(data, 2 * cells, states) - score > least_gain:
         _split_cells(data, cells, states)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
-"""A cast for arguments: numba compiles a kernel anew for each integer width and each constant."""
+"""A cast for arguments: numba compiles a kernel anew for each integer width."""
 
 
 def record(**fields: str) -> np.dtype[np.void]:
