@@ -8,8 +8,7 @@ from scipy.optimize import linprog
 
 from faultwise import FaultwiseError
 from faultwise.drawing import Arrow, Box, draw_graph
-from faultwise.drawing.layers import layered
-from faultwise.drawing.layout import lay_out
+from faultwise.drawing.layout import lay_out, layered
 
 MARKUP = '<script>alert("x")</script>&'
 

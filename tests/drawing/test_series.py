@@ -6,7 +6,7 @@ import pytest
 
 from faultwise import FaultwiseError
 from faultwise.drawing import Panel, Span, draw_series
-from faultwise.drawing.ticks import number_ticks, time_ticks
+from faultwise.drawing.series import number_ticks, time_ticks
 
 
 def elements(picture, tag):

@@ -10,8 +10,7 @@ from itertools import pairwise
 from typing import Literal
 from xml.etree.ElementTree import Element
 
-from faultwise.drawing.layers import Pair
-from faultwise.drawing.layout import Placement, lay_out
+from faultwise.drawing.layout import Pair, Placement, lay_out
 from faultwise.drawing.svg import (
     INK,
     MUTED,
@@ -67,7 +66,7 @@ def draw_graph(
     boxes: Iterable[Box | str], arrows: Iterable[Arrow | tuple[str, str]], title: str = ""
 ) -> Svg:
     """Draw a graph from the top down. Cycles and loops are allowed; a tree keeps its order."""
-    faces = [_Face(box if isinstance(box, Box) else Box(box)) for box in boxes]
+    faces = [_SizedBox(box if isinstance(box, Box) else Box(box)) for box in boxes]
     lines = [arrow if isinstance(arrow, Arrow) else Arrow(*arrow) for arrow in arrows]
     pairs = _pairs([face.box.name for face in faces], lines)
     looped = {source for source, target in pairs if source == target}
@@ -107,8 +106,8 @@ def _pairs(names: Sequence[str], arrows: Sequence[Arrow]) -> list[Pair]:
     return [(at[arrow.source], at[arrow.target]) for arrow in arrows]
 
 
-class _Face:
-    """A box's text, cut to size."""
+class _SizedBox:
+    """A box with its text wrapped, and the size that this needs."""
 
     def __init__(self, box: Box) -> None:
         self.box = box
@@ -164,7 +163,9 @@ def _wrapped(texts: Iterable[str], letters: int) -> list[str]:
     return lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 1], "…"]
 
 
-def _routes(layout: Placement, faces: Sequence[_Face], pairs: Sequence[Pair]) -> list[list[Point]]:
+def _routes(
+    layout: Placement, faces: Sequence[_SizedBox], pairs: Sequence[Pair]
+) -> list[list[Point]]:
     """Each arrow's points, from source to target, with its ends spread along the boxes' edges."""
     routes: list[list[Point]] = []
     ends = defaultdict(list)
