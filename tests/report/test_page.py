@@ -173,7 +173,7 @@ def test_a_chart_holds_the_logs_own_values_and_says_why_a_line_is_missing(opened
         because=pl.when(is_idle).then(pl.lit("a stop")).otherwise("because"),
     )
     page = opened(replace(found, rows=rows))
-    assert text_of(page, "#excuses") == "2.5 hours, for a stop"
+    assert text_of(page, "#unassessed-reasons") == "2.5 hours, for a stop"
     [idle] = stretches_of(page, "#timeline .absent")
     assert (idle[:, 0].min(), idle[:, 0].max()) == pytest.approx((0.5, 1), abs=0.01)
     click_middle(page, "#timeline .second")

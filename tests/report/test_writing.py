@@ -15,12 +15,10 @@ from benchmarks.report import plant
 from faultwise.cli import main
 from faultwise.diagnoser import examine_network
 from faultwise.filtering import diagnose_log
-from faultwise.report import sisters, write_member_report
+from faultwise.report import fleet, write_member_report
 from faultwise.report.axis import Places
-from faultwise.report.cases import percents
-from faultwise.report.episodes import find_episodes
+from faultwise.report.cases import episode_card, find_episodes, percents
 from faultwise.report.models import view_model
-from faultwise.report.reasons import episode_card
 from faultwise.report.series import comparison_of, even_edges, thin
 
 
@@ -64,9 +62,9 @@ def test_an_episodes_figures_can_all_be_true(scripted):
     found = scripted(plant(3000, 2), spans, probability=pl.Series(chances), alternatives=rivals)
     lanes, episodes = find_episodes(found)
     assert episodes["probability"].equals(found.episode_table["probability"])
-    for chance, *rows in episodes.select("probability", "typical", "telling").rows():
+    for chance, *rows in episodes.select("probability", "median_row", "reason_row").rows():
         percent = int(percents(np.array(chance)))
-        [(name, rival)] = episode_card(found, lanes[0], percent, *rows).rivals
+        [(name, rival)] = episode_card(found, lanes[0], percent, *rows).alternatives
         assert name == "normal"
         assert percent + rival <= 100
 
@@ -102,12 +100,12 @@ def test_thinning_equals_a_plain_loop_and_keeps_a_spike(scripted):
 
 
 def test_a_large_fleets_sisters_are_means_of_its_outlines(scripted, tmp_path, monkeypatch):
-    monkeypatch.setattr(sisters, "_IN_FLEET", 2 * 3 * 32)
+    monkeypatch.setattr(fleet, "_IN_FLEET", 2 * 3 * 32)
     logs = [plant(320, 2), plant(320, 3)]
     for number, log in enumerate(logs):
         write_member_report(scripted(log, []), tmp_path / f"{number}.html", "a", "summary.html")
-    outlines = [sisters.read_outline(tmp_path / f"{number}.html") for number in range(2)]
-    together = sisters.side_by_side(outlines, ["s7", "no signal"])
+    outlines = [fleet.read_outline(tmp_path / f"{number}.html") for number in range(2)]
+    together = fleet.side_by_side(outlines, ["s7", "no signal"])
     first, *others = together["signals"]
     assert (first.name, len(others), together["omitted"]) == ("s7", 2, 7)
     means = pl.concat(logs)["s7"].to_numpy().reshape(-1, 10).mean(axis=1)
@@ -133,7 +131,7 @@ def test_faults_with_one_signature_are_named_as_a_pair():
     )
     view = view_model(fw.Diagnoser().fit(log, label="fault").examine(log))
     assert "The same signature: rust and wear" in view.limits
-    assert [own.twins for own in view.signatures[:2]] == [["wear"], ["rust"]]
+    assert [own.lookalikes for own in view.signatures[:2]] == [["wear"], ["rust"]]
 
 
 def test_the_page_is_the_same_whatever_examine_was_asked_for(model, tmp_path):

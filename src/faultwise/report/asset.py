@@ -10,19 +10,19 @@ from faultwise.arrays import Ints
 from faultwise.diagnoser import NOT_ASSESSED, Diagnosed, Evaluation
 from faultwise.diagnoser.cases.finding import Case
 from faultwise.report import page
-from faultwise.report.axis import Places, longest
-from faultwise.report.cases import case_table, percents
-from faultwise.report.episodes import find_episodes
+from faultwise.report.axis import Places, Spans, longest
+from faultwise.report.cases import case_card, case_table, episode_card, find_episodes, percents
+from faultwise.report.fleet import outline_of
 from faultwise.report.models import view_model
-from faultwise.report.reasons import case_card, episode_card
-from faultwise.report.scores import MOST_IN_MATRIX, confusion_blocks, score_rows, true_spans
 from faultwise.report.series import COARSEST, Subject, draw_subjects, even_edges
-from faultwise.report.sisters import outline_of
 
 _CHANCE_POINTS = 12_000
 _LEAST_CONTEXT = 30  # rows on either side of an episode
 _POINTS_A_CARD = 2 * 3 * COARSEST
-_MOST_EXCUSES = 5
+_MOST_REASONS = 5
+_NO_SPANS = Spans(np.zeros(0), np.zeros(0))
+_MOST_IN_MATRIX = 80
+_COLUMNS_ON_PAPER = 18
 
 
 class Budget(NamedTuple):
@@ -54,13 +54,13 @@ def asset_page(
     membership: Membership | None = None,
 ) -> bytes:
     cases = found.cases.with_columns(asset=pl.lit(membership.asset)) if membership else found.cases
-    parts, model = _Parts(found), view_model(found)
+    parts, model = _PageData(found), view_model(found)
     fixed = {
         "axis": parts.places.axis,
         "cases": case_table(cases),
         "model": model._replace(graph=None, limits=[], training=[]),
-        "scores": evaluation and list(score_rows(evaluation)),
-        "excuses": parts.excuses(),
+        "scores": evaluation and list(_score_rows(evaluation)),
+        "unassessedReasons": parts.unassessed_reasons(),
         "lanes": parts.lanes,
         "episodeCount": len(parts.episodes),
     }
@@ -74,20 +74,20 @@ def asset_page(
         "is_blind": not parts.is_assessed.any(),
         "model": model,
         "evaluation": evaluation,
-        "blocks": list(confusion_blocks(evaluation)) if evaluation else [],
-        "most_in_matrix": MOST_IN_MATRIX,
+        "blocks": list(_confusion_blocks(evaluation)) if evaluation else [],
+        "most_in_matrix": _MOST_IN_MATRIX,
         "outline": outline_of(found, parts.places, parts.is_assessed) if membership else "",
         "membership": membership,
     }
     for budget in _BUDGETS:
-        truth = list(true_spans(evaluation, parts.places, budget.spans)) if evaluation else []
+        truth = _true_spans(evaluation, parts.places, budget.spans) if evaluation else []
         text = page.render("asset", fixed | parts.within(budget) | {"truth": truth}, **content)
         if len(text) <= page.MOST_BYTES:
             break
     return text
 
 
-class _Parts:
+class _PageData:
     """What the page's script reads of the log."""
 
     def __init__(self, found: Diagnosed) -> None:
@@ -101,7 +101,7 @@ class _Parts:
             for case in found.case_list
         ]
 
-    def excuses(self) -> list[tuple[str, float]]:
+    def unassessed_reasons(self) -> list[tuple[str, float]]:
         """Why time was not assessed, and how much of it."""
         totals = (
             self.found.rows.select("because", length=self.places.lengths)
@@ -110,8 +110,8 @@ class _Parts:
             .sum()
             .sort("length", "because", descending=True)
         )
-        rest = totals["length"][_MOST_EXCUSES:].sum()
-        return [*totals.head(_MOST_EXCUSES).rows(), *[("other reasons", float(rest))] * bool(rest)]
+        rest = totals["length"][_MOST_REASONS:].sum()
+        return [*totals.head(_MOST_REASONS).rows(), *[("other reasons", float(rest))] * bool(rest)]
 
     def within(self, budget: Budget) -> dict[str, object]:
         places, table = self.places, self.episodes
@@ -131,13 +131,13 @@ class _Parts:
         cases = zip(self.found.case_list, cards, strict=False)
         return {
             "series": series,
-            "caseCards": [card | self._course(case) for case, card in cases],
+            "caseCards": [card | self._trend(case) for case, card in cases],
             "episodeCards": list(zip(carded.tolist(), cards[len(self._cases) :], strict=True)),
             "episodes": places.spans(starts, stops)._asdict()
             | {"duration": places.durations(starts, stops), "tail": places.lengths[stops - 1]}
             | {name: table[name].to_numpy() for name in ("lane", "case", "percent")},
             "gaps": places.gap_spans(budget.spans),
-            "unassessed": places.spans_of(~self.is_assessed, budget.spans),
+            "unassessed": places.spans_by_code(~self.is_assessed, budget.spans).get(1, _NO_SPANS),
             "chance": self._chance(np.append(starts[carded], stops[carded])),
         }
 
@@ -146,15 +146,15 @@ class _Parts:
         return self._edges[at - 1], self._edges[at]
 
     def _episode_subjects(self, table: pl.DataFrame) -> Iterator[Subject]:
-        columns = table.select("lane", "start", "stop", "percent", "typical", "telling")
+        columns = table.select("lane", "start", "stop", "percent", "median_row", "reason_row")
         for lane, start, stop, *rest in columns.iter_rows():
             (first, last), context = self._asset_of(start), max((stop - start) // 2, _LEAST_CONTEXT)
             window = max(start - context, first), min(stop + context, last)
             card = episode_card(self.found, self.lanes[lane], *rest)
             yield Subject(card, np.arange(start, stop), window)
 
-    def _course(self, case: Case) -> dict[str, object]:
-        """Its trend, the places between which that and its size were read, and its limits."""
+    def _trend(self, case: Case) -> dict[str, object]:
+        """A case's trend, the places between which it was fitted, and its limits."""
         first, last = case.rows[0], case.spells[-1, 1]
         return {
             "trend": case.trend,
@@ -175,3 +175,40 @@ class _Parts:
             "length": self.places.durations(edges[:-1], edges[1:]),
             "percent": percents(np.fmax.reduceat(chances, edges[:-1])),
         }
+
+
+class Block(NamedTuple):
+    """As many columns of the confusion matrix as fit across a sheet of paper."""
+
+    columns: list[str]
+    rows: list[tuple[str, list[float]]]
+
+
+def _confusion_blocks(evaluation: Evaluation) -> Iterator[Block]:
+    counts, names = evaluation.confusion, evaluation.names
+    rows = np.flatnonzero(counts.any(axis=1))[:_MOST_IN_MATRIX]
+    columns = np.flatnonzero(counts.any(axis=0) | counts.any(axis=1))[:_MOST_IN_MATRIX]
+    for first in range(0, len(columns), _COLUMNS_ON_PAPER):
+        own = columns[first : first + _COLUMNS_ON_PAPER]
+        shares = {names[row]: counts[row, own] / counts[row].sum() for row in rows}
+        yield Block(
+            [names[column] for column in own],
+            [(name, row.tolist()) for name, row in shares.items() if row.any()],
+        )
+
+
+def _score_rows(evaluation: Evaluation) -> Iterator[dict[str, object]]:
+    """Each label's scores, and the share of its commonest wrong diagnosis."""
+    for score in evaluation.scores:
+        label = evaluation.names.index(score.label)
+        wrong = evaluation.confusion[label] * (np.arange(len(evaluation.names)) != label)
+        mistake = evaluation.names[wrong.argmax()], wrong.max() / score.rows
+        yield score._asdict() | {"healthy": label == 0, "mistake": mistake if wrong.any() else None}
+
+
+def _true_spans(evaluation: Evaluation, places: Places, most: int) -> list[tuple[str, Spans]]:
+    """Each fault's, by the labels."""
+    log = evaluation.diagnosis.log
+    assert log.labels is not None
+    by_label = places.spans_by_code(log.labels, most, log.starts)
+    return [(log.label_names[label], spans) for label, spans in by_label.items()]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from faultwise.arrays import Bools, Floats, Ints
 from faultwise.diagnoser import Diagnosed
@@ -24,7 +25,7 @@ class Run(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """What a page needs to put a place into words."""
+    """What a page's script needs to turn a place into a time."""
 
     start: float
     end: float
@@ -69,15 +70,23 @@ class Places:
         return Spans(self.starts[starts], self.ends[stops - 1] - self.starts[starts])
 
     def durations(self, starts: Ints, stops: Ints) -> Floats:
-        """Of the rows that exist."""
+        """Without the gaps in the log."""
         return (self._elapsed[stops] - self._elapsed[starts]).round(6)
 
-    def spans_of(self, holds: Bools, most: int) -> Spans:
-        """The `most` longest stretches of such rows, in order."""
-        edges = stretches(holds.astype(np.int64), np.append(self.gaps[:most], [0, len(holds)]))
-        own = np.flatnonzero(holds[edges[:-1]])
-        own = own[longest(np.diff(edges)[own], most)]
-        return self.spans(edges[own], edges[own + 1])
+    def spans_by_code(
+        self, codes: Ints | Bools, most: int, cuts: ArrayLike = 0
+    ) -> dict[int, Spans]:
+        """The `most` longest stretches of rows with one code above 0, split at gaps and `cuts`."""
+        codes = codes.astype(np.int64)
+        edges = stretches(codes, np.union1d(cuts, [0, len(codes), *self.gaps[:most].tolist()]))
+        kept = np.flatnonzero(codes[edges[:-1]] > 0)
+        kept = kept[longest(np.diff(edges)[kept], most)]
+        starts, stops = edges[kept], edges[kept + 1]
+        own = codes[starts]
+        return {
+            code: self.spans(starts[own == code], stops[own == code])
+            for code in np.unique(own).tolist()
+        }
 
     def gap_spans(self, most: int) -> Spans:
         rows = np.sort(self.gaps[:most])
@@ -92,7 +101,7 @@ def axis_over(times: Sequence[float], is_dated: bool) -> Axis:
 
 
 def longest(lengths: Floats | Ints, most: int) -> Ints:
-    """Their positions, in order."""
+    """The positions of the `most` longest, in order."""
     return np.sort(np.argsort(-lengths, kind="stable")[:most])
 
 

@@ -41,7 +41,7 @@ class Signature(NamedTuple):
     fault: str
     kind: str
     marks: list[tuple[str, str]]
-    twins: list[str]
+    lookalikes: list[str]
     """The faults that look the same."""
 
 
@@ -136,12 +136,14 @@ def _together(group: Sequence[str]) -> str:
 
 
 def _signatures(marks: Marks, kind: str, groups: Sequence[Sequence[str]]) -> Iterator[Signature]:
-    twins: dict[str, dict[str, None]] = defaultdict(dict)
+    lookalikes: dict[str, dict[str, None]] = defaultdict(dict)
     for group in groups:
         for fault in group:
-            twins[fault] |= dict.fromkeys(other for other in group[:_MOST_LISTED] if other != fault)
+            lookalikes[fault] |= dict.fromkeys(
+                other for other in group[:_MOST_LISTED] if other != fault
+            )
     for fault, own in marks.items():
-        yield Signature(fault, kind, list(own.items()), list(twins[fault]))
+        yield Signature(fault, kind, list(own.items()), list(lookalikes[fault]))
 
 
 def _learned_limits(fitted: Fitted, equations: list[Equation], sensors: list[str]) -> Iterator[str]:

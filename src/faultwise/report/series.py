@@ -14,7 +14,7 @@ from faultwise.arrays import Bools, Floats, Ints
 from faultwise.diagnoser import Diagnosed
 from faultwise.diagnoser.episodes import Comparison, Deviations
 from faultwise.report.axis import Places
-from faultwise.report.reasons import Card
+from faultwise.report.cases import Card
 
 COARSEST = 16
 """Points in a card's chart."""

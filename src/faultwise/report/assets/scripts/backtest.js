@@ -2,9 +2,8 @@
 
 import { data } from "./data.js";
 import { byId, fill, small, statusTag, wrapped } from "./dom.js";
-import { drawLanes } from "./lanes.js";
-import { period, PERIOD, periodWords, startPeriod } from "./period.js";
-import { Plot } from "./plot.js";
+import { PERIOD, period, periodWords, startPeriod } from "./period.js";
+import { drawLanes, Plot } from "./plot.js";
 import { barAt, barsOf } from "./spans.js";
 import { moreWords, Table, tally } from "./table.js";
 import { axis, moment } from "./time.js";

@@ -1,10 +1,81 @@
-// The columns of a table of cases. A case is a row of the table that `diagnose --cases` writes.
+// The columns of a table of cases, and the reader's verdicts, which the browser keeps. A case is a
+// row of the table that `diagnose --cases` writes.
 
 import { data } from "./data.js";
-import { small, wrapped } from "./dom.js";
+import { byId, element, small, wrapped } from "./dom.js";
 import { moment } from "./time.js";
-import { verdictBox, verdictOf } from "./verdicts.js";
-import { counted, lasting, signed, sureness, withUnit } from "./words.js";
+import { counted, lasting, signed, percentText, withUnit } from "./words.js";
+
+const verdicts = new Map();
+const storageKey = (own) => `faultwise verdict ${JSON.stringify([own.asset, own.case])}`;
+let isUnsaved = false;
+
+// A browser may refuse to store anything for a page that is a file.
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    isUnsaved = true;
+    return null;
+  }
+}
+
+function tell(state) {
+  const count = [...verdicts.values()].filter(Boolean).length;
+  byId("verdict-count").textContent = count ? `${counted(count, "verdict")}${state}` : "";
+}
+
+function verdictBox(own) {
+  const box = element("input", { value: verdicts.get(own) ?? "", autocomplete: "off" });
+  box.setAttribute("list", "verdicts");
+  box.setAttribute("aria-label", `Verdict on ${own.case}`);
+  const printed = element("span", { className: "printed" }, box.value);
+  box.oninput = () => {
+    const [text, key] = [box.value.trim().replace(/\s+/g, " "), storageKey(own)];
+    verdicts.set(own, (printed.textContent = text));
+    withStorage((storage) => (text ? storage.setItem(key, text) : storage.removeItem(key)));
+    tell(", not yet saved");
+  };
+  return [box, printed];
+}
+
+const verdictOf = (own) => verdicts.get(own) || null;
+
+// As logs/writing.py does: an apostrophe goes before whatever a spreadsheet would run.
+const asText = (text) =>
+  text
+    .replace(/(;\s*"*)([=@]|[-+][^0-9]|[-+][0-9.]+[-+*/^&(])/g, "$1'$2")
+    .replace(/^[-=+@]/, "'$&");
+const quoted = (cell) => (/[",;\t\r\n]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell);
+
+function saveCases() {
+  const [heads, ...rows] = data.cases.cells;
+  const lines = [
+    [...heads, "verdict"],
+    ...rows.map((cells, at) => [...cells, asText(verdictOf(data.cases.rows[at]) ?? "")]),
+  ].map((cells) => `${cells.map(quoted).join(",")}\r\n`);
+  // The mark at the start tells Excel that this is UTF-8.
+  const href = URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" }));
+  const page = decodeURIComponent(location.pathname).match(/([^/]*?)(\.html?)?$/i)[1];
+  const download = `${page}-cases.csv`;
+  element("a", { href, download }).click();
+  isUnsaved = false;
+  tell(` saved in ${download}`);
+}
+
+export function startVerdicts(faults) {
+  for (const own of data.cases.rows) {
+    verdicts.set(
+      own,
+      withStorage((storage) => storage.getItem(storageKey(own))),
+    );
+  }
+  isUnsaved = false;
+  byId("verdicts").append(...faults.map((fault) => new Option("", fault)));
+  byId("save").onclick = saveCases;
+  addEventListener("beforeunload", (event) => isUnsaved && event.preventDefault());
+  tell(", kept by this browser");
+}
 
 export const cases = data.cases.rows;
 const ranks = new Map(cases.map((own, at) => [own, at + 1]));
@@ -83,6 +154,6 @@ export const figureColumns = (isUnclear = () => false) => [
     key: (own) => own.limit_at,
     cell: limitWords,
   },
-  { head: "Sure", figure: true, key: percentOf, cell: (own) => sureness(percentOf(own)) },
+  { head: "Sure", figure: true, key: percentOf, cell: (own) => percentText(percentOf(own)) },
   { head: "Verdict", key: verdictOf, cell: verdictBox },
 ];

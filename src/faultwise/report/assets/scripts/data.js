@@ -1,4 +1,4 @@
-// The page's data, as packing.py wrote it.
+// The page's data, as page.py wrote it.
 
 async function inflate(base64) {
   const text = atob(base64);

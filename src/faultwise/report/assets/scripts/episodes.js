@@ -1,15 +1,14 @@
-// The lists of episodes, and the dialog that shows one. An episode is a position in the columns.
+// The lists of episodes, and the card that shows one. An episode is a position in the columns.
 
-import { beliefFacts, cardHeading } from "./card.js";
 import { data } from "./data.js";
-import { byId, div, facts, fill, note, small, wrapped } from "./dom.js";
-import { period, PERIOD, periodKeys, periodWords } from "./period.js";
+import { button, byId, div, element, facts, fill, note, small, wrapped } from "./dom.js";
+import { PERIOD, period, periodKeys, periodWords } from "./period.js";
 import { drawSignals } from "./signal.js";
 import { endOf, overlaps } from "./spans.js";
 import { Table, tally } from "./table.js";
 import { axis, when } from "./time.js";
 import { leave, link, viewed, watch } from "./view.js";
-import { counted, lasting, sureness } from "./words.js";
+import { counted, lasting, percentText } from "./words.js";
 
 export const { episodes } = data;
 const episodeCards = new Map(data.episodeCards);
@@ -60,7 +59,7 @@ export function episodeTable(hasFaults) {
         head: "Sure",
         figure: true,
         cell: (episode) =>
-          isSecond(episode) ? small("second fault") : sureness(episodes.percent[episode]),
+          isSecond(episode) ? small("second fault") : percentText(episodes.percent[episode]),
         key: (episode) => (episodes.percent[episode] < 0 ? null : episodes.percent[episode]),
       },
     ],
@@ -142,4 +141,33 @@ export function startEpisodeDialog() {
     if (episode in episodes.lane) showEpisode(dialog, episode);
     else dialog.close();
   });
+}
+
+const kinds = new Map(data.model.kinds);
+const SILENCE = "It has no readings while the other signals have";
+
+export function cardHeading(fault, card, close) {
+  const meaning = card?.mode === "silent" ? SILENCE : kinds.get(fault);
+  return [
+    div(
+      "heading",
+      element("h3", {}, wrapped(fault), " ", small(card?.mode)),
+      button("Close", close),
+    ),
+    meaning && note(`${meaning}.`),
+  ];
+}
+
+export function beliefFacts(percent, { alternatives = [], companions = [], remark } = {}) {
+  const total = alternatives.reduce((sum, [, own]) => sum + own, percent);
+  return [
+    ["How sure", percentText(percent)],
+    [
+      "What else it might be",
+      alternatives.map(([name, own]) => `${name} (${percentText(own)})`).join(", "),
+      total > 100 && small("Several faults can be present at once"),
+    ],
+    ["Present with it", companions.join(", ")],
+    ["Why", remark],
+  ];
 }

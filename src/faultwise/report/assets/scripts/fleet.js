@@ -1,13 +1,11 @@
 // The page of a fleet.
 
-import { cases, figureColumns, RANK } from "./cases.js";
+import { cases, figureColumns, RANK, startVerdicts } from "./cases.js";
 import { data } from "./data.js";
 import { byId, element, fill, small, statusTag } from "./dom.js";
-import { assetLink } from "./members.js";
-import { isZoomed, period, PERIOD, periodWords, startPeriod } from "./period.js";
-import { comparisonLink, startSisters } from "./sisters.js";
+import { isZoomed, PERIOD, period, periodWords, startPeriod } from "./period.js";
+import { assetLink, comparisonLink, startSisters } from "./sisters.js";
 import { matching, searchWords, Table, tally } from "./table.js";
-import { startVerdicts } from "./verdicts.js";
 import { watch } from "./view.js";
 
 function startFleetCases() {

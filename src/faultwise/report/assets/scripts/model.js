@@ -75,8 +75,8 @@ const SIGNATURES = [
   { head: "Shows in", cell: signatureLines },
   {
     head: "Looks like",
-    key: (own) => own.twins[0] ?? null,
-    cell: (own) => own.twins.length > 0 && listed(own.twins),
+    key: (own) => own.lookalikes[0] ?? null,
+    cell: (own) => own.lookalikes.length > 0 && listed(own.lookalikes),
   },
 ];
 

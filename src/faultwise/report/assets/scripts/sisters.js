@@ -1,17 +1,25 @@
-// One signal on every asset of a fleet, on one scale.
+// Links to a fleet's assets, and one signal on all of them, on one scale.
 
 import { data } from "./data.js";
-import { byId, fill, legendKey, small } from "./dom.js";
-import { drawLanes } from "./lanes.js";
-import { assetLink } from "./members.js";
+import { byId, element, fill, legendKey, small, wrapped } from "./dom.js";
 import { PERIOD } from "./period.js";
-import { extentOf, Plot } from "./plot.js";
+import { drawLanes, extentOf, Plot } from "./plot.js";
 import { pointAt, pointsOf, stretchesOf } from "./points.js";
 import { during } from "./spans.js";
 import { moreWords } from "./table.js";
 import { axis, when } from "./time.js";
 import { go, link, viewed, watch } from "./view.js";
 import { counted, rounded, withUnit } from "./words.js";
+
+const pages = new Map(data.assets.map(({ asset, page }) => [asset, page]));
+
+// With the name of a case, the page opens at that case.
+export function assetLink(asset, text = asset, name = null) {
+  const href = `./${pages.get(asset)}${name ? `#${new URLSearchParams({ case: name })}` : ""}`;
+  return pages.get(asset)
+    ? element("a", { href }, wrapped(text))
+    : element("span", {}, wrapped(text));
+}
 
 const { sisters } = data;
 const sisterSignals = new Map(sisters?.signals.map((signal) => [signal.name, signal]));

@@ -3,13 +3,12 @@
 import { data } from "./data.js";
 import { byId, wrapped } from "./dom.js";
 import { episodes, episodesOfLane, isSecond, laneName, laneOf, whenOf } from "./episodes.js";
-import { drawLanes } from "./lanes.js";
 import { PERIOD } from "./period.js";
-import { Plot } from "./plot.js";
+import { drawLanes, Plot } from "./plot.js";
 import { barAt, barsOf, columnsOf } from "./spans.js";
 import { when } from "./time.js";
 import { go, watch } from "./view.js";
-import { grouped, lasting, share, sureness } from "./words.js";
+import { grouped, lasting, share, percentText } from "./words.js";
 
 const MOST_LANES = 60;
 
@@ -35,7 +34,7 @@ function chanceLane(scale) {
     "chance",
     boxes,
     100,
-    (percent) => `up to ${sureness(percent)}`,
+    (percent) => `up to ${percentText(percent)}`,
   );
   plot.values(2, [
     [0, "0%"],
@@ -70,7 +69,7 @@ function faultLane(scale, { name, listed, truths }) {
       const { at, count } = barNear(place) ?? {};
       return (
         count && [
-          `${laneName(laneOf(at))} ${sureness(episodes.percent[at])}`,
+          `${laneName(laneOf(at))} ${percentText(episodes.percent[at])}`,
           `${whenOf(at)}, for ${lasting(episodes.duration[at])}`,
           count > 1 && `and ${grouped(count - 1)} more close by`,
         ]

@@ -52,7 +52,7 @@ export function moveTo(id) {
 export const returnFocus = (options) => opener?.focus(options);
 
 // A link within the page. `target` is the id of what then takes the focus.
-export function follows(anchor, changes, target) {
+function follows(anchor, changes, target) {
   anchor.onclick = (event) => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();

@@ -28,8 +28,8 @@ export function rounded(value, digits = 3) {
 export const signed = (value, digits) => (value > 0 ? "+" : "") + rounded(value, digits);
 export const withUnit = (text, unit) => (unit ? `${text}\u00a0${unit}` : text);
 
-// Never 100%: no model has earned that.
-export const sureness = (percent) => (percent < 0 ? "" : percent > 99 ? ">99%" : `${percent}%`);
+// Never 100%, which would claim certainty.
+export const percentText = (percent) => (percent < 0 ? "" : percent > 99 ? ">99%" : `${percent}%`);
 export const share = (part) => (part > 0 && part < 0.005 ? "<1%" : `${Math.round(100 * part)}%`);
 
 // As the terminal rounds it.
