@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 import faultwise as fw
-from faultwise.fleet import running, worker
-from faultwise.fleet.jobs import Desk
+from faultwise.fleet import executors, worker
+from faultwise.fleet.jobs import Workspace
 from faultwise.plants import two_tank
 from faultwise.plants.two_tank import Episode
 
@@ -55,9 +55,9 @@ def inline(monkeypatch):
     def run(jobs, workers, scratch):
         for job in jobs:
             worked.extend(asset.name for asset in job.assets)
-            yield job, worker.perform(job, Desk(scratch))
+            yield job, worker.perform(job, Workspace(scratch))
 
-    monkeypatch.setattr(running, "run_locally", run)
+    monkeypatch.setattr(executors, "run_locally", run)
     return worked
 
 

@@ -13,6 +13,7 @@ from faultwise.cli import main
 from faultwise.fleet.assets import file_stem
 from faultwise.fleet.ledger import Ledger
 from faultwise.plants import fuel, turbine
+from tests.diagnoser import pump
 
 pytestmark = pytest.mark.usefixtures("inline")
 
@@ -227,6 +228,18 @@ def test_an_engineered_network_serves_a_fleet(tmp_path):
     summary = fw.diagnose_fleet(fuel.MODEL_FILE, {"a": scenario[:5], "b": scenario}, tmp_path)
     assert statuses(summary)[0][0] == "b"
     assert statuses(summary)[1] == ("a", "healthy")
+
+
+def test_a_fitted_networks_warnings_become_its_assets_notes(tmp_path):
+    (plant := tmp_path / "plant.toml").write_text(
+        '[components.pump]\ntype = "pump"\nfailure = 0.001\n'
+        '[components.meter]\ntype = "sensor"\nmeasures = "pump"\ncolumn = "switch"\n'
+    )
+    log = pump.run(300, 1).select("speed", "flow", switch=pl.Series(["high"] * 290 + ["low"] * 10))
+    model = fw.Diagnoser().fit(log, network=plant)
+    spoilt = log.with_columns(pl.col("switch").replace("low", "jammed"))
+    [outcome] = fw.diagnose_fleet(model, {"a": spoilt}, tmp_path / "out").outcomes
+    assert "jammed" in " ".join(outcome.notes)
 
 
 def test_an_assets_name_steers_no_path_and_stays_text(here, capsys):

@@ -11,8 +11,8 @@ import pytest
 
 import faultwise as fw
 from faultwise.fleet.assets import Asset
+from faultwise.fleet.executors import run_locally
 from faultwise.fleet.jobs import Job
-from faultwise.fleet.local import run_locally
 from faultwise.fleet.outcomes import Outcome
 
 
@@ -44,7 +44,7 @@ def test_two_workers_write_the_same_bytes_as_one(here, contents):
 
 def test_a_killed_local_worker_costs_no_asset_but_one_that_always_kills(tmp_path):
     class Risky(Job):
-        def run(self, desk):
+        def run(self, workspace):
             name = self.assets[0].name
             if name == "always" or (name == "once" and not (tmp_path / name).exists()):
                 (tmp_path / name).touch()

@@ -1,16 +1,23 @@
 """Many assets at once, on the local cores or on a Dask cluster."""
 
-from faultwise.fleet.backtesting import backtest
-from faultwise.fleet.findings import Standing
-from faultwise.fleet.operations import diagnose_fleet, fit_fleet, update_fleet
-from faultwise.fleet.outcomes import Outcome, Summary
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Outcome",
-    "Standing",
-    "Summary",
-    "backtest",
-    "diagnose_fleet",
-    "fit_fleet",
-    "update_fleet",
-]
+from faultwise.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from faultwise.fleet.backtesting import backtest as backtest
+    from faultwise.fleet.operations import diagnose_fleet as diagnose_fleet
+    from faultwise.fleet.operations import fit_fleet as fit_fleet
+    from faultwise.fleet.operations import update_fleet as update_fleet
+    from faultwise.fleet.outcomes import Summary as Summary
+
+# `watch` and `diagnose` on one asset use only `models` and `assets`.
+_HOMES = {
+    "Summary": "outcomes",
+    "backtest": "backtesting",
+    "diagnose_fleet": "operations",
+    "fit_fleet": "operations",
+    "update_fleet": "operations",
+}
+__all__ = list(_HOMES)
+__getattr__ = lazy_names(__name__, _HOMES)

@@ -5,22 +5,20 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from faultwise.errors import FaultwiseError
 from faultwise.fleet.assets import natural
+from faultwise.fleet.executors import Executor, scratch_folder
 from faultwise.fleet.jobs import Job
-from faultwise.fleet.local import scratch_folder
+from faultwise.fleet.models import examine, read_model
 from faultwise.fleet.operations import diagnosis_jobs
-from faultwise.fleet.running import Crew
 from faultwise.logs.options import LogOptions
 from faultwise.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from faultwise.diagnoser import Diagnosed
     from faultwise.diagnoser.cases.backtest import Backtest, Timeline
     from faultwise.logs import Table
     from faultwise.logs.timing.durations import Duration
@@ -54,13 +52,16 @@ def backtest(
         besides = [failures] if isinstance(failures, str | os.PathLike) else []
         with scratch_folder() as scratch:
             jobs, notes = diagnosis_jobs(model, logs, besides, reading, scratch)
-            timelines = _fleet_timelines(jobs, Crew(workers, scheduler, scratch), notes, progress)
+            timelines = _fleet_timelines(
+                jobs, Executor(workers, scheduler, scratch), notes, progress
+            )
     elif _is_folder(model):
         raise FaultwiseError(
             f"{model}: a folder of models needs a folder of assets; name one model"
         )
     else:
-        found = _examined(model, logs, progress, options)
+        model = read_model(model) if isinstance(model, str | os.PathLike) else model
+        found = examine(model, logs, progress=progress, **options)
         timelines, notes = timelines_of(found), list(found.remarks)
     result = score(timelines, failures, terms, reading)
     return replace(result, notes=(*result.notes, *notes))
@@ -71,17 +72,14 @@ def _is_folder(given: object) -> bool:
 
 
 def _fleet_timelines(
-    jobs: Sequence[Job], crew: Crew, notes: list[str], progress: Progress
+    jobs: Sequence[Job], executor: Executor, notes: list[str], progress: Progress
 ) -> list[Timeline]:
     """An asset that cannot be diagnosed is added to the `notes`."""
     from faultwise.diagnoser.cases.backtest import Timeline, of_one_asset
 
-    sound = [job for job in jobs if not job.assets[0].trouble]
-    outcomes = [job.failing(why)[0] for job in jobs if (why := job.assets[0].trouble)]
-    with closing(crew.run(sound)) as results:
-        for done, (job, own) in enumerate(results, 1):
-            outcomes += own
-            progress(f"{done:,} of {len(sound):,}: {job.assets[0].name}", done / len(sound))
+    sound = [job for job in jobs if not job.assets[0].problem]
+    outcomes = [job.failing(why)[0] for job in jobs if (why := job.assets[0].problem)]
+    outcomes += [outcome for _, own in executor.run(sound, progress) for outcome in own]
     timelines = []
     for one in sorted(outcomes, key=lambda one: natural(one.asset)):
         if one.findings:
@@ -92,15 +90,3 @@ def _fleet_timelines(
     if not timelines:
         raise FaultwiseError(f"no asset could be diagnosed; {one.asset}: {one.why}")
     return timelines
-
-
-def _examined(model: Any, logs: Any, progress: Progress, options: dict[str, Any]) -> Diagnosed:
-    from faultwise.diagnoser import Diagnoser, examine_network, load
-    from faultwise.network import SUFFIXES, read_network
-
-    if isinstance(model, str | os.PathLike):
-        is_network = Path(model).suffix.lower() in SUFFIXES
-        model = read_network(model) if is_network else load(model, history=False)
-    if isinstance(model, Diagnoser):
-        return model.examine(logs, progress=progress, **options)
-    return examine_network(model, logs, progress=progress, **options)

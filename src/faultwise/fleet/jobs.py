@@ -1,4 +1,4 @@
-"""The work on one asset. A job writes only to the desk that it is given."""
+"""The work on one asset. A job writes only to the workspace that it is given."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import threading
 import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from faultwise.errors import FaultwiseError, listing
-from faultwise.files import rows_beside
-from faultwise.fleet.assets import Asset
+from faultwise.files import PathLike, rows_beside
+from faultwise.fleet.assets import Asset, Periods, joined_periods
+from faultwise.fleet.models import examine, read_model
 from faultwise.fleet.outcomes import FAILED, FITTED, Outcome
-from faultwise.fleet.periods import Periods, joined
 
 if TYPE_CHECKING:
     from faultwise.diagnoser import Diagnosed, Diagnoser
@@ -29,11 +29,11 @@ if TYPE_CHECKING:
 FLEET_PAGE = "summary.html"
 _USUAL_FALSE_ALARMS = 0.01
 # Python's warnings are global, and a cluster's worker may have several threads.
-_LISTENING = threading.Lock()
+_RECORDING = threading.Lock()
 
 
 class FleetError(FaultwiseError):
-    """A mistake in what all assets share. It ends the run, and earlier results stay."""
+    """An error in an input that all assets share. It ends the run, and earlier results stay."""
 
 
 @contextmanager
@@ -52,14 +52,14 @@ def release() -> str:
     return version("faultwise")
 
 
-class Desk(NamedTuple):
+class Workspace(NamedTuple):
     """Where a worker finds a job's inputs, and leaves its results."""
 
     folder: Path
     copies: Mapping[Path, Path] = {}
     """Of the caller's files, where the worker was sent them."""
 
-    def find(self, path: str | os.PathLike[str]) -> Path:
+    def find(self, path: PathLike) -> Path:
         return self.copies.get(Path(path), Path(path))
 
     def as_given(self, text: str) -> str:
@@ -85,7 +85,7 @@ class Job(ABC):
             yield from asset.logs
 
     @abstractmethod
-    def run(self, desk: Desk) -> list[Outcome]: ...
+    def run(self, workspace: Workspace) -> list[Outcome]: ...
 
     def failing(self, why: str) -> list[Outcome]:
         return [Outcome(asset.name, FAILED, why) for asset in self.assets]
@@ -108,40 +108,31 @@ class Fit(Job):
         yield from side_files(self.description)
         yield from _with_rows(self.like) if self.like else ()
 
-    def run(self, desk: Desk) -> list[Outcome]:
+    def run(self, workspace: Workspace) -> list[Outcome]:
         from faultwise.diagnoser import Diagnoser
 
         with _shared_by_all():
             model = Diagnoser(false_alarms=self.false_alarms, seed=self.seed)
-            like = self.like and _load(desk, self.like)
-        unfit = dict(self._unfit(desk)) if len(self.assets) > 1 else {}
+            like = self.like and _load(workspace, self.like)
+        unfit = dict(self._unfit(workspace)) if len(self.assets) > 1 else {}
         failures = [Outcome(name, FAILED, why) for name, why in unfit.items()]
         assets = [asset for asset in self.assets if asset.name not in unfit]
         if not assets:
             return failures
-        logs = {asset.name: tuple(map(desk.find, asset.logs)) for asset in assets}
+        logs = {asset.name: tuple(map(workspace.find, asset.logs)) for asset in assets}
         options = {**self.options, "like": like, "keep_all": self.keep_all}
         options |= _period_tables(self.periods, logs)
         runs: list[Any] = list(logs.values())
-        model.fit(runs, ontology=self._description(desk), background=self.background, **options)
-        account = _save(model, desk, self.outputs[0])
+        ontology = self.description and with_side_files(self.description, workspace.find)
+        model.fit(runs, ontology=ontology, background=self.background, **options)
+        account = _save(model, workspace, self.outputs[0])
         if len(self.assets) > 1:
             return failures + [Outcome(name, FITTED, "", notes=account) for name in logs]
         why = f"{account[0]}. {account[len(model.fitted.summary) - 1]}"
         notes = *_remarks(model, account), *model.caveats
         return [Outcome(assets[0].name, FITTED, why, notes=notes)]
 
-    def _description(self, desk: Desk) -> Description | None:
-        if (given := self.description) is None:
-            return None
-        bindings, skeleton = given.bindings, given.options.skeleton
-        return replace(
-            given,
-            bindings=bindings if isinstance(bindings, Mapping) else desk.find(bindings),
-            options=replace(given.options, skeleton=skeleton and desk.find(skeleton)),
-        )
-
-    def _unfit(self, desk: Desk) -> Iterator[tuple[str, str]]:
+    def _unfit(self, workspace: Workspace) -> Iterator[tuple[str, str]]:
         """The assets that would stop or spoil a shared fit, with the reason for each."""
         from faultwise.logs import LogOptions, read_log
         from faultwise.logs.exports.historian import VALUE_NAMES
@@ -154,7 +145,7 @@ class Fit(Job):
         signals = {}
         for asset in self.assets:
             try:
-                log = read_log(list(map(desk.find, asset.logs)), alone)
+                log = read_log(list(map(workspace.find, asset.logs)), alone)
                 signals[asset.name] = {folded(name): name for name in log.layout.names}
             except FaultwiseError as error:
                 yield asset.name, str(error).replace("--ignore", "--label")
@@ -175,8 +166,8 @@ def _period_tables(
     periods: Mapping[str, Mapping[str, Periods]], logs: Mapping[str, tuple[Path, ...]]
 ) -> dict[str, Any]:
     tables = {
-        option: joined({own: dealt[name] for name, own in logs.items()}, option)
-        for option, dealt in periods.items()
+        option: joined_periods({own: by_asset[name] for name, own in logs.items()}, option)
+        for option, by_asset in periods.items()
     }
     return {option: table.frame() for option, table in tables.items() if table.rows}
 
@@ -185,17 +176,17 @@ def _with_rows(model: Path) -> list[Path]:
     return [model, *filter(Path.is_file, [rows_beside(model)])]
 
 
-def _load(desk: Desk, model: Path) -> Diagnoser:
+def _load(workspace: Workspace, model: Path) -> Diagnoser:
     from faultwise.diagnoser import load
 
-    return load(desk.find(model), history=desk.find(rows_beside(model)))
+    return load(workspace.find(model), history=workspace.find(rows_beside(model)))
 
 
-def _save(model: Diagnoser, desk: Desk, name: str) -> tuple[str, ...]:
+def _save(model: Diagnoser, workspace: Workspace, name: str) -> tuple[str, ...]:
     from faultwise.diagnoser.storage import file as storage
 
-    summary = tuple(map(desk.as_given, model.fitted.summary))
-    storage.save(replace(model.fitted, summary=summary), desk.folder / name)
+    summary = tuple(map(workspace.as_given, model.fitted.summary))
+    storage.save(replace(model.fitted, summary=summary), workspace.folder / name)
     return *summary, *model.caveats
 
 
@@ -208,6 +199,16 @@ def side_files(description: Description | None) -> list[Path]:
     """The files that a description reads once it meets a log."""
     given = (description.bindings, description.options.skeleton) if description else ()
     return [Path(file) for file in given if isinstance(file, str | os.PathLike)]
+
+
+def with_side_files(description: Description, locate: Callable[[PathLike], Path]) -> Description:
+    """The same, with each of those files replaced by the path that `locate` gives."""
+    bindings, skeleton = description.bindings, description.options.skeleton
+    return replace(
+        description,
+        bindings=bindings if isinstance(bindings, Mapping) else locate(bindings),
+        options=replace(description.options, skeleton=skeleton and locate(skeleton)),
+    )
 
 
 @dataclass(frozen=True)
@@ -223,14 +224,14 @@ class Update(Job):
         yield from _with_rows(self.model)
         yield from super().inputs()
 
-    def run(self, desk: Desk) -> list[Outcome]:
+    def run(self, workspace: Workspace) -> list[Outcome]:
         [asset] = self.assets
         with _shared_by_all() if self.is_shared else nullcontext():
-            old = _load(desk, self.model)
-        logs = tuple(map(desk.find, asset.logs))
+            old = _load(workspace, self.model)
+        logs = tuple(map(workspace.find, asset.logs))
         options = {**self.options, **_period_tables(self.periods, {asset.name: logs})}
         model = old.update(list(logs), self.verdicts, **options)
-        account = _save(model, desk, self.outputs[0])
+        account = _save(model, workspace, self.outputs[0])
         why = "; ".join(model.fitted.changes)
         return [Outcome(asset.name, FITTED, why, notes=(*_remarks(model, account), *model.caveats))]
 
@@ -248,39 +249,41 @@ class Diagnose(Job):
         yield self.model
         yield from super().inputs()
 
-    def run(self, desk: Desk) -> list[Outcome]:
-        from faultwise.fleet.digest import findings_of
+    def run(self, workspace: Workspace) -> list[Outcome]:
+        from faultwise.fleet.findings import findings_of
         from faultwise.fleet.triage import triage
         from faultwise.logs import write_table
 
         [asset] = self.assets
-        found, false_alarms, remarks = self._examine(desk)
+        found, false_alarms, remarks = self._examine(workspace)
         for name in self.outputs[:1]:
-            write_table(found.table(), desk.folder / name)
+            write_table(found.table(), workspace.folder / name)
         for name in self.outputs[1:]:
             from faultwise.report import write_member_report
 
-            write_member_report(found, desk.folder / name, asset.name, FLEET_PAGE)
+            write_member_report(found, workspace.folder / name, asset.name, FLEET_PAGE)
         outcome = triage(asset.name, findings_of(found, asset.name, false_alarms))
         return [outcome._replace(notes=(*remarks, *found.remarks))]
 
-    def _examine(self, desk: Desk) -> tuple[Diagnosed, float, list[str]]:
+    def _examine(self, workspace: Workspace) -> tuple[Diagnosed, float, list[str]]:
         """Also gives the rate of false alarms to expect, and what a network warned of."""
-        from faultwise.diagnoser import examine_network, load
-        from faultwise.network import SUFFIXES, NetworkWarning, read_network
+        from faultwise.diagnoser import Diagnoser
 
-        logs, path = list(map(desk.find, self.assets[0].logs)), desk.find(self.model)
+        logs, remarks = list(map(workspace.find, self.assets[0].logs)), list[str]()
+        with _warnings_into(remarks), _shared_by_all() if self.is_shared else nullcontext():
+            model = read_model(workspace.find(self.model))
+        fitted = model.fitted if isinstance(model, Diagnoser) else None
         options = {"probabilities": self.probabilities, **self.options}
-        opening = _shared_by_all() if self.is_shared else nullcontext()
-        if path.suffix.lower() not in SUFFIXES:
-            with opening:
-                model = load(path, history=False)
-            found = model.examine(logs, expected=len(self.outputs) > 1, **options)
-            return found, model.fitted.false_alarms, []
-        with _LISTENING, warnings.catch_warnings(record=True) as heard:
-            warnings.simplefilter("always", NetworkWarning)
-            with opening:
-                network = read_network(path)
-            examined = examine_network(network, logs, **options)
-        remarks = dict.fromkeys(str(warning.message) for warning in heard)
-        return examined, _USUAL_FALSE_ALARMS, list(remarks)
+        with nullcontext() if fitted and not fitted.network else _warnings_into(remarks):
+            found = examine(model, logs, expected=len(self.outputs) > 1, **options)
+        return found, fitted.false_alarms if fitted else _USUAL_FALSE_ALARMS, remarks
+
+
+@contextmanager
+def _warnings_into(remarks: list[str]) -> Iterator[None]:
+    from faultwise.network import NetworkWarning
+
+    with _RECORDING, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", NetworkWarning)
+        yield
+    remarks += dict.fromkeys(str(warning.message) for warning in caught)

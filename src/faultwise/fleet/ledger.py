@@ -1,12 +1,12 @@
-"""An output folder that remembers which work is finished."""
+"""A record of the finished jobs in an output folder, so that a rerun does only what has changed."""
 
 import hashlib
 import json
 import os
 import shutil
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -15,10 +15,11 @@ from typing import Any
 from faultwise.cores import in_threads
 from faultwise.errors import FaultwiseError
 from faultwise.files import ROWS, replacing
-from faultwise.fleet.assets import LEDGER
-from faultwise.fleet.findings import Findings, Standing
+from faultwise.fleet.assets import LEDGER, as_text
+from faultwise.fleet.executors import Executor
 from faultwise.fleet.jobs import Job, release
-from faultwise.fleet.outcomes import Outcome
+from faultwise.fleet.outcomes import Findings, Outcome, Standing, files_of
+from faultwise.progress import Progress
 
 EARLIER = "earlier"
 _FORMAT = 2  # of a record
@@ -51,7 +52,7 @@ class Ledger:
             lock.release()
 
     def check(self, names: Iterable[str], inputs: Iterable[Path]) -> None:
-        """Results are named as logs are, so a slip in naming the folder must not cost the logs."""
+        """Results are named as logs are, so refuse to overwrite what no fleet run wrote."""
         read = set(map(os.path.realpath, inputs))
         for name in names:
             path = self.folder / name
@@ -67,12 +68,12 @@ class Ledger:
                 )
 
     def claim(self, name: str) -> Path:
-        """The place of a file that is about to be written, and may later be replaced."""
+        """The path of a file to write, noted as one that a later run may replace."""
         self._record(name).touch()
         return self.folder / name
 
-    def read_ahead(self, paths: Iterable[Path]) -> None:
-        """Digest files on all cores. What fails here fails again in its own job's fingerprint."""
+    def hash_files(self, paths: Iterable[Path]) -> None:
+        """Hash files on all cores. What fails here fails again in its own job's fingerprint."""
         in_threads(self._try_digest, dict.fromkeys(paths))
 
     def _try_digest(self, path: Path) -> None:
@@ -106,7 +107,7 @@ class Ledger:
         except (OSError, LookupError, TypeError, ValueError):
             return None
 
-    def enter(self, job: Job, fingerprint: str, outcomes: list[Outcome], scratch: Path) -> None:
+    def store(self, job: Job, fingerprint: str, outcomes: list[Outcome], scratch: Path) -> None:
         """The record is emptied first and filled last, so a crash between means only a redo."""
         record, sizes = self._record(job.outputs[0]), []
         record.write_bytes(b"")
@@ -172,3 +173,39 @@ def _digest(path: Path) -> str:
         raise FaultwiseError(f"{path}: this is not a plain file; replace it with one")
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def complete(
+    jobs: Sequence[Job], ledger: Ledger, executor: Executor, redo: bool, progress: Progress
+) -> list[Outcome]:
+    """Run the jobs that are not finished, and record each result as it comes."""
+    outcomes, pending, fingerprints, sizes = list[Outcome](), [], {}, {}
+    progress("Looking for changes", 0.0)
+    ledger.hash_files(path for job in jobs for path in job.inputs())
+    for job in jobs:
+        try:
+            if problem := job.assets[0].problem:
+                raise FaultwiseError(problem)
+            fingerprint = fingerprints[job.outputs] = ledger.fingerprint(job)
+            sizes[job.outputs] = sum(path.stat().st_size for path in job.inputs())
+        except (FaultwiseError, OSError) as error:
+            why = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else error
+            outcomes += job.failing(as_text(why))
+            continue
+        if not redo and (earlier := ledger.finished(job, fingerprint)):
+            outcomes += earlier
+        else:
+            pending.append(job)
+    # With the largest first, no worker is left alone with a long job at the end.
+    pending.sort(key=lambda job: -sizes[job.outputs])
+    waiting = (
+        "the cluster's workers" if executor.scheduler else "workers, which compile on first use"
+    )
+    progress(f"Waiting for {waiting}", 0.0)
+    with closing(executor.run(pending, progress)) as results:
+        for job, own in results:
+            if files_of(own):
+                ledger.store(job, fingerprints[job.outputs], own, executor.scratch)
+            outcomes += own
+    progress(f"Finished {len(outcomes):,} assets", 1.0)
+    return outcomes

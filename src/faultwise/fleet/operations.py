@@ -12,14 +12,23 @@ from urllib.parse import unquote
 
 from faultwise.errors import FaultwiseError, listing
 from faultwise.files import ROWS, PathLike, check_output, replacing, rows_beside
-from faultwise.fleet.assets import LEDGER, Asset, Assets, Fleet, as_text, find_assets
-from faultwise.fleet.jobs import FLEET_PAGE, Diagnose, Fit, Job, Update, side_files
-from faultwise.fleet.ledger import EARLIER, Ledger, move_whole
-from faultwise.fleet.local import scratch_folder
+from faultwise.fleet.assets import (
+    LEDGER,
+    Asset,
+    Assets,
+    Fleet,
+    Periods,
+    as_text,
+    find_assets,
+    periods_by_asset,
+    verdicts_by_asset,
+)
+from faultwise.fleet.executors import Executor, scratch_folder
+from faultwise.fleet.jobs import FLEET_PAGE, Diagnose, Fit, Job, Update, side_files, with_side_files
+from faultwise.fleet.ledger import EARLIER, Ledger, complete, move_whole
+from faultwise.fleet.models import model_files
 from faultwise.fleet.outcomes import FAILED, Outcome, Summary, files_of, urgency
-from faultwise.fleet.periods import Periods, deal, deal_verdicts
-from faultwise.fleet.running import Crew, complete
-from faultwise.fleet.triage import among_sisters
+from faultwise.fleet.triage import triage_with_sisters
 from faultwise.logs.options import LogOptions
 from faultwise.progress import Progress, silent
 
@@ -71,14 +80,14 @@ def fit_fleet(
     if not shared:
         _check_folder(target, assets)
     with scratch_folder() as scratch:
-        crew = Crew(workers, scheduler, scratch)
+        executor = Executor(workers, scheduler, scratch)
         sisters = None if like is None else _model_source(like, scratch)
         if sisters and sisters.is_dir():
             raise FaultwiseError(f"{sisters}: --like takes one model; fit one to the sisters")
         files += filter(None, [sisters])
         fleet = find_assets(assets, [target, *files], scratch)
         notes = list(fleet.notes)
-        periods = _dealt_periods(reading, fleet, notes)
+        periods = _periods_of_assets(reading, fleet, notes)
 
         def job(own: Sequence[Asset], name: str) -> Fit:
             settings = false_alarms, seed, description, background, periods(own), sisters, keep_all
@@ -86,9 +95,9 @@ def fit_fleet(
 
         if shared:
             check_output(target, [*files, *(log for one in fleet.assets for log in one.logs)])
-            return _fit_shared(job(fleet.assets, "shared.fw"), target, crew, notes, progress)
+            return _fit_shared(job(fleet.assets, "shared.fw"), target, executor, notes, progress)
         jobs = [job([asset], f"{asset.stem}.fw") for asset in fleet.assets]
-        return _summarised(jobs, target / _FIT_SUMMARY, crew, redo, notes, progress)
+        return _run_and_summarise(jobs, target / _FIT_SUMMARY, executor, redo, notes, progress)
 
 
 def update_fleet(
@@ -112,13 +121,13 @@ def update_fleet(
         raise FaultwiseError(f"{target}: each asset gets a model of its own; name a folder")
     _check_folder(target, assets)
     with scratch_folder() as scratch:
-        crew, source = Crew(workers, scheduler, scratch), _model_source(models, scratch)
+        executor, source = Executor(workers, scheduler, scratch), _model_source(models, scratch)
         if target.exists() and target.samefile(source):
             raise FaultwiseError(f"{target}: this is also an input; name another folder")
         files: list[Any] = [*_period_files(reading), *filter(_is_file, [cases])]
         fleet = find_assets(assets, [target, source, *files], scratch)
-        verdicts, (pairs, notes) = deal_verdicts(cases, fleet.assets), _paired(fleet, source)
-        periods = _dealt_periods(reading, fleet, notes)
+        verdicts, (pairs, notes) = verdicts_by_asset(cases, fleet.assets), _paired(fleet, source)
+        periods = _periods_of_assets(reading, fleet, notes)
         jobs = [
             Update(
                 (asset,),
@@ -132,7 +141,7 @@ def update_fleet(
             for asset, model in pairs
         ]
         _check_apart(files, target, [_FIT_SUMMARY])
-        summary = _summarised(jobs, target / _FIT_SUMMARY, crew, redo, notes, progress)
+        summary = _run_and_summarise(jobs, target / _FIT_SUMMARY, executor, redo, notes, progress)
     copied = _copy_missing(source, target) if len(summary.failed) < len(jobs) else []
     return replace(summary, notes=(*summary.notes, *_noted("Not updated, so copied", copied)))
 
@@ -163,7 +172,10 @@ def diagnose_fleet(
     _check_folder(target, assets)
     sheets = [] if cases is None else [_path(cases)]
     with scratch_folder() as scratch:
-        crew, endings = Crew(workers, scheduler, scratch), [format, "html"] if reports else [format]
+        executor, endings = (
+            Executor(workers, scheduler, scratch),
+            [format, "html"] if reports else [format],
+        )
         jobs, notes = diagnosis_jobs(models, assets, [target, *sheets], reading, scratch)
         jobs = [
             replace(
@@ -176,7 +188,9 @@ def diagnose_fleet(
         _check_apart(sheets, target, [_SUMMARY, *(name for job in jobs for name in job.outputs)])
         for sheet in sheets:
             _check_cases(sheet, target, jobs)
-        summary = _summarised(jobs, target / _SUMMARY, crew, redo, notes, progress, reports)
+        summary = _run_and_summarise(
+            jobs, target / _SUMMARY, executor, redo, notes, progress, reports
+        )
         for sheet in sheets:
             from faultwise.logs import write_table
 
@@ -228,11 +242,10 @@ def _check_cases(path: Path, target: Path, jobs: Sequence[Job]) -> None:
 
 
 def _copy_missing(source: Path, target: Path) -> list[Path]:
-    """So that the new folder can take the old one's place."""
+    """Copy the models that were not updated, so that the new folder can replace the old."""
     present = {path.name.casefold() for path in target.glob("*.fw")}
-    missing = [
-        path for path in sorted(source.glob("[!.]*.fw")) if path.name.casefold() not in present
-    ]
+    models = model_files(source).values() if source.is_dir() else ()
+    missing = [path for path in models if path.name.casefold() not in present]
     for path in missing:
         for file in filter(Path.is_file, (rows_beside(path), path)):
             with replacing(target / file.name) as draft:
@@ -245,17 +258,18 @@ def _period_files(reading: LogOptions) -> list[Any]:
     return [table for table in tables if isinstance(table, str | os.PathLike)]
 
 
-def _dealt_periods(
+def _periods_of_assets(
     reading: LogOptions, fleet: Fleet, notes: list[str]
 ) -> Callable[[Sequence[Asset]], dict[str, dict[str, Periods]]]:
-    """What gives some assets' periods, by option and then by asset. It adds to the `notes`."""
-    dealt = {}
+    """A function from assets to their periods, by option and then by name. Adds to `notes`."""
+    by_asset = {}
     for option in _PERIODS:
         if (table := getattr(reading, option)) is not None:
-            dealt[option], remarks = deal(table, fleet.assets, reading, option)
+            by_asset[option], remarks = periods_by_asset(table, fleet.assets, reading, option)
             notes += remarks
     return lambda own: {
-        option: {asset.name: owned[asset.name] for asset in own} for option, owned in dealt.items()
+        option: {asset.name: owned[asset.name] for asset in own}
+        for option, owned in by_asset.items()
     }
 
 
@@ -289,36 +303,26 @@ def _description(ontology: Any, bind: PathLike | Mapping[str, str] | None) -> De
     from faultwise.diagnoser.preparing import described
 
     given = described(ontology, bind)
-    if given is None:
-        return None
-    bindings, skeleton = given.bindings, given.options.skeleton
-    return replace(
-        given,
-        bindings=bindings if isinstance(bindings, Mapping) else _path(bindings),
-        options=replace(given.options, skeleton=skeleton and _path(skeleton)),
-    )
+    return given and with_side_files(given, _path)
 
 
 def _paired(fleet: Fleet, source: Path) -> tuple[list[tuple[Asset, Path]], list[str]]:
     """Each asset with its model, and notes."""
     if not source.is_dir():
         return [(asset, source) for asset in fleet.assets], list(fleet.notes)
-    spare = {path.stem.casefold(): path for path in sorted(source.glob("[!.]*.fw"))}
-    if not spare:
-        raise FaultwiseError(f"{source}: holds no model; name the folder that `fit` wrote")
-    pairs = []
+    spare, pairs = model_files(source), []
     for asset in fleet.assets:
         model = spare.pop(asset.stem.casefold(), None)
         missing = "" if model else f"{source} has no model of it; run `fit` on its history"
-        pairs.append((replace(asset, trouble=asset.trouble or missing), model or source))
+        pairs.append((replace(asset, problem=asset.problem or missing), model or source))
     unseen = [as_text(unquote(path.stem)) for path in spare.values()]
     return pairs, [*fleet.notes, *[f"A model but no log: {listing(unseen)}"] * bool(unseen)]
 
 
-def _summarised(
+def _run_and_summarise(
     jobs: Sequence[Job],
     path: Path,
-    crew: Crew,
+    executor: Executor,
     redo: bool,
     notes: list[str],
     progress: Progress,
@@ -330,7 +334,7 @@ def _summarised(
     outputs = [path.name, *pages, *(name for job in jobs for name in job.outputs)]
     ledger.check(outputs, (file for job in jobs for file in job.inputs()))
     with ledger.held():
-        outcomes = among_sisters(complete(jobs, ledger, crew, redo, progress))
+        outcomes = triage_with_sisters(complete(jobs, ledger, executor, redo, progress))
         leftovers = ledger.leftovers({_SUMMARY, _FIT_SUMMARY, *pages, *files_of(outcomes)})
         # An old model is still of use, but an old diagnosis would pass for today's.
         models = [file for file in leftovers if file.suffix == ".fw"]
@@ -358,19 +362,21 @@ def _noted(remark: str, files: list[Path]) -> list[str]:
     return [f"{remark}: {listing(file.name for file in files)}"] if files else []
 
 
-def _fit_shared(job: Fit, path: Path, crew: Crew, notes: list[str], progress: Progress) -> Summary:
-    troubles = {
-        asset.name: asset.trouble
+def _fit_shared(
+    job: Fit, path: Path, executor: Executor, notes: list[str], progress: Progress
+) -> Summary:
+    problems = {
+        asset.name: asset.problem
         or next((f"{log}: cannot be read; check the file" for log in _unreadable(asset)), "")
         for asset in job.assets
     }
-    outcomes = [Outcome(name, FAILED, as_text(why)) for name, why in troubles.items() if why]
-    sound = tuple(asset for asset in job.assets if not troubles[asset.name])
+    outcomes = [Outcome(name, FAILED, as_text(why)) for name, why in problems.items() if why]
+    sound = tuple(asset for asset in job.assets if not problems[asset.name])
     progress(f"Fitting one model to {len(sound):,} assets", 0.0)
-    for _, fitted in crew.run([replace(job, assets=sound)] if sound else []):
+    for _, fitted in executor.run([replace(job, assets=sound)] if sound else []):
         if files_of(fitted):
-            move_whole(rows_beside(crew.scratch / job.outputs[0]), rows_beside(path))
-            move_whole(crew.scratch / job.outputs[0], path)
+            move_whole(rows_beside(executor.scratch / job.outputs[0]), rows_beside(path))
+            move_whole(executor.scratch / job.outputs[0], path)
         outcomes += [one._replace(files=one.files and (path.name,)) for one in fitted]
     progress("Finished", 1.0)
     return _ranked(outcomes, path, notes)

@@ -1,21 +1,122 @@
-"""What became of each asset, and who needs a visit."""
+"""What became of each asset, and the ranking of them all.
+
+Findings are plain values, so that a worker can return them and the ledger can store them as JSON.
+"""
 
 from __future__ import annotations
 
+from base64 import b64decode
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from faultwise.fleet.assets import natural
-from faultwise.fleet.findings import Findings, Standing
 
 if TYPE_CHECKING:
     import polars as pl
 
 VISIT, WATCH, FAILED, HEALTHY, FITTED = STATUSES = ("visit", "watch", "failed", "healthy", "fitted")
+
+
+class Standing(NamedTuple):
+    """An asset's leading case, if it has one, and counts over all its rows."""
+
+    diagnosis: str
+    probability: float | None
+    mode: str
+    since: str
+    """The time or row where that diagnosis was first made."""
+    until: str
+    """Where it was last made."""
+    because: str
+    alternatives: str
+    fault_rows: int
+    """On how many rows it was made."""
+    episodes: int
+    alarm_share: float
+    rows: int
+    latest: str
+    """The time of the newest row."""
+    case: str = ""
+    signal: str | None = None
+    size: float | None = None
+    unit: str | None = None
+    per_day: float | None = None
+    limit_at: str | None = None
+    shared: bool = False
+    """Whether most of its sisters show the same change."""
+    open_cases: int = 0
+
+
+class Finding(NamedTuple):
+    """One case."""
+
+    standing: Standing
+    """The asset's row in the summary, if this case leads."""
+    is_open: bool
+    """At the end of the asset's latest run."""
+    is_silent: bool
+    evidence: float
+    spells: Sequence[Sequence[float]]
+    """The first and last time of each, or none if the log has no dates."""
+
+    @property
+    def urgency(self) -> tuple[bool, bool, bool, bool, float]:
+        """Open cases first, and of those the asset's own faults with a name, by their evidence."""
+        is_unknown = self.standing.diagnosis == "unknown"
+        return not self.is_open, self.standing.shared, self.is_silent, is_unknown, -self.evidence
+
+
+class Levels(NamedTuple):
+    """Each signal's mean deviation, in equal blocks of time."""
+
+    start: float
+    stop: float
+    signals: Sequence[str]
+    means: str
+    """Signals x blocks of little-endian float32, in base 64."""
+
+
+class Findings(NamedTuple):
+    cases: Sequence[Finding]
+    table: str
+    """A row for each of those, as Parquet in base 64."""
+    standing: Standing
+    """The asset's row in the summary, if no case leads."""
+    concern: str
+    """A reason to watch it although no case is open, if there is one."""
+    has_excess_alarms: bool
+    """Whether it raised many more alarms than a healthy asset would."""
+    levels: Levels | None
+    timelines: str
+    """For a backtest, as JSON."""
+
+    @classmethod
+    def from_json(cls, stored: Sequence[Any]) -> Findings:
+        cases, table, standing, concern, has_excess_alarms, levels, timelines = stored
+        cases = [Finding(Standing(*own), *rest) for own, *rest in cases]
+        levels = levels and Levels(*levels)
+        return cls(cases, table, Standing(*standing), concern, has_excess_alarms, levels, timelines)
+
+    @property
+    def lead(self) -> Finding | None:
+        """The case in the summary. A closed one is shown only if the asset has excess alarms."""
+        lead = min(self.cases, key=lambda case: case.urgency, default=None)
+        return (
+            lead
+            if lead and (lead.is_open or (self.has_excess_alarms and not self.concern))
+            else None
+        )
+
+    def frame(self) -> pl.DataFrame:
+        import polars as pl
+
+        table = pl.read_parquet(b64decode(self.table))
+        shared = pl.Series("shared", [case.standing.shared for case in self.cases], pl.Boolean)
+        return table.insert_column(table.columns.index("verdict"), shared)
 
 
 class Outcome(NamedTuple):

@@ -10,7 +10,7 @@ from pathlib import Path
 from faultwise.cores import THREADS
 from faultwise.errors import FaultwiseError
 from faultwise.fleet.assets import as_text
-from faultwise.fleet.jobs import Desk, FleetError, Job
+from faultwise.fleet.jobs import FleetError, Job, Workspace
 from faultwise.fleet.outcomes import FAILED, Outcome
 
 LOADING = threading.Lock()
@@ -24,25 +24,25 @@ def thread_limits(threads: int) -> dict[str, str]:
     return {f"{library}_THREADS": "1" for library in blas} | ours
 
 
-def perform(job: Job, desk: Desk) -> list[Outcome]:
-    """Leave the job's files on the desk. Whatever goes wrong with one asset becomes its outcome."""
+def perform(job: Job, workspace: Workspace) -> list[Outcome]:
+    """Run a job. Whatever goes wrong with one asset becomes its outcome."""
     with LOADING:
         _load(job.needs)
     try:
-        outcomes = job.run(desk)
+        outcomes = job.run(workspace)
     except FleetError as error:
-        raise FleetError(desk.as_given(str(error))) from None
+        raise FleetError(workspace.as_given(str(error))) from None
     except FaultwiseError as error:
         outcomes = job.failing(str(error))
     except (KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # A panic in polars is no Exception.
         outcomes = job.failing(f"{type(error).__name__}: {error}")
-    return [_for_the_caller(outcome, job, desk) for outcome in outcomes]
+    return [_for_the_caller(outcome, job, workspace) for outcome in outcomes]
 
 
-def _for_the_caller(outcome: Outcome, job: Job, desk: Desk) -> Outcome:
-    why, *notes = (as_text(desk.as_given(text)) for text in (outcome.why, *outcome.notes))
+def _for_the_caller(outcome: Outcome, job: Job, workspace: Workspace) -> Outcome:
+    why, *notes = (as_text(workspace.as_given(text)) for text in (outcome.why, *outcome.notes))
     files = () if outcome.status == FAILED else job.outputs
     return outcome._replace(why=why, notes=tuple(notes), files=files)
 
@@ -53,18 +53,18 @@ def _load(module: str) -> None:
     gc.disable()
     try:
         import_module(module)
-        _take_turns_to_compile()
+        _share_compiler_lock()
     finally:
         gc.freeze()
         gc.enable()
 
 
 @cache
-def _take_turns_to_compile() -> None:
-    """Stretch numba's compiler lock over all the workers that share its disk cache.
+def _share_compiler_lock() -> None:
+    """Extend numba's compiler lock to all the workers that share its disk cache.
 
     numba lists a kernel in the cache before it writes the code, so another process could load an
-    older kernel's. Taking turns also means that one worker compiles and the others only load.
+    older kernel's. The lock also means that one worker compiles and the others only load.
     """
     from filelock import FileLock
 
