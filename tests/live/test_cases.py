@@ -10,7 +10,7 @@ import pytest
 import faultwise as fw
 from faultwise.diagnoser.cases.spells import evidence_of, group_alarms
 from faultwise.live import Watcher, WatchOptions
-from faultwise.live.cases import Cases
+from faultwise.live.tracking.cases import Cases
 from tests.diagnoser.pump import healthy_run, labelled_runs
 from tests.diagnoser.test_format1 import timed
 

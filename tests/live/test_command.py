@@ -3,6 +3,7 @@ import json
 import os
 import pty
 import sys
+from types import SimpleNamespace
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
@@ -11,6 +12,8 @@ from rich.console import Console
 from faultwise.cli import main
 from faultwise.cli.watch_view import frame
 from faultwise.errors import FaultwiseError
+from faultwise.live.reporting import Reporter
+from faultwise.live.tracking.assets import Asset
 
 HOSTILE = '[red]\x1b[2J\x9b2J\n"=1+1'
 
@@ -71,6 +74,19 @@ def test_the_view_puts_faulty_assets_first_and_fits_the_screen(samples, watch):
     assert lines[3].split()[:2] == ["worst", "flow"]
     assert len(lines) < 20
     assert lines[-1].endswith("more")
+
+
+def test_the_view_marks_a_second_fault_whose_name_holds_a_plus():
+    chances = {"leak": 0.9, "A+ phase": 0.8, "wear": 0.1}
+    reply = {"diagnosis": "leak", "probability": 0.9, "faults": "leak+A+ phase"}
+    model = SimpleNamespace(normal="normal", faults=chances)
+    belief = SimpleNamespace(probabilities=lambda: chances)
+    asset = Asset("", model, belief, reply=reply | {"mode": "", "because": ""})
+    table = frame(
+        SimpleNamespace(assets={"": asset}, reporter=Reporter(print)), "", 20
+    ).renderables[2]
+    styles = {str(cell): cell.style for cell in table.columns[0].cells}
+    assert styles == {"leak": "red", "A+ phase": "red", "wear": "yellow"}
 
 
 def test_prometheus_serves_probabilities_on_loopback(samples, watch):

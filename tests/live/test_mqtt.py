@@ -197,7 +197,7 @@ def test_a_brokers_keep_alive_is_followed_its_expiry_reported_and_its_qos_0_refu
 ):
     """A scripted broker, since Mosquitto does not offer these terms."""
     monkeypatch.setattr("faultwise.live.mqtt._KEEPALIVE", 60_000)
-    monkeypatch.setattr("faultwise.live.mqtt._PATIENCE", PATIENCE)
+    monkeypatch.setattr("faultwise.live.mqtt._TIMEOUT", PATIENCE)
     terms = paho.Properties(paho.PacketTypes.CONNACK)
     terms.SessionExpiryInterval, terms.ServerKeepAlive = 60, 3
 

@@ -26,8 +26,8 @@ from asyncua.crypto import cert_gen, permission_rules, validator  # noqa: E402
 from cryptography import x509  # noqa: E402
 from cryptography.hazmat.primitives.serialization import Encoding  # noqa: E402
 
-from faultwise.live.opcua.changes import Changes  # noqa: E402
 from faultwise.live.opcua.security import Server  # noqa: E402
+from faultwise.live.opcua.serving import Changes  # noqa: E402
 from faultwise.live.opcua.session import Session  # noqa: E402
 
 PATIENCE = 120

@@ -288,7 +288,7 @@ def test_assets_past_the_limit_are_refused_but_old_runs_make_room(samples, watch
 
 def test_large_beliefs_lower_the_limit_on_assets(model, samples, watch, monkeypatch):
     size = sum(array.nbytes for array in model.start_filter().state().values())
-    monkeypatch.setattr("faultwise.live.roster.MOST_BELIEF_BYTES", 2 * size)
+    monkeypatch.setattr("faultwise.live.tracking.assets.MOST_BELIEF_BYTES", 2 * size)
     messages = [samples[0] | {"asset": n} for n in range(4)]
     assert [len(watch(messages, most_assets=most).replies) for most in (None, 3)] == [2, 3]
 

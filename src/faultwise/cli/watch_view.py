@@ -13,7 +13,8 @@ from rich.text import Text
 
 from faultwise.cli.terminal import printable
 from faultwise.live import Watcher
-from faultwise.live.assets import Asset
+from faultwise.live.tracking.assets import Asset
+from faultwise.live.tracking.cases import split_faults
 
 _MOST_RANKED = 6
 _WORTH_SHOWING = 0.005
@@ -88,7 +89,7 @@ def _rows(asset: Asset, most: int) -> Iterator[tuple[Text, Text, Text]]:
     notes = [f"{reply['mode']}, {span}" if reply["mode"] else span]
     notes += filter(None, reply["because"].split("; "))
     chances = asset.belief.probabilities()
-    present = reply["faults"].split("+")
+    present = set(split_faults(reply["faults"], asset.model.faults))
     others = [f for f, p in chances.items() if f not in (name, normal) and p >= _WORTH_SHOWING]
     ranked = [(name, reply["probability"])]
     ranked += [(fault, chances[fault]) for fault in sorted(others, key=lambda f: -chances[f])]

@@ -1,4 +1,8 @@
-"""Diagnosing live streams of samples, from a pipe or a broker, for one asset or many."""
+"""Diagnosing live streams of samples, for one asset or many.
+
+A transport (`pipe`, `mqtt` or `opcua`) hands lines to a `Watcher`. That journals them in the
+`statefile`, reads them in `messages`, and diagnoses them in `tracking`.
+"""
 
 from faultwise.live.options import WatchOptions
 from faultwise.live.pipe import serve_pipe

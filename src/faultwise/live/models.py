@@ -1,33 +1,36 @@
-"""A fitted diagnoser or a network, as a stream sees either."""
+"""One interface to a fitted diagnoser or a network, and the matching of paths to its signals."""
 
 import hashlib
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from faultwise.diagnoser import Diagnoser, load
+from faultwise.diagnoser import Diagnoser
 from faultwise.files import PathLike
 from faultwise.filtering import Diagnostician, Monitor
 from faultwise.filtering.model import MOST_STEPS
 from faultwise.filtering.protocol import Sample, State
+from faultwise.fleet.models import read_model
 from faultwise.live.options import WatchOptions
 from faultwise.logs import Layout, match_columns
 from faultwise.logs.cells.states import state_name
-from faultwise.logs.names import split_unit
-from faultwise.network import SUFFIXES, DynamicNetwork, Network, read_network
+from faultwise.logs.names import folded, split_unit
+from faultwise.network import DynamicNetwork, Network
 
 Model = Diagnoser | DynamicNetwork | Network | PathLike
 Reply = dict[str, Any]
+Path = tuple[str, ...]
+"""Of nested keys in a message, or of nodes on a server."""
 _MOST_COMPARED = 20
 
 
 class Belief(Protocol):
-    """One asset's."""
+    """One asset's filter."""
 
     def answer(self, sample: Sample, steps: float, reply: Reply) -> Reply:
         """Take in a sample that comes `steps` after the last, and add its diagnosis to `reply`."""
@@ -38,7 +41,7 @@ class Belief(Protocol):
     def restore(self, state: State) -> None: ...
 
 
-class Watched(Protocol):
+class StreamModel(Protocol):
     layout: Layout
     """Its time and run keys, and how training spelled times and numbers."""
     normal: str
@@ -69,25 +72,21 @@ class Watched(Protocol):
     def has_gaps(self, belief: Any) -> bool:
         """A quick test of whether the last sample may have had a value that was not understood."""
 
-    def doubts(self, belief: Any, sample: Sample) -> Iterator[tuple[str, str]]:
+    def unreadable(self, belief: Any, sample: Sample) -> Iterator[tuple[str, str]]:
         """The subject and a message for each such value."""
 
 
-def open_model(model: Model, options: WatchOptions) -> Watched:
+def open_model(model: Model, options: WatchOptions) -> StreamModel:
     if not isinstance(model, Diagnoser | DynamicNetwork | Network):
-        model = (
-            read_network(model)
-            if Path(model).suffix.lower() in SUFFIXES
-            else load(model, history=False)
-        )
+        model = read_model(model)
     if isinstance(model, Diagnoser):
         if not model.fitted.network:
-            return _WatchedDiagnoser(model, options)
+            return _DiagnoserModel(model, options)
         model = model.fitted.network
-    return _WatchedNetwork(model, options)
+    return _NetworkModel(model, options)
 
 
-class _WatchedDiagnoser:
+class _DiagnoserModel:
     is_learnt, most_steps = True, math.inf
 
     def __init__(self, diagnoser: Diagnoser, options: WatchOptions) -> None:
@@ -117,13 +116,13 @@ class _WatchedDiagnoser:
     def has_gaps(belief: Any) -> bool:
         return math.isnan(math.hypot(*belief.row))
 
-    def doubts(self, belief: Any, sample: Sample) -> Iterator[tuple[str, str]]:
+    def unreadable(self, belief: Any, sample: Sample) -> Iterator[tuple[str, str]]:
         for name, value in zip(self.signals, belief.row, strict=True):
             if value != value and state_name(cell := sample.get(name)):
                 yield name, f"{name!r} is {cell!r:.40}, which the model cannot read"
 
 
-class _WatchedNetwork:
+class _NetworkModel:
     most_steps: float = MOST_STEPS
 
     def __init__(self, network: DynamicNetwork | Network, options: WatchOptions) -> None:
@@ -133,7 +132,7 @@ class _WatchedNetwork:
         self.layout = formulas.layout if formulas else replace(known, signals=())
         self.normal, self.is_learnt = known.label_names[0], known.period is not None
         self.period = options.period or self.layout.period
-        self._model, self._judge = model, Diagnostician(model, self.normal)
+        self._model, self._diagnostician = model, Diagnostician(model, self.normal)
         self.signals: Sequence[str] = model.samples.sources
         self._nodes = [(n.column or n.name, n) for n in model.plant.nodes if not n.formula]
         self.units: Mapping[str, str | None] = {
@@ -147,10 +146,10 @@ class _WatchedNetwork:
             digest.update(node.table.tobytes())
         self.fingerprint = digest.hexdigest()
         self.ancestors: Collection[str] = ()
-        self.faults: Collection[str] = set(self._judge.names)
+        self.faults: Collection[str] = set(self._diagnostician.names)
 
     def start(self) -> Belief:
-        return _NetworkBelief(Monitor(self._model), self._judge)
+        return _NetworkBelief(Monitor(self._model), self._diagnostician)
 
     def fed_by(self, keys: Sequence[str]) -> dict[str, str]:
         encoder = self._model.samples.encoder
@@ -165,7 +164,7 @@ class _WatchedNetwork:
         }
 
     def lacking(self, fed: dict[str, str], unused: Sequence[str]) -> list[str]:
-        """A node without a column or thresholds may be a test, unless a key is nearly its name."""
+        """A node with no column or thresholds need not be sent, unless a key is nearly its name."""
         absent = {name: node for name, node in self._nodes if name not in fed}
         meant = {
             name
@@ -179,33 +178,57 @@ class _WatchedNetwork:
     def has_gaps(belief: Any) -> bool:
         return bool(belief.unknown)
 
-    def doubts(self, belief: Any, sample: Sample) -> Iterator[tuple[str, str]]:
+    def unreadable(self, belief: Any, sample: Sample) -> Iterator[tuple[str, str]]:
         # A message starts with its node, which is told of once, whatever further values come.
         return ((message.partition(" has ")[0], message) for message in belief.unknown)
 
 
 class _NetworkBelief:
-    def __init__(self, monitor: Monitor, judge: Diagnostician) -> None:
-        self._monitor, self._judge = monitor, judge
+    def __init__(self, monitor: Monitor, diagnostician: Diagnostician) -> None:
+        self._monitor, self._diagnostician = monitor, diagnostician
         self.unknown: tuple[str, ...] = ()
         self.reset()
 
     def answer(self, sample: Sample, steps: float, reply: Reply) -> Reply:
         snapshot = self._monitor.step(sample, int(steps))
-        self._chances, self.unknown = self._judge.chances(snapshot), snapshot.unknown
-        reply.update(self._judge.diagnose(snapshot)._asdict(), size=None)
+        self._probabilities, self.unknown = self._diagnostician.chances(snapshot), snapshot.unknown
+        reply.update(self._diagnostician.diagnose(snapshot)._asdict(), size=None)
         return reply
 
     def probabilities(self) -> dict[str, float]:
-        return dict(zip(self._judge.names, self._chances.tolist(), strict=True))
+        return dict(zip(self._diagnostician.names, self._probabilities.tolist(), strict=True))
 
     def reset(self) -> None:
         self._monitor.reset()
-        self._chances = np.zeros(len(self._judge.names))
+        self._probabilities = np.zeros(len(self._diagnostician.names))
 
     def state(self) -> State:
-        return {**self._monitor.state(), "chances": self._chances}
+        return {**self._monitor.state(), "chances": self._probabilities}
 
     def restore(self, state: State) -> None:
         self._monitor.restore(state)
-        self._chances = np.array(state["chances"], float).reshape(self._chances.shape)
+        self._probabilities = np.array(state["chances"], float).reshape(self._probabilities.shape)
+
+
+def match_paths(model: StreamModel, paths: Sequence[Path]) -> dict[str, list[int]]:
+    """For each signal, the positions of the paths that spell it best. Several are a tie.
+
+    A path spells a signal with all its levels, or else with its last ones.
+    """
+    found: dict[str, list[int]] = {}
+    taken: set[int] = set()
+    deepest = max(map(len, paths), default=0)
+    for depth in (None, *range(deepest - 1, 0, -1)):
+        for between in "./ ":
+            spellers, texts = defaultdict(list), dict[str, str]()
+            for at, path in enumerate(paths):
+                if at not in taken and (depth is None or depth < len(path)):
+                    text = between.join(path[-(depth or 0) :])
+                    # The spelling of a signal is kept apart from others that differ only in case.
+                    text = text if text in model.signals else texts.setdefault(folded(text), text)
+                    spellers[text].append(at)
+            for signal, text in model.fed_by([*spellers]).items():
+                if signal not in found:
+                    found[signal] = spellers[text]
+                    taken.update(spellers[text])
+    return found

@@ -25,8 +25,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from faultwise.errors import FaultwiseError
 from faultwise.files import PathLike
-from faultwise.live.addresses import read_address
-from faultwise.live.options import MOST_LINE_BYTES
+from faultwise.live.options import MOST_LINE_BYTES, read_address
 from faultwise.live.topics import Topics
 from faultwise.live.watcher import RECEIPTS_KEPT, Watcher
 
@@ -36,11 +35,11 @@ _MOST_WAITING_BYTES, _BYTES_A_MESSAGE = 2**28, 2**11
 _MOST_UNCONFIRMED = 20
 _PUBLISH_HEADER = 10
 _KEEPALIVE = 30
-# A ping goes out between turns, and a broker may ask for one every second.
-_TURN = 0.25
-_PATIENCE = 15.0
+# A ping goes out between polls, and a broker may ask for one every second.
+_POLL_SECONDS = 0.25
+_TIMEOUT = 15.0
 _FIRST_RETRY, _LONGEST_RETRY = 0.1, 10.0
-_DURABLE_SESSION, _PASSING_SESSION = 7 * 86_400, 3_600
+_DURABLE_SESSION, _TRANSIENT_SESSION = 7 * 86_400, 3_600
 
 
 @dataclass(frozen=True)
@@ -91,24 +90,26 @@ def _verifying(
 
 def serve_mqtt(watcher: Watcher, broker: Broker, topics: Topics) -> None:
     """Answer samples until interrupted. Only the first connection may fail for good."""
-    link = _Link(broker, topics, watcher.identity, watcher.is_durable, watcher.reporter.complain)
+    session = _Session(
+        broker, topics, watcher.identity, watcher.is_durable, watcher.reporter.complain
+    )
     reply_topic = lru_cache(2**14)(topics.reply_topic)
     try:
-        link.open()
-        link.check_session(watcher.had_session())
+        session.open()
+        session.check_resumed(watcher.had_session())
         while True:
-            messages = link.receive()
+            messages = session.receive()
             replies = watcher.take(
                 [bytes(message.payload) for message, _ in messages],
                 [topics.asset_of(message.topic) for message, _ in messages],
                 [(_receipt(message), message.dup) for message, _ in messages],
             )
-            link.send([(reply_topic(asset), orjson.dumps(reply)) for asset, reply in replies])
+            session.send([(reply_topic(asset), orjson.dumps(reply)) for asset, reply in replies])
             watcher.delivered()
-            link.acknowledge(messages)
+            session.acknowledge(messages)
             watcher.check_fed()
     finally:
-        link.close()
+        session.close()
 
 
 def _receipt(message: MQTTMessage) -> int:
@@ -116,12 +117,12 @@ def _receipt(message: MQTTMessage) -> int:
     return message.mid << 32 | zlib.crc32(message.payload, zlib.crc32(message.topic.encode()))
 
 
-def _weight(message: MQTTMessage) -> int:
+def _size(message: MQTTMessage) -> int:
     return _BYTES_A_MESSAGE + len(message.topic) + len(message.payload)
 
 
-class _Link:
-    """A session with a broker that mends itself. All runs in the caller's thread."""
+class _Session:
+    """A session with a broker, which reconnects by itself. It runs in the caller's thread."""
 
     def __init__(
         self,
@@ -139,15 +140,15 @@ class _Link:
         self._most_unconfirmed, self._largest_packet = _MOST_UNCONFIRMED, math.inf
         self._refusal: str | None = None
         self._has_session: bool | None = None
-        """Whether the broker still had it, at the first answer since the link was last ready."""
-        self._farewell = ""
-        self._expiry = _DURABLE_SESSION if is_durable else _PASSING_SESSION
+        """Whether the broker still had the session, by its first answer after a break."""
+        self._disconnect_reason = ""
+        self._expiry = _DURABLE_SESSION if is_durable else _TRANSIENT_SESSION
         self._told: set[str] = set()
         # A session keeps its subscriptions, so another filter needs another session.
-        session = hashlib.sha256(f"{identity} {topics.samples}".encode()).hexdigest()[:14]
+        name = hashlib.sha256(f"{identity} {topics.samples}".encode()).hexdigest()[:14]
         client = self._client = Client(
             CallbackAPIVersion.VERSION2,
-            f"faultwise{session}",
+            f"faultwise{name}",
             protocol=MQTTProtocolVersion.MQTTv5,
             manual_ack=True,
         )
@@ -164,7 +165,7 @@ class _Link:
             raise FaultwiseError(f"{self._broker}: {problem}")
         self._complain(f"{self._broker}: listening to {self._topics.samples}")
 
-    def check_session(self, is_expected: bool) -> None:
+    def check_resumed(self, is_expected: bool) -> None:
         if is_expected and not self._has_session:
             self._complain(
                 f"{self._broker}: the broker has lost the session, and with it any samples that "
@@ -174,29 +175,29 @@ class _Link:
     def receive(self) -> list[tuple[MQTTMessage, int]]:
         """Wait for a message, and take with it those that have come already."""
         while not self._inbox:
-            self._turn()
+            self._poll()
         count = 0
         while count < len(self._inbox) < _MOST_IN_BATCH:
             count = len(self._inbox)
             self._client.loop(0.0)
         batch = [self._inbox.popleft() for _ in range(min(len(self._inbox), _MOST_IN_BATCH))]
-        self._waiting_bytes -= sum(_weight(message) for message, _ in batch)
+        self._waiting_bytes -= sum(_size(message) for message, _ in batch)
         return batch
 
     def send(self, replies: list[tuple[str, bytes]]) -> None:
         """Publish, and wait until the broker has them. paho resends them after a break."""
         for topic, payload in replies:
             if len(topic.encode()) + len(payload) + _PUBLISH_HEADER > self._largest_packet:
-                self._tell_once(
+                self._report_once(
                     f"replies over its limit of {self._largest_packet:,} bytes are lost"
                 )
                 continue
             while self._unconfirmed >= self._most_unconfirmed:
-                self._turn()
+                self._poll()
             self._unconfirmed += 1
             self._client.publish(topic, payload, qos=1)
         while self._unconfirmed:
-            self._turn()
+            self._poll()
 
     def acknowledge(self, messages: list[tuple[MQTTMessage, int]]) -> None:
         for message, connection in messages:
@@ -211,10 +212,12 @@ class _Link:
             properties.SessionExpiryInterval = 0
         self._client.disconnect(properties=properties)
 
-    def _turn(self) -> None:
-        if not self._client.loop(_TURN):
+    def _poll(self) -> None:
+        if not self._client.loop(_POLL_SECONDS):
             return
-        self._complain(f"{self._broker}: the connection is lost{self._farewell}; trying again")
+        self._complain(
+            f"{self._broker}: the connection is lost{self._disconnect_reason}; trying again"
+        )
         delay, told, self._has_session = _FIRST_RETRY, None, None
         time.sleep(delay)
         while problem := self._connect():
@@ -222,17 +225,17 @@ class _Link:
                 self._complain(f"{self._broker}: {(told := problem)}")
             time.sleep(delay := min(2 * delay, _LONGEST_RETRY))
         self._complain(f"{self._broker}: connected again")
-        self.check_session(is_expected=True)
+        self.check_resumed(is_expected=True)
 
     def _connect(self) -> str | None:
         """Connect and subscribe, or else say why not."""
         self._connections, self._is_ready, self._refusal = self._connections + 1, False, None
-        self._farewell = ""
+        self._disconnect_reason = ""
         properties = Properties(PacketTypes.CONNECT)
         properties.SessionExpiryInterval = self._expiry
         properties.ReceiveMaximum = RECEIPTS_KEPT // 4
         properties.MaximumPacketSize = 2 * MOST_LINE_BYTES
-        broker, deadline = self._broker, time.monotonic() + _PATIENCE
+        broker, deadline = self._broker, time.monotonic() + _TIMEOUT
         try:
             self._client.connect(
                 broker.host, broker.port, _KEEPALIVE, clean_start=False, properties=properties
@@ -266,7 +269,7 @@ class _Link:
         if self._has_session is None:
             self._has_session = flags.session_present
         if (expiry := getattr(limits, "SessionExpiryInterval", self._expiry)) < self._expiry:
-            self._tell_once(
+            self._report_once(
                 f"the broker keeps a session for {expiry:,} s, not {self._expiry:,} s; "
                 "a longer break loses samples"
             )
@@ -290,22 +293,22 @@ class _Link:
 
     def _on_disconnect(self, _: Client, __: Any, flags: Any, reason: Any, ___: Any) -> None:
         if flags.is_disconnect_packet_from_server:
-            self._farewell = f" ({reason})"
+            self._disconnect_reason = f" ({reason})"
 
     def _on_publish(self, _: Client, __: Any, ___: int, reason: Any, ____: Any) -> None:
         self._unconfirmed -= 1
         if reason.is_failure:
-            self._tell_once(f"the broker refuses replies: {reason}")
+            self._report_once(f"the broker refuses replies: {reason}")
 
     def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
         # A broker holds back while messages are unacknowledged, which those of QoS 0 never are.
         if message.qos == 0 and self._waiting_bytes > _MOST_WAITING_BYTES:
-            self._tell_once("samples come too fast, and some are lost; publish them with QoS 1")
+            self._report_once("samples come too fast, and some are lost; publish them with QoS 1")
             return
-        self._waiting_bytes += _weight(message)
+        self._waiting_bytes += _size(message)
         self._inbox.append((message, self._connections))
 
-    def _tell_once(self, trouble: str) -> None:
-        if trouble not in self._told:
-            self._told.add(trouble)
-            self._complain(f"{self._broker}: {trouble}")
+    def _report_once(self, problem: str) -> None:
+        if problem not in self._told:
+            self._told.add(problem)
+            self._complain(f"{self._broker}: {problem}")

@@ -1,6 +1,9 @@
-"""What a user may say about a stream, and the sizes past which its messages are refused."""
+"""What a user may say about a stream and its address, and the limits on its messages."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from faultwise.errors import FaultwiseError
 
@@ -40,3 +43,29 @@ class WatchOptions:
             raise FaultwiseError(f"--most-assets must be 1 or more, not {self.most_assets}")
         if self.decimal not in (None, ".", ","):
             raise FaultwiseError(f"--decimal must be '.' or ',', not {self.decimal!r}")
+
+
+class Address(NamedTuple):
+    scheme: str
+    user: str | None
+    host: str
+    port: int
+    path: str
+
+
+def read_address(text: str, option: str, ports: Mapping[str, int], form: str) -> Address:
+    """`ports` has each scheme's usual one, and `form` is shown if the text is no address."""
+    try:
+        url = urlsplit(text)
+        host, port = url.hostname or "", url.port or ports[url.scheme]
+        is_sound = url.scheme in ports and host.encode("idna")
+    except (ValueError, KeyError):
+        is_sound = False
+    if not is_sound or (url.path.strip("/") and "PATH" not in form):
+        raise FaultwiseError(f"--{option} must be {form}")
+    if url.password is not None:
+        raise FaultwiseError(
+            f"other users can see a password in --{option}; "
+            f"put it in FAULTWISE_{option.upper()}_PASSWORD or --password-file"
+        )
+    return Address(url.scheme, url.username and unquote(url.username), host, port, url.path)

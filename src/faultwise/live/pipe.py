@@ -6,7 +6,7 @@ from io import BufferedIOBase
 import orjson
 
 from faultwise.live.options import MOST_LINE_BYTES
-from faultwise.live.roster import Replies
+from faultwise.live.tracking.assets import Replies
 from faultwise.live.watcher import Watcher
 
 # A network's step is slow beside a diagnoser's, and a batch must not keep its first reply waiting.

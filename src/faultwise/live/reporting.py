@@ -26,7 +26,7 @@ class Reporter:
         """Why the first message that fed no signal did not."""
         self.refusals = 0
         """How many such messages have come since one was of a tag not met before."""
-        self._foreign: set[str] = set()
+        self._other_tags: set[str] = set()
 
     def malformed(self, reason: str) -> None:
         self.end_stretch()
@@ -34,19 +34,19 @@ class Reporter:
         self.first_refusal, self.refusals = self.first_refusal or reason, self.refusals + 1
         self.remark(f"{reason}; skipped")
 
-    def foreign(self, tag: str, signals: Sequence[str]) -> None:
+    def other_tag(self, tag: str, signals: Sequence[str]) -> None:
         """A plant sends more tags than a model needs, so only the first of them is told."""
         self.refusals += 1
-        if tag[:_LONGEST_TAG] not in self._foreign and len(self._foreign) < _MOST_TAGS:
-            self._foreign.add(tag[:_LONGEST_TAG])
+        if tag[:_LONGEST_TAG] not in self._other_tags and len(self._other_tags) < _MOST_TAGS:
+            self._other_tags.add(tag[:_LONGEST_TAG])
             self.refusals = 1
             reason = f"is of {tag!r:.60}, none of the model's signals ({listing(signals, 4)})"
             self.first_refusal = self.first_refusal or reason
             self.once("tag", f"{reason}; such tags are ignored")
 
-    def unreadable(self, subject: str, doubt: str) -> None:
-        self.first_refusal = self.first_refusal or doubt
-        self.once(subject, f"{doubt}; such values are taken as missing")
+    def unreadable(self, subject: str, reason: str) -> None:
+        self.first_refusal = self.first_refusal or reason
+        self.once(subject, f"{reason}; such values are taken as missing")
 
     def late(self, reason: str) -> None:
         """Of many in a row, the first few are told and the rest are counted."""

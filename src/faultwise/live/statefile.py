@@ -42,13 +42,13 @@ def _code(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
 
 
-def _sealed(content: bytes) -> bytes:
+def _with_checksum(content: bytes) -> bytes:
     """SQLite checks the structure of a file, but not the values in it."""
     return zlib.crc32(content).to_bytes(4) + content
 
 
-def _unsealed(stored: bytes) -> bytes:
-    if _sealed(stored[4:]) != stored:
+def _verified(stored: bytes) -> bytes:
+    if _with_checksum(stored[4:]) != stored:
         raise ValueError("the checksum is wrong")
     return stored[4:]
 
@@ -124,23 +124,23 @@ class StateFile:
 
     def fact(self, name: str) -> Any:
         found = self._database.execute("select value from facts where name = ?", [name]).fetchone()
-        return orjson.loads(_unsealed(found[0]))
+        return orjson.loads(_verified(found[0]))
 
     def assets(self) -> Iterator[bytes]:
-        return (_unsealed(saved) for (saved,) in self._database.execute("select saved from assets"))
+        return (_verified(saved) for (saved,) in self._database.execute("select saved from assets"))
 
     def journal(self) -> Iterator[tuple[Batch, float, bool]]:
         """Each batch, when it came, and whether its replies are known to have gone out."""
         query = "select batch, delivered from journal order by rowid"
         for stored, delivered in self._database.execute(query):
-            header, _, joined = _unsealed(stored).partition(b"\n")
+            header, _, joined = _verified(stored).partition(b"\n")
             sizes, assets, receipts, now = orjson.loads(header)
             lines = [joined[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
             yield Batch(lines, assets, receipts), now, delivered
 
     def append(self, batch: Batch, now: float) -> None:
         header = orjson.dumps([[*map(len, batch.lines)], batch.assets, batch.receipts, now])
-        stored = _sealed(b"".join([header, b"\n", *batch.lines]))
+        stored = _with_checksum(b"".join([header, b"\n", *batch.lines]))
         self._write("insert into journal values (?, 0)", stored)
 
     def mark_delivered(self) -> None:
@@ -153,7 +153,7 @@ class StateFile:
             raise self._unusable(error) from None
 
     def note(self, name: str, value: Any) -> None:
-        self._write("replace into facts values (?, ?)", name, _sealed(orjson.dumps(value)))
+        self._write("replace into facts values (?, ?)", name, _with_checksum(orjson.dumps(value)))
 
     def save(self, changed: Iterable[tuple[str, bytes]], names: Set[str], stream: Any) -> None:
         """Replace the journal with what it led to. `names` are all the assets to keep."""
@@ -161,7 +161,7 @@ class StateFile:
         with self.guarded():
             with database:
                 database.execute("begin")
-                rows = ((name.encode(), _sealed(saved)) for name, saved in changed)
+                rows = ((name.encode(), _with_checksum(saved)) for name, saved in changed)
                 database.executemany("replace into assets values (?, ?)", rows)
                 kept = database.execute("select name from assets")
                 gone = [row for row in kept if row[0].decode() not in names]

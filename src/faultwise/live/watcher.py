@@ -7,21 +7,17 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from faultwise.errors import FaultwiseError, counted, listing
 from faultwise.files import PathLike
-from faultwise.live.assets import Asset
-from faultwise.live.messages import Message, MessageReader
-from faultwise.live.models import Model, Watched, open_model
+from faultwise.live.messages.parsing import Fields, parse, parse_value
+from faultwise.live.messages.reader import Message, MessageReader
+from faultwise.live.messages.routing import FleetReader
+from faultwise.live.models import Model, StreamModel, open_model
 from faultwise.live.options import WatchOptions
-from faultwise.live.parsing import Fields, parse, parse_value
 from faultwise.live.reporting import Reporter
-from faultwise.live.roster import Late, Replies, Roster
 from faultwise.live.statefile import Batch, StateFile
-
-if TYPE_CHECKING:
-    from faultwise.live.fleets import FleetReader
+from faultwise.live.tracking.assets import Asset, Late, Replies, Tracker
 
 RECEIPTS_KEPT = 2_000
 _MOST_REFUSALS = 1_000
@@ -46,34 +42,32 @@ class Watcher:
     ) -> None:
         self.is_durable, self.reporter = state is not None, Reporter(lambda _: None)
         self.options = options
-        self.model: Watched | None = None
+        self.model: StreamModel | None = None
         """Of all assets, unless each has its own in a folder."""
         self.reader: MessageReader | FleetReader
         if isinstance(model, str | os.PathLike) and Path(model).is_dir():
-            from faultwise.live import fleets
-
-            self.reader = fleets.FleetReader(Path(model), options, self.reporter)
+            self.reader = FleetReader(Path(model), options, self.reporter)
         else:
             self.model = open_model(model, options)
             self.reader = MessageReader(self.model, options, self.reporter)
         self.is_learnt = self.model is None or self.model.is_learnt
-        self._roster = Roster(self.model, options, self.reporter)
-        self.assets = self._roster.assets
+        self._tracker = Tracker(self.model, options, self.reporter)
+        self.assets = self._tracker.assets
         self.identity = secrets.token_hex(7)
-        """Lasts as long as the state does."""
+        """Names the session with a broker. It is kept in the state file."""
         self._receipts: dict[int, None] = {}
-        self._owed: dict[tuple[str | None, bytes], Replies] = {}
-        self._owed_rows: Replies = []
+        self._undelivered: dict[tuple[str | None, bytes], Replies] = {}
+        self._undelivered_rows: Replies = []
         self._absent: set[str] = set()
         """The saved assets whose models are not in the folder now."""
         self._refitted: list[str] = []
         self._is_fed = False
         self._file = None if state is None else self._resume(state, options)
         self._saved = time.monotonic()
-        # What the journal gave cause to say was said before the restart.
+        # The journal's messages were reported before the restart.
         self.reporter.start(complain)
         for reader in self.reader.readers.values():
-            reader.forget_forms()
+            reader.forget_schemas()
         self._is_fed, self._is_restart = False, bool(self.assets)
         if self._refitted:
             complain(f"beliefs start over under the new models of {listing(self._refitted)}")
@@ -87,26 +81,26 @@ class Watcher:
         """Answer a `Batch`. A malformed, repeated or late message is reported and skipped."""
         if not lines:
             return []
-        replies, self._owed_rows, now = self._owed_rows, [], time.time()
+        replies, self._undelivered_rows, now = self._undelivered_rows, [], time.time()
         for batch in [Batch(())] * self._is_restart + [Batch(lines, assets, receipts)]:
             if self._file:
                 self._file.append(batch, now)
             self._answer(batch, now, replies)
         self._is_restart = False
-        self._roster.close_rows(replies)
+        self._tracker.close_rows(replies)
         return replies
 
     def finish(self) -> Replies:
         """End the stream. Rows that lack a tag are answered, unless a state file keeps them."""
-        replies, self._owed_rows = self._owed_rows, []
-        self._roster.close_rows(replies, everything=not self.is_durable)
+        replies, self._undelivered_rows = self._undelivered_rows, []
+        self._tracker.close_rows(replies, everything=not self.is_durable)
         return replies
 
     def check_fed(self, has_ended: bool = False) -> None:
-        """Refuse a stream that has fed no signal: at its end, or once that is beyond doubt."""
+        """Refuse a stream that has fed no signal: at its end, or after many messages."""
         reporter = self.reporter
         if has_ended:
-            is_unfed = reporter.first_refusal and not (self._is_fed and self._roster.has_read)
+            is_unfed = reporter.first_refusal and not (self._is_fed and self._tracker.has_read)
         else:
             is_unfed = reporter.refusals >= _MOST_REFUSALS and not (self._is_fed or self.assets)
         if is_unfed:
@@ -116,7 +110,7 @@ class Watcher:
             )
 
     def had_session(self) -> bool:
-        """Whether an earlier run left a session with a broker. This one is noted to do so."""
+        """Whether an earlier run left a session with a broker. Records that this one does."""
         if not self._file:
             return False
         with self._file.guarded():
@@ -148,9 +142,10 @@ class Watcher:
     def _answer(self, batch: Batch, now: float, replies: Replies) -> None:
         lines, assets, receipts = batch
         reporter, answer = self.reporter, self._answer_one
-        for asset in () if lines else self.assets.values():
-            asset.clock.is_resumed = True
-            self._roster.changed.add(asset)
+        if not lines:  # a restart
+            for asset in self.assets.values():
+                asset.clock.is_resumed = True
+                self._tracker.changed.add(asset)
         for position, line in enumerate(lines):
             reporter.lines += 1
             origin = reporter.origin = assets[position] if assets else None
@@ -166,8 +161,8 @@ class Watcher:
                 if sample is not None:
                     answer(sample, origin, line.rfind(b"{") > 0, now, replies)
             except Late as late:
-                if owed := self._owed.pop((origin, line), None):
-                    replies += owed
+                if undelivered := self._undelivered.pop((origin, line), None):
+                    replies += undelivered
                 else:
                     reporter.late(str(late))
             except FaultwiseError as error:
@@ -180,7 +175,7 @@ class Watcher:
         found = self.reader.read(sample, origin, nests > 0)
         if type(found) is Message:
             self._is_fed |= bool(found.readings or self.assets)
-            self._roster.answer(found, now, replies)
+            self._tracker.answer(found, now, replies)
         elif isinstance(found, list):
             if nests > _DEEPEST_LIST:
                 raise FaultwiseError("its lists are nested too deeply")
@@ -219,7 +214,7 @@ class Watcher:
         return file
 
     def _read(self, file: StateFile) -> None:
-        roster, kept = self._roster, []
+        tracker, kept = self._tracker, []
         self.identity = file.fact("identity")
         for saved in file.assets():
             if (model := self.reader.model_of(name := Asset.name_in(saved))) is None:
@@ -228,21 +223,21 @@ class Watcher:
             kept.append(asset := Asset.from_bytes(saved, model))
             self._refitted += [name] * asset.is_refitted
         for asset in sorted(kept, key=lambda asset: asset.seen):
-            roster.add(asset)
-        roster.changed.update(asset for asset in kept if asset.is_refitted)
-        receipts, waits, *spellings = file.fact("stream") or ((), ())
+            tracker.add(asset)
+        tracker.changed.update(asset for asset in kept if asset.is_refitted)
+        receipts, waits, *locales = file.fact("stream") or ((), ())
         # Version 0.1 had one model, and so one decimal mark and one order of day and month.
-        shown = spellings[0] if len(spellings) == 1 else {"": spellings}
+        shown = locales[0] if len(locales) == 1 else {"": locales}
         for name, reader in self.reader.readers.items():
             if shown.get(name):
-                reader.spelling.decimal, reader.spelling.day_first = shown[name]
+                reader.locale.decimal, reader.locale.day_first = shown[name]
         self._receipts = dict.fromkeys(receipts)
         for wait in waits:
-            roster.pace.learn(wait)
+            tracker.period.learn(wait)
         for batch, now, is_delivered in file.journal():
             if is_delivered or not batch.lines:
                 self._answer(batch, now, [])
-                roster.close_rows([])
+                tracker.close_rows([])
             else:
                 self._answer_again(batch, now)
 
@@ -252,18 +247,18 @@ class Watcher:
         for at, line in enumerate(lines):
             replies: Replies = []
             self._answer(Batch([line], assets[at : at + 1], receipts[at : at + 1]), now, replies)
-            self._owed.setdefault((assets[at] if assets else None, line), replies)
+            self._undelivered.setdefault((assets[at] if assets else None, line), replies)
         # No one message stands for a row, so these go out with the next batch.
-        self._roster.close_rows(self._owed_rows)
+        self._tracker.close_rows(self._undelivered_rows)
 
     def _save(self, file: StateFile) -> None:
-        roster = self._roster
+        tracker = self._tracker
         shown = {
-            name: (reader.spelling.decimal, reader.spelling.day_first)
+            name: (reader.locale.decimal, reader.locale.day_first)
             for name, reader in self.reader.readers.items()
         }
-        changed = ((asset.name, asset.to_bytes()) for asset in roster.changed)
-        stream = [*self._receipts], roster.pace.waits, shown
+        changed = ((asset.name, asset.to_bytes()) for asset in tracker.changed)
+        stream = [*self._receipts], tracker.period.waits, shown
         file.save(changed, self.assets.keys() | self._absent, stream)
-        roster.changed.clear()
+        tracker.changed.clear()
         self._saved = time.monotonic()

@@ -14,7 +14,7 @@ from cryptography.x509 import verification
 
 from faultwise.errors import FaultwiseError, listing
 from faultwise.files import PathLike, replacing
-from faultwise.live.addresses import read_address
+from faultwise.live.options import read_address
 
 MODES = {
     "encrypt": ua.MessageSecurityMode.SignAndEncrypt,

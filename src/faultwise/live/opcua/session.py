@@ -13,8 +13,7 @@ from asyncua import Client, ua
 from asyncua.client.ua_client import UaClientState
 
 from faultwise.errors import FaultwiseError, listing
-from faultwise.live.opcua.meanings import Meaning, find_meanings
-from faultwise.live.opcua.nodes import NodeTable, Source, find_sources
+from faultwise.live.opcua.nodes import Conversion, NodeTable, Source, find_conversions, find_sources
 from faultwise.live.opcua.security import Server, own_certificate, secure
 from faultwise.live.watcher import Watcher
 
@@ -22,8 +21,8 @@ Notified = dict[str, dict[str, list[ua.DataValue]]]
 """Data changes, by asset and signal."""
 
 # In seconds.
-_PATIENCE, _SESSION, _LONGEST_RETRY = 15.0, 120.0, 5.0
-_PUBLISHING, _KEEPALIVE, _USUAL_SAMPLING, _TURN = 0.1, 5.0, 1.0, 0.25
+_TIMEOUT, _SESSION, _LONGEST_RETRY = 15.0, 120.0, 5.0
+_PUBLISHING, _KEEPALIVE, _USUAL_SAMPLING, _POLL_SECONDS = 0.1, 5.0, 1.0, 0.25
 _QUEUE = 10_000
 _AT_ONCE = 100
 # The info bits of a status: they are about a data value, and its queue has overflowed.
@@ -40,8 +39,8 @@ class Session:
         self._server, self._complain = server, complain
         client = self._client = Client(
             server.url,
-            timeout=_PATIENCE,
-            watchdog_intervall=_PATIENCE,
+            timeout=_TIMEOUT,
+            watchdog_intervall=_TIMEOUT,
             auto_reconnect=True,
             reconnect_max_delay=_LONGEST_RETRY,
         )
@@ -49,7 +48,7 @@ class Session:
         client.session_timeout = round(1000 * _SESSION)
         client.connection_lost_callback = self._stop_publishing
         self.sources: dict[str, Source] = {}
-        self.meanings: dict[str, dict[str, Meaning]] = {}
+        self.conversions: dict[str, dict[str, Conversion]] = {}
         """By asset and signal."""
         self._items: list[tuple[str, str]] = []
         """The asset and the signal of each monitored item, by its handle."""
@@ -69,7 +68,7 @@ class Session:
             self._id = client.session_id
             self.sources = await find_sources(client, watcher, table, self._complain)
             for asset, source in self.sources.items():
-                self.meanings[asset] = await find_meanings(client, source, self._complain)
+                self.conversions[asset] = await find_conversions(client, source, self._complain)
             await self._subscribe()
         except FaultwiseError as error:
             raise Ended(str(error)) from None
@@ -150,13 +149,13 @@ class Session:
         notified: Notified = defaultdict(lambda: defaultdict(list))
         start = time.monotonic()
         try:
-            async with asyncio.timeout(_TURN):
+            async with asyncio.timeout(_POLL_SECONDS):
                 result = await self._inbox.get()
         except TimeoutError:
             self._check_link()
             return notified
         finally:
-            self.waited += min(time.monotonic() - start, _TURN)
+            self.waited += min(time.monotonic() - start, _POLL_SECONDS)
         self._last_heard = self.waited
         for message in [*await self._missed(result), result.NotificationMessage]:
             for notice in message.NotificationData or ():

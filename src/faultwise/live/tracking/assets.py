@@ -1,29 +1,113 @@
-"""The assets of a stream, and what one message does to its asset."""
+"""What is kept about each asset, and how a message changes its clock, belief and cases."""
 
+from base64 import b64encode
 from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import orjson
 
 from faultwise.errors import FaultwiseError, listing
-from faultwise.live.assembly import Assembly
-from faultwise.live.assets import Asset
-from faultwise.live.clocks import Order, Pace, past_midnight
-from faultwise.live.messages import Message
-from faultwise.live.models import Reply, Watched
+from faultwise.filtering.protocol import NOT_ASSESSED, State
+from faultwise.live.messages.reader import Message
+from faultwise.live.models import Belief, Reply, StreamModel
 from faultwise.live.options import MOST_ASSETS, MOST_BELIEF_BYTES, WatchOptions
 from faultwise.live.reporting import Reporter
+from faultwise.live.tracking.cases import Cases
+from faultwise.live.tracking.clocks import Clock, Order, PeriodEstimate, past_midnight
+from faultwise.live.tracking.scans import Assembly
 from faultwise.logs.names import folded
 from faultwise.logs.timing.timeline import share_periods
 
+_PLAIN = ("name", "is_run", "reply", "samples", "onset", "since", "seen")
 Replies = list[tuple[str, Reply]]
 """Each reply, after the name of its asset."""
-_ROWS_TO_HEAR_ALL = 10
+_ROWS_TO_SEE_ALL_TAGS = 10
+
+
+@dataclass(slots=True, eq=False)
+class Asset:
+    name: str
+    model: StreamModel
+    belief: Belief
+    is_run: bool = False
+    """Whether its name came from the run key. Runs end, so these may be forgotten."""
+    clock: Clock = field(default_factory=Clock)
+    reply: Reply | None = None
+    """The reply to the last sample, unless the belief has started over since."""
+    samples: int = 0
+    onset: int = 0
+    """How many samples came before the present diagnosis."""
+    since: Any = None
+    """The time or number, as it was sent, of the first sample with this diagnosis."""
+    seen: float = 0.0
+    """When the last message came, by this computer's clock."""
+    assembly: Assembly | None = None
+    """Gathers its rows, where its readings come one tag at a time."""
+    earlier: State | None = None
+    """The belief before the last sample, if that came first or after a gap, to undo a stray one."""
+    is_refitted: bool = False
+    """Whether it was saved under another model, of which this one is no update."""
+    cases: Cases = field(default_factory=Cases)
+
+    @property
+    def is_in_alarm(self) -> bool:
+        reply = self.reply
+        return reply is not None and reply["diagnosis"] not in (self.model.normal, NOT_ASSESSED)
+
+    def to_bytes(self) -> bytes:
+        """A line of JSON, and the bytes of the beliefs' arrays."""
+        header = {name: getattr(self, name) for name in (*_PLAIN, "clock", "cases")}
+        header["model"] = self.model.fingerprint
+        header["assembly"] = self.assembly and self.assembly.to_json()
+        states = {"arrays": self.belief.state(), "earlier": self.earlier or {}}
+        for key, state in states.items():
+            header[key] = [(name, a.dtype.str, a.shape, a.nbytes) for name, a in state.items()]
+        arrays = (a.tobytes() for state in states.values() for a in state.values())
+        line = orjson.dumps(header, default=lambda records: b64encode(records).decode())
+        return b"".join([line, b"\n", *arrays])
+
+    @staticmethod
+    def name_in(saved: bytes) -> str:
+        return orjson.loads(saved.partition(b"\n")[0])["name"]
+
+    @classmethod
+    def from_bytes(cls, saved: bytes, model: StreamModel) -> "Asset":
+        """Under a model that was updated or fitted again, the clock and the cases go on."""
+        line, _, rest = saved.partition(b"\n")
+        header = orjson.loads(line)
+        plain = {name: header[name] for name in _PLAIN}
+        asset = cls(
+            model=model, belief=model.start(), clock=Clock.from_json(header["clock"]), **plain
+        )
+        if "cases" in header:
+            asset.cases = Cases.from_json(header["cases"])
+        elif asset.reply and asset.is_in_alarm:
+            asset.cases = Cases.of_episode(asset.reply, asset.since, asset.samples - asset.onset)
+        if (owner := header.get("model", model.fingerprint)) != model.fingerprint:
+            asset.reply, asset.is_refitted = None, owner not in model.ancestors
+        if asset.is_refitted:
+            return asset
+        states: dict[str, dict[str, Any]] = {"arrays": {}, "earlier": {}}
+        for key, state in states.items():
+            for name, kind, shape, size in header.get(key, ()):
+                state[name], rest = np.frombuffer(rest[:size], kind).reshape(shape), rest[size:]
+        asset.belief.restore(states["arrays"])
+        asset.earlier = states["earlier"] or None
+        if assembly := header.get("assembly"):
+            asset.assembly = Assembly.from_json(assembly)
+        return asset
 
 
 class Late(Exception):
     """A message that has counted already, or that a later one has overtaken."""
 
 
-class Roster:
-    def __init__(self, model: Watched | None, options: WatchOptions, reporter: Reporter) -> None:
+class Tracker:
+    def __init__(
+        self, model: StreamModel | None, options: WatchOptions, reporter: Reporter
+    ) -> None:
         """`model` is that of all assets, if they share one."""
         self._options, self._reporter = options, reporter
         size = sum(array.nbytes for array in model.start().state().values()) if model else 1
@@ -32,8 +116,8 @@ class Roster:
         self._by_folded_name: dict[str, Asset] = {}
         self._runs = OrderedDict[Asset, None]()
         """The assets that are runs, the longest silent first."""
-        self.pace = Pace(options.period)
-        """Of a network's stream."""
+        self.period = PeriodEstimate(options.period)
+        """Used where the model does not know its period."""
         self._assembling: dict[Asset, None] = {}
         """The assets that have had a reading of one tag since their rows were last closed."""
         self.changed: set[Asset] = set()
@@ -97,7 +181,9 @@ class Roster:
                 self._reporter.late(str(error))
             except FaultwiseError as error:
                 self._reporter.malformed(str(error))
-        if everything or (rows and asset.samples >= (2 if assembly.alone else _ROWS_TO_HEAR_ALL)):
+        if everything or (
+            rows and asset.samples >= (2 if assembly.alone else _ROWS_TO_SEE_ALL_TAGS)
+        ):
             self._tell_lacking(asset, assembly.heard())
 
     def _tell_lacking(self, asset: Asset, heard: list[str]) -> None:
@@ -125,7 +211,7 @@ class Roster:
         self._diagnose(asset, message, self._steps(asset, message, last, replies), replies)
 
     def _go_back(self, asset: Asset, message: Message, order: Order) -> float | None:
-        """Give the time of the sample that this one follows, if that is known."""
+        """Report a step back, and give the time of the sample that this one follows, if known."""
         whose, clock = f" of {asset.name!r}" if asset.name else "", asset.clock
         if order is Order.STARTS_OVER:
             what = "count" if message.stamp[0] in (None, clock.last[0]) else "clock"
@@ -142,13 +228,13 @@ class Roster:
         return None
 
     def _steps(self, asset: Asset, message: Message, last: float | None, replies: Replies) -> float:
-        """From the asset's sample at `last` to this one."""
+        """The model's steps from the asset's sample at time `last` to this one."""
         clock, model, time = asset.clock, asset.model, message.stamp[0]
         if time is None or last is None or not (clock.was_timed and asset.reply):
             return 1
         if model.is_learnt:
             return share_periods(time - last, model.period) if model.period else 1
-        if (steps := self.pace.steps(time - last)) <= (most := model.most_steps):
+        if (steps := self.period.steps(time - last)) <= (most := model.most_steps):
             return steps
         if not clock.confirms_leap(message.stamp):
             raise FaultwiseError(
@@ -163,12 +249,12 @@ class Roster:
         asset.earlier = belief.state() if steps > 2 or not asset.samples else None
         reply = belief.answer(message.readings, steps, message.echo.copy())
         asset.clock.advance(message.stamp, message.checksum)
-        doubts = [*model.doubts(belief, message.readings)] if model.has_gaps(belief) else ()
-        for subject, doubt in doubts:
-            self._reporter.unreadable(subject, doubt)
+        unread = [*model.unreadable(belief, message.readings)] if model.has_gaps(belief) else ()
+        for subject, reason in unread:
+            self._reporter.unreadable(subject, reason)
         if not self.has_read:
             cells = (cell for key, cell in message.readings.items() if key not in message.echo)
-            self.has_read = sum(cell is not None for cell in cells) > len(doubts)
+            self.has_read = sum(cell is not None for cell in cells) > len(unread)
         if options.probabilities:
             reply |= {f"P({fault})": chance for fault, chance in belief.probabilities().items()}
 

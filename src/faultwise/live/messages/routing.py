@@ -9,14 +9,13 @@ from urllib.parse import unquote
 
 from faultwise.errors import FaultwiseError, listing, suggestion
 from faultwise.fleet.assets import file_stem
-from faultwise.live.keys import ASSET_KEYS
-from faultwise.live.messages import Message, MessageReader
-from faultwise.live.models import Watched, open_model
-from faultwise.live.nesting import leaves, parts_of
+from faultwise.fleet.models import model_files
+from faultwise.live.messages.keys import ASSET_KEYS, LEVELS
+from faultwise.live.messages.parsing import Fields, leaves, parts_of
+from faultwise.live.messages.reader import Message, MessageReader
+from faultwise.live.models import StreamModel, open_model
 from faultwise.live.options import MOST_NAME_LENGTH, WatchOptions
-from faultwise.live.parsing import Fields
 from faultwise.live.reporting import Reporter
-from faultwise.live.tags import LEVELS
 from faultwise.logs import match_columns
 from faultwise.logs.cells.states import state_name
 from faultwise.logs.names import first_named, folded, words
@@ -30,13 +29,13 @@ class FleetReader:
 
     def __init__(self, folder: Path, options: WatchOptions, reporter: Reporter) -> None:
         self._options, self._reporter = options, reporter
-        self._files = {path.stem.casefold(): path for path in sorted(folder.glob("[!.]*.fw"))}
-        if not self._files:
-            raise FaultwiseError(f"{folder}: holds no model; name the folder that `fit` wrote")
+        self._files = model_files(folder)
         if options.asset == "":
             raise FaultwiseError("a folder of models needs the key of the asset; drop --asset ''")
         self.names = [unquote(path.stem) for path in self._files.values()]
-        self._loosely = {folded(unquote(path.stem)): stem for stem, path in self._files.items()}
+        self._by_folded_name = {
+            folded(unquote(path.stem)): stem for stem, path in self._files.items()
+        }
         self.readers: dict[str, MessageReader] = {}
         self._failures: dict[str, str] = {}
         self.fingerprint = "a folder of models"
@@ -50,8 +49,8 @@ class FleetReader:
         found = self._stem_in(asset)
         return self._open(found[0]) if found else None
 
-    def model_of(self, asset: str) -> Watched | None:
-        """None if it is gone or damaged, which the asset's next message is told."""
+    def model_of(self, asset: str) -> StreamModel | None:
+        """None if it is gone or damaged, which is reported at the asset's next message."""
         try:
             reader = self.reader_of(asset)
         except FaultwiseError:
@@ -60,7 +59,7 @@ class FleetReader:
 
     def has_model(self, asset: str) -> bool:
         """Whether one is called by this whole name."""
-        return folded(asset) in self._loosely
+        return folded(asset) in self._by_folded_name
 
     def takes_values(self, topic: str) -> bool:
         reader = self.reader_of(topic)
@@ -69,11 +68,11 @@ class FleetReader:
     def read(
         self, sample: Fields, origin: str | None, is_nested: bool
     ) -> Message | list[Fields] | None:
-        doubt = ""
+        error = ""
         for key, text, is_asset_key in self._names_in(sample, origin, is_nested):
             if found := self._stem_in(text):
                 reader, name = self._open(found[0]), found[1]
-                if doubt and not (is_asset_key or reader.takes_values(text)):
+                if error and not (is_asset_key or reader.takes_values(text)):
                     continue
                 message = reader.read(sample, origin, is_nested)
                 if isinstance(message, Message):
@@ -81,11 +80,11 @@ class FleetReader:
                     if origin is not None or not {key, "asset"} & message.echo.keys():
                         message.echo = {"asset": name} | message.echo | {"asset": name}
                 return message
-            if is_asset_key and not doubt:
-                doubt = f"there is no model of {text!r:.60}; {suggestion(text[:60], self.names)}"
+            if is_asset_key and not error:
+                error = f"there is no model of {text!r:.60}; {suggestion(text[:60], self.names)}"
         if is_nested and (parts := list(parts_of(sample)) or self._by_asset(sample)):
             return parts
-        raise FaultwiseError(doubt or "names no asset; add a key `asset`, or name one with --asset")
+        raise FaultwiseError(error or "names no asset; add a key `asset`, or name one with --asset")
 
     def _by_asset(self, sample: Fields) -> list[Fields]:
         """Each object that is called after an asset, with the values around it."""
@@ -116,8 +115,10 @@ class FleetReader:
                 yield key, state_name(cells[key]), True
         # A tag's name may begin with its asset's.
         for key in () if is_certain else keys:
-            if type(cell := cells[key]) is str and len(LEVELS.findall(cell[:MOST_NAME_LENGTH])) > 1:
-                yield from [("", cell, False)] * (not cell[0].isdigit())
+            cell = cells[key]
+            is_path = type(cell) is str and len(LEVELS.findall(cell[:MOST_NAME_LENGTH])) > 1
+            if is_path and not cell[0].isdigit():
+                yield "", cell, False
 
     def _find_stem(self, name: str) -> tuple[str, str] | None:
         """The model that a name or some of its levels name, and the name up to there."""
@@ -126,7 +127,7 @@ class FleetReader:
         spans = [(0, len(name)), *((a[0], b[1]) for a, b in combinations(levels, 2))]
         for start, stop in (*spans, *reversed(levels)) if len(name) <= MOST_NAME_LENGTH else ():
             stem = file_stem(part := name[start:stop]).casefold()
-            if found := stem if stem in self._files else self._loosely.get(folded(part)):
+            if found := stem if stem in self._files else self._by_folded_name.get(folded(part)):
                 return found, name[:stop]
         return None
 
@@ -151,7 +152,7 @@ def _only_names_assets(key: str) -> bool:
 
 @lru_cache(64)
 def _asset_keys(keys: tuple[str, ...], told: str | None) -> tuple[list[str], bool]:
-    """The keys that may hold the asset's name, and whether there is no doubt of it."""
+    """The keys that may hold the asset's name, and whether that is certain."""
     if told:
         return [*match_columns([told], keys).values()], True
     if usual := first_named(keys, ASSET_KEYS):

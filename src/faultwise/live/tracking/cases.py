@@ -7,7 +7,7 @@ from typing import Any
 from faultwise.diagnoser import NOT_ASSESSED
 from faultwise.diagnoser.cases.spells import FORGOTTEN, LAPSE, LEAST_EVIDENCE, evidence_of, patience
 from faultwise.diagnoser.fitted import UNKNOWN
-from faultwise.live.models import Reply, Watched
+from faultwise.live.models import Reply, StreamModel
 
 
 @dataclass(slots=True)
@@ -56,7 +56,7 @@ class Cases:
     tracks: dict[str, Track] = field(default_factory=dict)
     open: list[str] = field(default_factory=list)
 
-    def step(self, reply: Reply, model: Watched, when: Any, echo: Reply) -> list[Reply]:
+    def step(self, reply: Reply, model: StreamModel, when: Any, echo: Reply) -> list[Reply]:
         """The events of the cases that this sample ends or starts."""
         diagnosis, events = reply["diagnosis"], list[Reply]()
         if diagnosis == NOT_ASSESSED:
@@ -65,7 +65,7 @@ class Cases:
         self.clear += diagnosis != UNKNOWN
         if diagnosis != model.normal:
             names = reply["faults"] or diagnosis
-            for fault in _split(names, model.faults) if "+" in names else (names,):
+            for fault in split_faults(names, model.faults) if "+" in names else (names,):
                 events += self._alarm(fault, reply, when, echo)
         for fault in self.open[:]:
             if self._now(fault) - (track := self.tracks[fault]).last > track.patience:
@@ -120,7 +120,7 @@ class Cases:
 
     @classmethod
     def of_episode(cls, reply: Reply, since: Any, samples: int) -> "Cases":
-        """Version 0.1 saved only an episode, whose start it had told and whose end is owed."""
+        """Version 0.1 saved only an episode, whose start it had sent and whose end it had not."""
         spell = Stretch(since, 0, 0, samples)
         track = Track(
             {**reply, "size": None}, spell, LEAST_EVIDENCE, replace(spell), patience=patience(0)
@@ -128,7 +128,7 @@ class Cases:
         return cls(tracks={reply["diagnosis"]: track}, open=[reply["diagnosis"]])
 
 
-def _split(names: str, known: Collection[str]) -> Iterator[str]:
+def split_faults(names: str, known: Collection[str]) -> Iterator[str]:
     """Faults are joined by +, which a name may hold too."""
     parts = names.split("+")
     while parts:

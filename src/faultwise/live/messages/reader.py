@@ -1,4 +1,4 @@
-"""One message of a stream, read: whose it is, when it was taken, and its readings."""
+"""Reading one message: its asset, its stamp and its readings."""
 
 import zlib
 from collections.abc import Callable, Sequence
@@ -10,33 +10,31 @@ from typing import Any
 import orjson
 
 from faultwise.errors import FaultwiseError, listing
-from faultwise.live.clocks import Stamp
-from faultwise.live.keys import Keys, find_keys
-from faultwise.live.models import Reply, Watched
-from faultwise.live.nesting import flat_names, leaves, parts_of
+from faultwise.live.messages.keys import Keys, TagKeys, TagReader, find_keys, find_tag_keys
+from faultwise.live.messages.parsing import Fields, flat_names, leaves, parts_of
+from faultwise.live.messages.values import Locale, Qualities, in_unit
+from faultwise.live.models import Path, Reply, StreamModel
 from faultwise.live.options import (
     MOST_KEYS,
     MOST_NAME_LENGTH,
     MOST_TEXT_LENGTH,
     WatchOptions,
 )
-from faultwise.live.parsing import Fields
-from faultwise.live.paths import Path
 from faultwise.live.reporting import Reporter
-from faultwise.live.spelling import Spelling
-from faultwise.live.tags import Qualities, TagKeys, TagReader, find_tag_keys, in_unit
 from faultwise.logs import match_columns
 from faultwise.logs.cells.states import is_switch, state_name
 from faultwise.logs.names import folded
 from faultwise.logs.timing.times import DAY, looks_like_clock
 
-# The forms that are kept for reuse may have keys of this many bytes in all.
-_KEPT_BYTES, _BYTES_A_FORM, _BYTES_A_KEY = 2**21, 2**10, 2**5
+Stamp = tuple[float | None, float | None]
+"""A message's time and sequence number."""
+# The schemas that are kept for reuse may have keys of this many bytes in all.
+_KEPT_BYTES, _BYTES_A_SCHEMA, _BYTES_A_KEY = 2**21, 2**10, 2**5
 
 
 @dataclass(slots=True)
 class Message:
-    model: Watched
+    model: StreamModel
     asset: str
     is_run: bool
     """Whether the asset's name is that of a run."""
@@ -46,9 +44,9 @@ class Message:
     is_reset: bool
     readings: dict[str, Any]
     checksum: int
-    """Of the readings, which tells a repeated sample from another with the same time."""
+    """Of the readings. It tells a repeated sample from another with the same time."""
     echo: Reply
-    """The start of its reply."""
+    """The keys that its reply repeats."""
     when: Any
     """Its time or number, as it was sent."""
     signal: str | None = None
@@ -57,11 +55,11 @@ class Message:
     """Whether it certainly is, as its tag or topic named the signal."""
 
 
-class _Form:
+class _Schema:
     """What is worked out once for all messages with the same keys."""
 
     def __init__(
-        self, keys: Keys, model: Watched, has_strangers: bool, tags: TagKeys | None
+        self, keys: Keys, model: StreamModel, has_other_keys: bool, tags: TagKeys | None
     ) -> None:
         self.keys, self.echoes = keys._replace(unused=[]), tuple(keys.echoes.items())
         sources = model.named(keys.readings)
@@ -69,7 +67,7 @@ class _Form:
         self.numbers = _getter([key for name, key in sources.items() if name in model.units])
         self.checksum = zlib.crc32(orjson.dumps(self.names))
         is_renamed = self.names != tuple(sources.values())
-        self.is_plain = model.is_learnt and bool(sources) and not (has_strangers or is_renamed)
+        self.is_plain = model.is_learnt and bool(sources) and not (has_other_keys or is_renamed)
         """Whether the sample itself can stand for its readings."""
         self.tag_keys = tags
         self.signal = self.names[0] if len(self.names) == 1 and len(model.signals) > 1 else None
@@ -91,26 +89,26 @@ def _getter(keys: list[str]) -> Callable[[dict[str, Any]], Sequence[Any]]:
 
 
 class MessageReader:
-    """Reads the messages for one model. `prefix` tells its remarks from those on other models."""
+    """Reads the messages for one model. `prefix` keeps its remarks apart from other models'."""
 
     def __init__(
-        self, model: Watched, options: WatchOptions, reporter: Reporter, prefix: str = ""
+        self, model: StreamModel, options: WatchOptions, reporter: Reporter, prefix: str = ""
     ) -> None:
         self.model, self._options, self._reporter, self._prefix = model, options, reporter, prefix
         self.fingerprint, self.readers = model.fingerprint, {"": self}
-        self.spelling = Spelling(model, options, reporter)
+        self.locale = Locale(model, options, reporter)
         self._tags, self._qualities = TagReader(model), Qualities()
         self._has_tag_topics = False
         # A network takes an object as soft evidence.
         self._whole = () if model.is_learnt else frozenset(model.signals)
-        self.forget_forms()
+        self.forget_schemas()
 
     @property
     def expected(self) -> str:
         names = listing(self.model.signals, 4)
         return f"the model's signals ({names}) as keys, tags or topics, in JSON objects of one line"
 
-    def model_of(self, asset: str) -> Watched:
+    def model_of(self, asset: str) -> StreamModel:
         return self.model
 
     def has_model(self, asset: str) -> bool:
@@ -120,8 +118,8 @@ class MessageReader:
         """Whether a payload on this topic may be a bare value."""
         return self._has_tag_topics or self._tags.signal_in(topic) is not None
 
-    def forget_forms(self) -> None:
-        self._forms: dict[tuple[Any, ...], _Form] = {}
+    def forget_schemas(self) -> None:
+        self._schemas: dict[tuple[Any, ...], _Schema] = {}
         self._flat_names: dict[tuple[Any, ...], list[str | None]] = {}
         self._paths: dict[str, Path] = {}
         """The first that fed each signal."""
@@ -136,16 +134,16 @@ class MessageReader:
         """
         flat = self._flattened(sample) if is_nested else sample
         shape = (origin is None, *flat)
-        form = self._forms.get(shape) or self._new_form(shape)
-        if form.tag_keys:
+        schema = self._schemas.get(shape) or self._new_schema(shape)
+        if schema.tag_keys:
             if is_nested and (parts := list(parts_of(sample))):
                 return parts
-            return self._read_tag(flat, origin, form.tag_keys)
-        if origin and form.signal:
+            return self._read_tag(flat, origin, schema.tag_keys)
+        if origin and schema.signal:
             signal, asset = self._tags.signal_in(origin) or ("", "")
-            if signal == form.signal:
+            if signal == schema.signal:
                 return self._as_tag(flat, asset or None)
-        return self._read_flat(flat, origin, form)
+        return self._read_flat(flat, origin, schema)
 
     def _flattened(self, sample: Fields) -> Fields:
         found = leaves(sample, self._whole)
@@ -153,14 +151,14 @@ class MessageReader:
             names, remark = flat_names(self.model, self._options, paths)
             if remark:
                 self._reporter.once(f"{self._prefix}.", remark)
-            self._tell_rivals(names, paths)
+            self._report_second_paths(names, paths)
             self._make_room([key for path in paths for key in path])
             self._flat_names[paths] = names
         cells = zip(names, found.values(), strict=True)
         return {name: cell for name, cell in cells if name is not None}
 
-    def _tell_rivals(self, names: list[str | None], paths: Sequence[Path]) -> None:
-        """Objects called after their devices would pass for one asset."""
+    def _report_second_paths(self, names: list[str | None], paths: Sequence[Path]) -> None:
+        """Objects named after two devices would be taken for one asset."""
         signals = set(self.model.signals)
         for name, path in zip(names, paths, strict=True):
             if name in signals and (first := self._paths.setdefault(name, path)) != path:
@@ -174,8 +172,8 @@ class MessageReader:
         if (found := self._tags.read(sample, keys, origin)) is None:
             names = [sample[key] for key in keys.names if type(sample[key]) is str]
             if not (keys.values and (names or origin)):
-                raise FaultwiseError(self._emptiness(sample, None))
-            self._reporter.foreign(names[0] if names else str(origin), self.model.signals)
+                raise FaultwiseError(self._why_empty(sample, None))
+            self._reporter.other_tag(names[0] if names else str(origin), self.model.signals)
             return None
         signal, value, topic, prefix = found
         self._has_tag_topics |= topic != origin
@@ -189,25 +187,25 @@ class MessageReader:
 
     def _as_tag(self, sample: Fields, origin: str | None) -> Message:
         shape = (origin is None, *sample)
-        form = self._forms.get(shape) or self._new_form(shape, is_tag=True)
-        message = self._read_flat(sample, origin, form)
-        if form.signal:
-            message.signal, message.is_tag = form.signal, True
+        schema = self._schemas.get(shape) or self._new_schema(shape, is_tag=True)
+        message = self._read_flat(sample, origin, schema)
+        if schema.signal:
+            message.signal, message.is_tag = schema.signal, True
         return message
 
-    def _read_flat(self, sample: Fields, origin: str | None, form: _Form) -> Message:
-        asset_key, run_key, time_key, sequence_key, date_key, reset_key, _, _ = form.keys
+    def _read_flat(self, sample: Fields, origin: str | None, schema: _Schema) -> Message:
+        asset_key, run_key, time_key, sequence_key, date_key, reset_key, _, _ = schema.keys
 
         echo = {} if origin is None else {"asset": origin}
-        for own, key in form.echoes:
+        for own, key in schema.echoes:
             cell = echo[own] = sample[key]
             if type(cell) in (list, dict) or (type(cell) is str and len(cell) > MOST_NAME_LENGTH):
-                raise _too_much(repr(key))
+                raise _too_long(repr(key))
         run = _run_name(sample[run_key]) if run_key else ""
         if origin is None:
             asset = sample[asset_key] if asset_key else run and sample[run_key or ""]
         elif len(origin) > MOST_NAME_LENGTH:
-            raise _too_much("the asset")
+            raise _too_long("the asset")
         else:
             asset = origin
 
@@ -218,12 +216,12 @@ class MessageReader:
             when = sample[time_key]
             if date_key and type(when) is str and looks_like_clock(when):
                 when = f"{sample[date_key] or ''} {when}"
-            time = self.spelling.seconds(when, time_key)
+            time = self.locale.seconds(when, time_key)
 
         is_reset = reset_key is not None and sample[reset_key] is True
-        if not (form.names or is_reset):
-            raise FaultwiseError(self._emptiness(sample, reset_key))
-        readings, checksum = self._readings(sample, form)
+        if not (schema.names or is_reset):
+            raise FaultwiseError(self._why_empty(sample, reset_key))
+        readings, checksum = self._readings(sample, schema)
         return Message(
             self.model,
             asset if type(asset) is str else state_name(asset),
@@ -232,32 +230,32 @@ class MessageReader:
             (time, number),
             type(when) is str and time is not None and time < DAY and looks_like_clock(when),
             is_reset,
-            {} if is_reset and reset_key in form.keys.readings.values() else readings,
+            {} if is_reset and reset_key in schema.keys.readings.values() else readings,
             checksum,
             echo,
             when,
-            form.signal if self.model.is_learnt else None,
+            schema.signal if self.model.is_learnt else None,
         )
 
-    def _readings(self, sample: dict[str, Any], form: _Form) -> tuple[dict[str, Any], int]:
-        cells = form.cells(sample)
+    def _readings(self, sample: dict[str, Any], schema: _Schema) -> tuple[dict[str, Any], int]:
+        cells = schema.cells(sample)
         try:
             written = orjson.dumps(cells)
         except orjson.JSONEncodeError:
             raise FaultwiseError("a reading is nested too deeply") from None
-        readings = sample if form.is_plain else dict(zip(form.names, cells, strict=True))
+        readings = sample if schema.is_plain else dict(zip(schema.names, cells, strict=True))
         if len(written) > MOST_TEXT_LENGTH and (b'"' in written or written.rfind(b"[")):
             readings = {name: _cut(cell) for name, cell in readings.items()}
-        for name, key in form.units:
+        for name, key in schema.units:
             readings[name] = _cut(in_unit(readings[name], sample[key], self.model.units.get(name)))
-        if b'"' in written and str in map(type, form.numbers(sample)):
-            readings = self.spelling.with_numbers(readings)
-        for name, key in form.qualities:
+        if b'"' in written and str in map(type, schema.numbers(sample)):
+            readings = self.locale.with_numbers(readings)
+        for name, key in schema.qualities:
             if self._qualities.is_bad(key, sample[key]):
                 readings[name] = None
-        return readings, zlib.crc32(written, form.checksum)
+        return readings, zlib.crc32(written, schema.checksum)
 
-    def _new_form(self, shape: tuple[Any, ...], is_tag: bool = False) -> _Form:
+    def _new_schema(self, shape: tuple[Any, ...], is_tag: bool = False) -> _Schema:
         names_itself, *names = shape
         if len(names) > MOST_KEYS:
             raise FaultwiseError(f"is over the limit of {MOST_KEYS:,} keys")
@@ -269,31 +267,31 @@ class MessageReader:
         if is_whole and (lacking := model.lacking(keys.readings, keys.unused)):
             self._reporter.once(self._prefix, f"has no {listing(lacking)}; taken as missing")
         self._make_room(shape[1:])
-        has_strangers = bool(keys.unused) or len(names) < len(shape) - 1
+        has_other_keys = bool(keys.unused) or len(names) < len(shape) - 1
         tags = None if keys.readings or keys.reset else find_tag_keys(keys, options)
-        form = self._forms[shape] = _Form(keys, model, has_strangers, tags)
-        return form
+        schema = self._schemas[shape] = _Schema(keys, model, has_other_keys, tags)
+        return schema
 
     def _make_room(self, keys: Sequence[str]) -> None:
         if self._kept_bytes > _KEPT_BYTES:
-            self.forget_forms()
-        self._kept_bytes += _BYTES_A_FORM + _BYTES_A_KEY * len(keys) + sum(map(len, keys))
+            self.forget_schemas()
+        self._kept_bytes += _BYTES_A_SCHEMA + _BYTES_A_KEY * len(keys) + sum(map(len, keys))
 
-    def _emptiness(self, sample: dict[str, Any], reset_key: str | None) -> str:
+    def _why_empty(self, sample: dict[str, Any], reset_key: str | None) -> str:
         if reset_key:
             return 'a reset is written "reset": true'
         instead = f", but {listing(sample, 4):.200}" if sample else ""
         return f"has none of the model's signals ({listing(self.model.signals, 4)}){instead}"
 
 
-def _too_much(what: str) -> FaultwiseError:
+def _too_long(what: str) -> FaultwiseError:
     return FaultwiseError(
         f"{what} must be a number, or text of at most {MOST_NAME_LENGTH} characters"
     )
 
 
 def _cut(cell: Any) -> Any:
-    """Readers remember the words that they meet, so an endless one must not reach them."""
+    """Shorten a long text, since the readers of states cache every text that they meet."""
     if type(cell) in (list, dict) and len(text := str(cell)) > MOST_TEXT_LENGTH:
         cell = text
     is_long = type(cell) is str and len(cell) > MOST_TEXT_LENGTH
@@ -308,7 +306,7 @@ def _run_name(cell: Any) -> str:
 
 
 def _sequence_number(cell: Any, key: str) -> float | None:
-    """One that did not come as an integer."""
+    """From a cell that is no integer."""
     if cell is None or type(cell) is float:
         return cell
     if isinstance(cell, str) and cell.strip().isdecimal() and len(cell) < 20:

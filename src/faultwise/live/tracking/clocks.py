@@ -1,5 +1,11 @@
-"""Telling an asset's new samples from repeated and late ones, and counting the steps between."""
+"""Telling an asset's new samples from repeated and late ones, and counting the steps between.
 
+A clock that goes back and a replay differ only in their readings. So each sample leaves a record
+of its position, which is its time or else its number, and of the checksum of its readings.
+"""
+
+import math
+import struct
 import sys
 from base64 import b64decode
 from dataclasses import dataclass, field
@@ -7,13 +13,21 @@ from enum import Enum, auto
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from faultwise.live.history import FIRST_KEPT, HOUR, History, record_of
+from faultwise.live.messages.reader import Stamp
 from faultwise.logs.timing.timeline import count_periods_once, find_period
 from faultwise.logs.timing.times import DAY
 
-Stamp = tuple[float | None, float | None]
-"""A message's time and sequence number."""
+_HOUR = 3600.0
+_FIRST_KEPT, _LAST_KEPT = 64, 1024
+_DROPPED_AT_ONCE = 256
+_RECORD = np.dtype([("position", "<f8"), ("checksum", "<u4")])
+_SIZE = _RECORD.itemsize
+_FULL = (_FIRST_KEPT + _LAST_KEPT + _DROPPED_AT_ONCE) * _SIZE
+_COMPARED = 32
+
+_record_of = struct.Struct("<dI").pack
 
 UNSTAMPED: Stamp = (None, None)
 _REMEMBERED = 32
@@ -22,6 +36,78 @@ _MOST_TIES = 1_000
 _NEAR, _FAR = 4, 10
 _YEAR = 365 * DAY
 _LEAST_WAITS, _MOST_WAITS = 5, 200
+
+
+@dataclass(slots=True)
+class History:
+    """The records of an asset's samples, in a fixed amount of memory."""
+
+    records: bytearray = field(default_factory=bytearray)
+    """Of the first samples and the last ones."""
+    dropped: int = 0
+    """How many records there were between those."""
+    span: tuple[float | None, float] | None = None
+    """The positions of the dropped records. It has no lower end if the first are unknown."""
+    hour: tuple[float, int] | None = None
+    """The last dropped record that was the first of its hour."""
+
+    def add(self, position: float, checksum: int) -> bool:
+        """Whether older records were dropped to make room."""
+        self.records += _record_of(position, checksum)
+        if len(self.records) < _FULL:
+            return False
+        self._drop()
+        return True
+
+    def _drop(self) -> None:
+        table = self._table()[_FIRST_KEPT - 1 : _FIRST_KEPT + _DROPPED_AT_ONCE + 1]
+        positions = table["position"]
+        if len(firsts := np.flatnonzero(np.diff(positions // _HOUR))):
+            self.hour = table[firsts[-1] + 1].item()
+        lowest = self.span[0] if self.span else math.inf
+        if lowest is not None:
+            lowest = min(lowest, float(positions[1:].min()))
+        self.span = lowest, float(positions[-2:].min())
+        self.dropped += _DROPPED_AT_ONCE
+        del self.records[_FIRST_KEPT * _SIZE : (_FIRST_KEPT + _DROPPED_AT_ONCE) * _SIZE]
+
+    def _table(self, last: int = 0) -> NDArray[np.void]:
+        return np.frombuffer(bytes(self.records[-last * _SIZE :]), _RECORD)
+
+    def is_early(self, record: bytes) -> bool:
+        """Whether a record is among the first, so that dropped ones came after it."""
+        return self.records.find(record, 0, _FIRST_KEPT * _SIZE) >= 0
+
+    def may_have_dropped(self, position: float) -> bool:
+        if self.span is None:
+            return False
+        lowest, highest = self.span
+        return (lowest is None or lowest <= position) and position <= highest
+
+    @property
+    def lacks_start(self) -> bool:
+        return self.span is not None and self.span[0] is None
+
+    def bounds(self) -> tuple[float, float]:
+        positions = self._table()["position"]
+        return float(positions.min(initial=math.inf)), float(positions.max(initial=-math.inf))
+
+    def position(self, back: int) -> float | None:
+        """Of the sample that is `back` before the next."""
+        if len(self.records) < back * _SIZE:
+            return None
+        return struct.unpack_from("<d", self.records, len(self.records) - back * _SIZE)[0]
+
+    def step(self) -> float:
+        """The usual distance between the last samples; 0 if none is known."""
+        steps = np.diff(self._table(_COMPARED)["position"])
+        steps = np.sort(steps[steps > 0])
+        return float(steps[(len(steps) - 1) // 2]) if len(steps) else 0.0
+
+    def tells_samples_apart(self) -> bool:
+        """Whether readings vary, unlike those of a machine at rest or of a few switches."""
+        checksums = self._table(_COMPARED)["checksum"].tolist()
+        return len(set(checksums)) == len(checksums)
 
 
 def follows(stamp: Stamp, last: Stamp) -> bool:
@@ -60,6 +146,8 @@ def _position(stamp: Stamp) -> float | None:
 
 @dataclass(slots=True)
 class Clock:
+    """State files hold these fields by name."""
+
     last: Stamp = UNSTAMPED
     """Of the latest sample that counted."""
     was_timed: bool = False
@@ -87,7 +175,7 @@ class Clock:
     earlier_runs: dict[str, Stamp] = field(default_factory=dict)
 
     def place(self, stamp: Stamp, checksum: int) -> Order:
-        """Judge a sample. Unless it is late, `advance` is to follow."""
+        """Place a sample in the order. Unless it is late, `advance` is to follow."""
         if self.highest is None and self.passed is None and follows(stamp, self.last):
             return Order.NEXT
         position, last = _position(stamp), self.last[stamp[0] is None]
@@ -106,7 +194,7 @@ class Clock:
         return order
 
     def _place_ahead(self, position: float, last: float, checksum: int) -> Order:
-        self.passed_is_new, record = False, record_of(position, checksum)
+        self.passed_is_new, record = False, _record_of(position, checksum)
         if self.highest is not None and position <= self.highest and position != last:
             if record in self.history.records and self._is_replay(record):
                 return self._replayed(record)
@@ -117,7 +205,7 @@ class Clock:
         return Order.LATE if self.unchecked and position in self.wrong_times else Order.NEXT
 
     def _place_behind(self, stamp: Stamp, position: float, last: float, checksum: int) -> Order:
-        history, record = self.history, record_of(position, checksum)
+        history, record = self.history, _record_of(position, checksum)
         first = _position(self.passed) if self.passed and self.passed_is_new else None
         self.passed_is_new = False
         is_recorded = record in history.records or (position, checksum) == history.hour
@@ -148,12 +236,12 @@ class Clock:
         return Order.LATE
 
     def _is_replay(self, record: bytes) -> bool:
-        """Of a sample with a record. Steady readings come back with each turn of a counter."""
+        """Whether a known record is a replay: steady readings repeat it when a counter wraps."""
         if self.history.tells_samples_apart():
             return True
         if (position := _position(self.passed or UNSTAMPED)) is None:
             return False
-        passed, records = record_of(position, self.passed_checksum), self.history.records
+        passed, records = _record_of(position, self.passed_checksum), self.history.records
         return passed + record in records and not records.endswith(passed)
 
     def _replayed(self, record: bytes) -> Order:
@@ -182,16 +270,16 @@ class Clock:
         if not is_full and ((self.history.lacks_start and self.is_resumed) or time != last_time):
             return False
         is_first = time is None and number == self.history.bounds()[0]
-        return is_first or (number < FIRST_KEPT and number <= last / 8)
+        return is_first or (number < _FIRST_KEPT and number <= last / 8)
 
     def _repeats_hour(self, time: float | None, last: float) -> bool:
         """Whether the clock was put back by an hour on the hour, as at the end of summer time."""
-        if time is None or not (last - HOUR < time < last and time // HOUR == last // HOUR):
+        if time is None or not (last - _HOUR < time < last and time // _HOUR == last // _HOUR):
             return False
         history = self.history
-        if history.may_have_dropped(time) and (history.hour or (0,))[0] // HOUR != time // HOUR:
+        if history.may_have_dropped(time) and (history.hour or (0,))[0] // _HOUR != time // _HOUR:
             return False
-        return time + HOUR - last <= min(_NEAR * history.step(), HOUR / 2 + history.step() / 2)
+        return time + _HOUR - last <= min(_NEAR * history.step(), _HOUR / 2 + history.step() / 2)
 
     def _may_have_counted(self, position: float) -> bool:
         """Whether a sample without a record is taken for a replay: only where one is expected."""
@@ -200,7 +288,7 @@ class Clock:
             return False
         if history.lacks_start and history.may_have_dropped(position):
             return True
-        if 0 <= position < FIRST_KEPT * history.step():
+        if 0 <= position < _FIRST_KEPT * history.step():
             return False
         # A replay may begin before the first sample that counted.
         is_before = self.is_resumed and 0 < history.bounds()[0] - position < _YEAR
@@ -209,7 +297,7 @@ class Clock:
     def _shows_stray(self, position: float, last: float) -> bool:
         """Whether a new sample lies much nearer to the one before the last than to the last."""
         if (before := self.history.position(2)) is None:
-            return last - position > HOUR
+            return last - position > _HOUR
         return 0 < _FAR * (position - before) < last - position
 
     def advance(self, stamp: Stamp, checksum: int) -> None:
@@ -279,13 +367,13 @@ def _history_of(fields: dict[str, Any]) -> History:
     if (position := _position((time, number))) is None:
         return History()
     known = [(before, 0)] * (before is not None) + [(position, checksum) for checksum in ties]
-    records = bytearray().join(record_of(*pair) for pair in known)
+    records = bytearray().join(_record_of(*pair) for pair in known)
     if time is not None and before is None and not fields["resets"]:
         return History(records)
     return History(records, sys.maxsize, (None, position if before is None else before))
 
 
-class Pace:
+class PeriodEstimate:
     """The usual time between samples, for a model that does not know it, from the first ones."""
 
     def __init__(self, period: float | None) -> None:

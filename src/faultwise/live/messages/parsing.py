@@ -1,21 +1,65 @@
-"""Objects within a message, as flat keys; lists of objects within it, as messages of their own."""
+"""A message's bytes as JSON, its nested objects as flat keys, and its lists as more messages."""
 
+import json
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
+import orjson
+
 from faultwise.errors import FaultwiseError, listing
-from faultwise.live.keys import TAG_TIMES, VALUE_KEYS, find_roles, is_quality, is_unit
-from faultwise.live.models import Watched
-from faultwise.live.options import MOST_KEYS, MOST_NAME_LENGTH, WatchOptions
-from faultwise.live.parsing import Fields, is_list_of_objects
-from faultwise.live.paths import Path, match_paths
+from faultwise.live.messages.keys import TAG_TIMES, VALUE_KEYS, find_roles, is_quality, is_unit
+from faultwise.live.models import Path, StreamModel, match_paths
+from faultwise.live.options import MOST_KEYS, MOST_LINE_BYTES, MOST_NAME_LENGTH, WatchOptions
 from faultwise.logs import match_columns
 from faultwise.logs.names import first_named, words
 from faultwise.logs.timing.timeline import named_like_run
 
+Fields = dict[str, Any]
 _DEEPEST = 16
 # Within an object, these more often describe a reading than name an asset or a run.
 _DESCRIPTIVE = ("unit", "run", "test", "serial")
+
+
+def parse(line: bytes) -> Fields | None:
+    """None for a blank line. A list of objects is given under an empty key."""
+    if len(line) > MOST_LINE_BYTES:
+        raise FaultwiseError(f"is over the limit of {MOST_LINE_BYTES:,} bytes")
+    try:
+        sample = orjson.loads(line)
+    except orjson.JSONDecodeError:
+        if not line.strip():
+            return None
+        sample = _parse_leniently(line)
+    if type(sample) is dict:
+        return sample
+    if is_list_of_objects(sample):
+        return {"": sample}
+    raise FaultwiseError('not a JSON object; send one per line, such as {"flow": 1.5}')
+
+
+def is_list_of_objects(cell: Any) -> bool:
+    return type(cell) is list and bool(cell) and all(type(item) is dict for item in cell)
+
+
+def parse_value(line: bytes) -> Fields | None:
+    """A payload that is only a value, such as 2.5 or OPEN. None for one that is meant for more."""
+    if len(line) > MOST_LINE_BYTES or (text := line.decode(errors="replace").strip())[:1] in "{[":
+        return None
+    try:
+        return {"value": orjson.loads(text)}
+    except orjson.JSONDecodeError:
+        return {"value": text}
+
+
+def _parse_leniently(line: bytes) -> Any:
+    """A line that strict JSON refuses. NaN, as Python and numpy write it, is a missing reading."""
+    try:
+        return orjson.loads(orjson.dumps(json.loads(line)))
+    except json.JSONDecodeError as error:
+        reason = f"{error.msg.lower().removesuffix(' at')} at character {error.pos + 1}"
+    except (ValueError, TypeError, RecursionError):
+        reason = "it is not UTF-8, is nested too deeply or has too long a number"
+    raise FaultwiseError(f"not JSON: {reason}")
 
 
 def leaves(sample: Fields, whole: Container[str] = ()) -> dict[Path, Any]:
@@ -37,7 +81,7 @@ def leaves(sample: Fields, whole: Container[str] = ()) -> dict[Path, Any]:
 
 
 def flat_names(
-    model: Watched, options: WatchOptions, paths: Sequence[Path]
+    model: StreamModel, options: WatchOptions, paths: Sequence[Path]
 ) -> tuple[list[str | None], str]:
     """The key that each path has in the flat message, if any, and a remark on doubtful ones."""
     names: list[str | None] = [".".join(path) for path in paths]
@@ -66,7 +110,7 @@ def flat_names(
 
 
 def _lift_roles(
-    model: Watched,
+    model: StreamModel,
     options: WatchOptions,
     paths: Sequence[Path],
     names: list[str | None],
