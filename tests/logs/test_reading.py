@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from faultwise.cli.log_options import add_log_options, log_options
+from faultwise.cli.options import add_log_options, log_options
 from faultwise.errors import FaultwiseError
 from faultwise.logs import (
     Layout,

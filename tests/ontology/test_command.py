@@ -6,7 +6,7 @@ import pytest
 
 from faultwise import FaultwiseError, read_network
 from faultwise.cli import main
-from faultwise.cli.ontology_options import add_ontology_options, description_from
+from faultwise.cli.options import add_ontology_options, description_from
 from faultwise.ontology import read_equipment
 from faultwise.plants.turbine import BINDINGS
 

@@ -1,7 +1,7 @@
 """The `faultwise` command: arguments in, text out.
 
-Each command is a module here with `add_arguments(parser)` and `run(arguments)`. A module imports
-numeric libraries inside `run`, so that `--help` answers at once.
+A command has the functions `add_NAME(parser)` and `run_NAME(arguments)`, in the module of its name
+or that in `_MODULES`. Numeric libraries are imported inside functions, so `--help` answers at once.
 """
 
 import argparse
@@ -29,6 +29,7 @@ _COMMANDS = {
     "indicators": "find readable fault indicators in a labelled log",
     "ontology": "inspect an ontology, suggest bindings and export its skeleton",
 }
+_MODULES = {"show": "fit", "update": "fit", "evaluate": "diagnose", "backtest": "diagnose"}
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -39,9 +40,9 @@ def main(words: Sequence[str] | None = None) -> int:
     for name, summary in _COMMANDS.items():
         options = commands.add_parser(name, help=summary, description=summary)
         if words and words[0] == name:
-            command = import_module(f"faultwise.cli.{name}")
-            command.add_arguments(options)
-            options.set_defaults(perform=command.run)
+            module = import_module(f"faultwise.cli.{_MODULES.get(name, name)}")
+            getattr(module, f"add_{name}")(options)
+            options.set_defaults(perform=getattr(module, f"run_{name}"))
     arguments = parser.parse_args(words or ["--help"])
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A column's name may hold letters that this terminal or pipe cannot show.

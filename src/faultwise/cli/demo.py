@@ -7,7 +7,7 @@ from faultwise.cli.diagnose import case_lines
 from faultwise.cli.terminal import progress_bar, say
 
 
-def add_arguments(parser: ArgumentParser) -> None:
+def add_demo(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o",
         "--output",
@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def run(arguments: Namespace) -> None:
+def run_demo(arguments: Namespace) -> None:
     from faultwise.diagnoser import Diagnoser
     from faultwise.logs import write_table
     from faultwise.plants.examples import write_example

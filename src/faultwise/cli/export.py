@@ -1,4 +1,4 @@
-"""faultwise export: write a model as a network in some format, or as C."""
+"""`faultwise export`: write a model as a network in some format, or as C."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from faultwise.network import DynamicNetwork, Network
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_export(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a fitted model, a network or a component file")
     add(
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--name", help="what the names in the C start with (default: model)")
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run_export(arguments: argparse.Namespace) -> None:
     from faultwise.network import write_network
 
     output = Path(arguments.output)

@@ -1,37 +1,34 @@
-"""`faultwise fit`, `update` and `diagnose`, when they are given a folder of assets."""
+"""What commands share when they are given a folder of assets: options, and the ranking."""
 
 from argparse import ArgumentParser, Namespace, _ArgumentGroup
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from faultwise.cli.knowledge_options import given_knowledge
-from faultwise.cli.log_options import given_log_options
-from faultwise.cli.ontology_options import description_from
-from faultwise.cli.terminal import complain, progress_bar, say
-from faultwise.errors import FaultwiseError, counted
+from faultwise.cli.options import given, given_log_options
+from faultwise.cli.terminal import complain, say
+from faultwise.errors import FaultwiseError
 
 if TYPE_CHECKING:
     from faultwise.fleet import Summary
 
-_OPTIONS = ("workers", "scheduler", "redo", "shared", "reports", "format")
+_OPTIONS = "workers scheduler redo shared reports format"
 _MOST_SHOWN = 20
 _SOME_FAILED = 3
 
 
-def add_fleet_options(parser: ArgumentParser, *, fitting: bool | None) -> None:
-    """`fitting` is None for an update, which neither shares a fit nor writes tables."""
+def add_fleet_options(parser: ArgumentParser, command: str) -> None:
     group = parser.add_argument_group(
         "fleets",
         "Give a folder as LOG, with a file or a subfolder of runs for each asset, and a folder "
-        "as -o." + " MODEL is the folder that `fit` wrote, or one for all." * (not fitting),
+        "as -o." + " MODEL is the folder that `fit` wrote, or one for all." * (command != "fit"),
     )
 
     def switch(flag: str, summary: str) -> None:
         group.add_argument(flag, action="store_true", default=None, help=summary)
 
-    if fitting:
+    if command == "fit":
         switch("--shared", "fit one model to all assets (implied where -o ends in .fw)")
-    elif fitting is not None:
+    elif command == "diagnose":
         switch("--reports", "also write summary.html, and a page for each asset")
         group.add_argument("--format", help="of each asset's table: csv, tsv, parquet or jsonl")
     add_worker_options(group)
@@ -51,70 +48,21 @@ def is_fleet(arguments: Namespace) -> bool:
     folders = [log for log in arguments.logs if Path(log).expanduser().is_dir()]
     if folders and len(arguments.logs) > 1:
         raise FaultwiseError(f"{folders[0]}: give one folder of assets, or only files of one asset")
-    if not folders and (given := _given(arguments)):
-        raise FaultwiseError(f"--{min(given)} needs a folder of assets, not {arguments.logs[0]}")
+    if not folders and (options := given(arguments, _OPTIONS)):
+        raise FaultwiseError(f"--{min(options)} needs a folder of assets, not {arguments.logs[0]}")
     return bool(folders)
 
 
-def given_options(arguments: Namespace) -> dict[str, Any]:
+def fleet_options(arguments: Namespace) -> dict[str, Any]:
     if arguments.scheduler:
         import logging
 
         # Dask logs tracebacks for troubles that also reach us as errors.
         logging.disable(logging.ERROR)
-    return _given(arguments) | given_log_options(arguments)
+    return given(arguments, _OPTIONS) | given_log_options(arguments)
 
 
-def fit(arguments: Namespace) -> int:
-    from faultwise.fleet import fit_fleet
-
-    options = given_options(arguments)
-    options |= {"false_alarms": arguments.false_alarms, "seed": arguments.seed}
-    options |= given_knowledge(arguments) | {"like": arguments.like, "keep_all": arguments.keep_all}
-    ontology = description_from(arguments)
-    with progress_bar() as progress:
-        summary = fit_fleet(
-            arguments.logs[0], arguments.output, ontology=ontology, progress=progress, **options
-        )
-    return _tell(summary)
-
-
-def update(arguments: Namespace) -> int:
-    from faultwise.fleet import update_fleet
-
-    options = given_options(arguments) | {"cases": arguments.cases}
-    with progress_bar() as progress:
-        summary = update_fleet(
-            arguments.model, arguments.logs[0], arguments.output, progress=progress, **options
-        )
-    return _tell(summary)
-
-
-def diagnose(arguments: Namespace) -> int:
-    from faultwise.fleet import diagnose_fleet
-
-    if getattr(arguments, "report", None):
-        raise FaultwiseError("--report names one page; for a page per asset, use --reports")
-    options = given_options(arguments)
-    options |= {"probabilities": arguments.probabilities, "cases": arguments.cases}
-    with progress_bar() as progress:
-        summary = diagnose_fleet(
-            arguments.model, arguments.logs[0], arguments.output, progress=progress, **options
-        )
-    status = _tell(summary)
-    if options.get("reports"):
-        say(f"Wrote the report to {summary.path.with_suffix('.html')}")
-    if arguments.cases:
-        say(f"Wrote {counted(len(summary.cases), 'case')} to {arguments.cases}")
-    return status
-
-
-def _given(arguments: Namespace) -> dict[str, Any]:
-    given = {name: getattr(arguments, name, None) for name in _OPTIONS}
-    return {name: value for name, value in given.items() if value is not None}
-
-
-def _tell(summary: "Summary") -> int:
+def print_summary(summary: "Summary") -> int:
     """Print the ranking, and give the exit status."""
     failed = summary.failed
     done = [outcome for outcome in summary.outcomes if outcome.files]

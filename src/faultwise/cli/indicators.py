@@ -2,42 +2,41 @@
 
 from argparse import ArgumentParser, Namespace
 
-from faultwise.cli.log_options import add_log_options, log_options
+from faultwise.cli.options import add_log_options, log_options
 from faultwise.cli.terminal import progress_bar, say
 from faultwise.errors import FaultwiseError
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("logs", nargs="+", metavar="LOG", help="labelled logs; each file is a run")
-    parser.add_argument("--test", nargs="+", metavar="LOG", help="other runs to score the tree on")
-    parser.add_argument(
+def add_indicators(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("logs", nargs="+", metavar="LOG", help="labelled logs; each file is a run")
+    add("--test", nargs="+", metavar="LOG", help="other runs to score the tree on")
+    add(
         "--method",
         choices=("auto", "dt4x", "dt4x+"),
         default="auto",
         help="auto (the default) learns constants and thresholds; the others are as published",
     )
-    parser.add_argument(
+    add(
         "--false-alarms",
         type=float,
         default=0.01,
         metavar="RATE",
         help="the share of healthy rows that auto may give a fault (default 0.01)",
     )
-    parser.add_argument(
+    add(
         "--epsilon",
         type=float,
         default=0.01,
         metavar="X",
         help="below this, dt4x and dt4x+ call a value zero (default 0.01)",
     )
-    parser.add_argument("--static", action="store_true", help="read no earlier rows")
-    parser.add_argument(
-        "--seed", type=int, default=0, metavar="N", help="the random seed (default 0)"
-    )
+    add("--static", action="store_true", help="read no earlier rows")
+    add("--seed", type=int, default=0, metavar="N", help="the random seed (default 0)")
     add_log_options(parser)
 
 
-def run(arguments: Namespace) -> None:
+def run_indicators(arguments: Namespace) -> None:
     from faultwise.indicators.trees.evaluation import Score
     from faultwise.indicators.trees.inputs import Labelled, TreeInput, labels_as_text
     from faultwise.indicators.trees.learner import Settings, learn_tree

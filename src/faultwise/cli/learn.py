@@ -5,8 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from faultwise.cli.log_options import add_log_options, log_options
-from faultwise.cli.ontology_options import add_ontology_options, description_from
+from faultwise.cli.options import (
+    add_log_options,
+    add_ontology_options,
+    description_from,
+    log_options,
+)
 from faultwise.cli.terminal import progress_bar, say
 from faultwise.errors import FaultwiseError, listing
 from faultwise.files import check_output
@@ -15,7 +19,7 @@ if TYPE_CHECKING:
     from faultwise.structure import Knowledge
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_learn(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", nargs="+", metavar="DATA", help="a table, or one file for each run")
     add("-o", "--output", required=True, metavar="NET", help="a .bif, .xdsl, .net or .xmlbif file")
@@ -43,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser)
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run_learn(arguments: argparse.Namespace) -> None:
     from faultwise.learning.networks import informed, network_of
     from faultwise.learning.parameters import check_smoothing
     from faultwise.network import write_network

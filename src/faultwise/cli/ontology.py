@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from faultwise.cli.log_options import add_log_options, log_options
-from faultwise.cli.ontology_options import (
+from faultwise.cli.options import (
+    add_log_options,
     add_relation_options,
     add_skeleton_options,
+    log_options,
     ontology_from,
 )
 from faultwise.cli.terminal import complain, say
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 _ISLANDS_SHOWN = 10
 
 
-def add_arguments(parser: ArgumentParser) -> None:
+def add_ontology(parser: ArgumentParser) -> None:
     tasks = parser.add_subparsers(required=True, metavar="TASK")
 
     def add(name: str, task: Callable[[Namespace], None], summary: str) -> ArgumentParser:
@@ -49,7 +50,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         options.add_argument("-o", "--output", metavar="FILE", help="a new file to write")
 
 
-def run(arguments: Namespace) -> None:
+def run_ontology(arguments: Namespace) -> None:
     output = getattr(arguments, "output", None)
     if output:
         check_output(output)

@@ -1,4 +1,4 @@
-"""faultwise query: ask a static network for posteriors, explanations and the next test."""
+"""`faultwise query`: ask a static network for posteriors, explanations and the next test."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import re
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from faultwise.cli.options import given
 from faultwise.cli.terminal import complain, say
 from faultwise.errors import FaultwiseError
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _RANKS_SHOWN = 10
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_query(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("network", metavar="NETWORK", help="a BIF, XMLBIF, Hugin, GeNIe or component file")
     # With nargs="*", argparse would refuse evidence that follows an option.
@@ -50,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--limit", type=int, metavar="N", help="refuse a circuit of more entries than this")
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run_query(arguments: argparse.Namespace) -> None:
     from faultwise.network import DynamicNetwork, read_network
 
     _check_options(arguments)
@@ -78,9 +79,7 @@ def _compiled(network: Network, arguments: argparse.Namespace) -> Any:
 
     if arguments.method == "exact":
         return exact_circuit(network, arguments.limit, hasty=True)
-    options = {"samples": arguments.samples, "seed": arguments.seed}
-    given = {name: value for name, value in options.items() if value is not None}
-    return compile(network, arguments.method, **given)
+    return compile(network, arguments.method, **given(arguments, "samples seed"))
 
 
 def _check_options(arguments: argparse.Namespace) -> None:

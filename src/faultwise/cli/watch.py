@@ -12,7 +12,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from faultwise.cli.log_options import add_log_options
+from faultwise.cli.options import add_log_options, given
 from faultwise.cli.terminal import complain
 from faultwise.errors import FaultwiseError, require_extra
 from faultwise.files import check_output
@@ -42,7 +42,7 @@ _TITLES = {"mqtt": "MQTT", "opcua": "OPC UA"}
 _PEERS = {"mqtt": "a broker", "opcua": "a server"}
 
 
-def add_arguments(parser: ArgumentParser) -> None:
+def add_watch(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a model, a folder of models, a network or a component file")
     add("--episodes", action="store_true", help="reply only where a case starts or ends")
@@ -57,18 +57,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--mqtt", metavar="URL", help="mqtts://[USER@]HOST[:PORT], or mqtt://... for no TLS")
     add("--opcua", metavar="URL", help="opc.tcp://[USER@]HOST[:PORT][/PATH]")
-    for takers, options in _OPTIONS.items():
-        group = parser.add_argument_group(" and ".join(_TITLES[taker] for taker in takers))
+    for transports, options in _OPTIONS.items():
+        group = parser.add_argument_group(" and ".join(_TITLES[name] for name in transports))
         for flag, metavar, summary in options:
             group.add_argument(flag, metavar=metavar, help=summary)
-    add_log_options(parser, labels=False, signals=False, without=("--encoding", "--sheet"))
+    add_log_options(parser, labels=False, signals=False, files=False)
 
 
-def run(arguments: Namespace) -> None:
+def run_watch(arguments: Namespace) -> None:
     from faultwise.live import Watcher, WatchOptions
 
-    told = {field.name: getattr(arguments, field.name) for field in fields(WatchOptions)}
-    options = WatchOptions(**{name: value for name, value in told.items() if value is not None})
+    options = WatchOptions(**given(arguments, (field.name for field in fields(WatchOptions))))
     if arguments.state:
         check_output(arguments.state, [arguments.model])
     if arguments.prometheus:
@@ -95,12 +94,12 @@ def run(arguments: Namespace) -> None:
 def _transport(arguments: Namespace, has_view: bool) -> Serve:
     from faultwise.live import serve_pipe
 
-    for takers, options in _OPTIONS.items():
-        given = [flag for flag, _, _ in options if getattr(arguments, flag[2:].replace("-", "_"))]
-        if given and not any(getattr(arguments, taker) for taker in takers):
-            peers = " or ".join(_PEERS[taker] for taker in takers)
+    for transports, options in _OPTIONS.items():
+        flags = [flag for flag, _, _ in options if getattr(arguments, flag[2:].replace("-", "_"))]
+        if flags and not any(getattr(arguments, name) for name in transports):
+            peers = " or ".join(_PEERS[name] for name in transports)
             raise FaultwiseError(
-                f"{given[0]} needs {peers}; name one with --{' or --'.join(takers)}"
+                f"{flags[0]} needs {peers}; name one with --{' or --'.join(transports)}"
             )
     if arguments.mqtt:
         return _mqtt(arguments)
@@ -108,7 +107,7 @@ def _transport(arguments: Namespace, has_view: bool) -> Serve:
 
     def send(lines: bytes) -> None:
         if not has_view:
-            sink.write(_harmless(lines) if is_terminal else lines)
+            sink.write(_escaped(lines) if is_terminal else lines)
             sink.flush()
 
     if arguments.opcua:
@@ -117,8 +116,8 @@ def _transport(arguments: Namespace, has_view: bool) -> Serve:
     return lambda watcher: serve_pipe(watcher, source, send)
 
 
-def _harmless(lines: bytes) -> bytes:
-    """JSON leaves the second block of control characters as it is, and terminals obey them."""
+def _escaped(lines: bytes) -> bytes:
+    """JSON leaves DEL and the C1 control characters unescaped, and terminals obey them."""
     return re.sub(r"[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", lines.decode()).encode()
 
 

@@ -1,16 +1,72 @@
-"""The options with which `learn`, `fit` and `ontology` take a description of the plant."""
+"""The options that several commands share: on logs and on ontologies."""
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace, _ArgumentGroup
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 from faultwise.errors import FaultwiseError
 
 if TYPE_CHECKING:
+    from faultwise.logs import LogOptions
     from faultwise.ontology import Description, Ontology, Relation
 
 _PRIOR_OPTIONS = ("threshold", "scenario", "skeleton", "start_parents")
+
+
+def given(arguments: Namespace, names: str | Iterable[str]) -> dict[str, Any]:
+    """Those of some options that were given. A string holds names with spaces between."""
+    names = names.split() if isinstance(names, str) else names
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+
+
+def add_log_options(
+    parser: ArgumentParser, *, labels: bool = True, signals: bool = True, files: bool = True
+) -> None:
+    """The options on times and numbers, and those on labels, signals and files if asked for."""
+    group = parser.add_argument_group("reading logs")
+
+    def add(flag: str, metavar: str, summary: str, **more: Any) -> None:
+        group.add_argument(flag, metavar=metavar, help=summary, **more)
+
+    if labels:
+        add("--label", "COL", "the column of fault labels")
+        add("--normal", "VALUE", "the label of healthy rows ('' if they are blank)")
+        add("--events", "FILE", "a table of start, end and fault that labels the rows")
+        add("--exclude", "FILE", "a table of start and end of periods to leave out")
+    add("--time", "COL", "the time column (default: the obvious one; '' for none)")
+    add("--run", "COL", "the column that tells runs apart (the same default)")
+    if signals:
+        add("--ignore", "COL", "not a signal; may be repeated", action="append")
+        add("--categorical", "COL", "a signal with states; may be repeated", action="append")
+        add("--numeric", "COL", "a numeric signal; may be repeated", action="append")
+    order = group.add_mutually_exclusive_group()
+    for flag, day_first, month in (
+        ("--day-first", True, "March"),
+        ("--month-first", False, "February"),
+    ):
+        summary = f"02/03/2026 is in {month}"
+        order.add_argument(
+            flag, dest="day_first", action="store_const", const=day_first, help=summary
+        )
+    add("--decimal", "MARK", "the decimal mark, . or , where a file leaves it open")
+    if files:
+        add("--encoding", "NAME", "the encoding of text files (default: utf-8)")
+        add("--sheet", "NAME", "the sheet of a workbook that has several")
+
+
+def given_log_options(arguments: Namespace) -> dict[str, Any]:
+    from faultwise.logs import LogOptions
+
+    return given(arguments, (field.name for field in fields(LogOptions)))
+
+
+def log_options(arguments: Namespace) -> LogOptions:
+    from faultwise.logs import LogOptions
+
+    return LogOptions(**given_log_options(arguments))
 
 
 def add_ontology_options(parser: ArgumentParser) -> None:
@@ -80,11 +136,9 @@ def ontology_from(arguments: Namespace) -> Ontology:
 
 def description_from(arguments: Namespace) -> Description | None:
     """The ontology, bindings and prior that the options give, or None without --ontology."""
-    given = {name: value for name, value in vars(arguments).items() if value is not None}
     if not arguments.ontology:
-        for name in ("bind", "relation", *_PRIOR_OPTIONS):
-            if name in given:
-                raise FaultwiseError(f"--{name.replace('_', '-')} needs --ontology FILE as well")
+        for name in given(arguments, ("bind", "relation", *_PRIOR_OPTIONS)):
+            raise FaultwiseError(f"--{name.replace('_', '-')} needs --ontology FILE as well")
         return None
     if not arguments.bind:
         raise FaultwiseError(
@@ -93,7 +147,7 @@ def description_from(arguments: Namespace) -> Description | None:
         )
     from faultwise.ontology import Description, PriorOptions
 
-    options = PriorOptions(**{name: given[name] for name in _PRIOR_OPTIONS if name in given})
+    options = PriorOptions(**given(arguments, _PRIOR_OPTIONS))
     return Description(ontology_from(arguments), arguments.bind, options)
 
 
