@@ -119,6 +119,15 @@ def test_a_forgotten_output_name_does_not_cost_a_log(folder, capsys, name):
     assert [main(again), main(again)] == [0, 0]
 
 
+@pytest.mark.parametrize("command", [["fit"], ["update", "m.fw"]])
+@pytest.mark.parametrize("name", ["old.pq", "old.dat", "old.xlsm", "old"])
+def test_no_model_replaces_a_log_whatever_its_suffix(folder, capsys, command, name):
+    (folder / name).write_bytes(before := (folder / "new.csv").read_bytes())
+    assert main([*command, "-o", name, "new.csv"]) == 1
+    assert "end its name in .fw" in capsys.readouterr().err
+    assert (folder / name).read_bytes() == before
+
+
 def test_evaluate_says_when_every_row_is_excluded(folder, capsys):
     run(300, 40, "wear", 200).with_row_index("time").write_csv("timed.csv")
     (folder / "stops.csv").write_text("start,end\n0,999\n")

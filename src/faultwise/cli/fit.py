@@ -17,7 +17,7 @@ from faultwise.cli.terminal import progress_bar, say
 from faultwise.errors import FaultwiseError
 from faultwise.files import check_output
 
-_TABLES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx")
+_TABLES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx", ".xlsm")
 
 
 def add_fit(parser: ArgumentParser) -> None:
@@ -173,7 +173,13 @@ def run_show(arguments: Namespace) -> None:
 
 
 def _check_model_output(output: str, inputs: Sequence[str | None]) -> None:
+    """In `-o *.csv`, the first log would be taken for the model. A log may have any suffix."""
+    from zipfile import is_zipfile
+
     check_output(output, inputs)
-    # In `-o *.csv`, the first log would be taken for the model.
-    if Path(output).suffix.lower() in _TABLES:
+    path = Path(output)
+    if path.suffix.lower() in _TABLES:
         raise FaultwiseError(f"{output}: a model is not a table; end its name in .fw")
+    is_taken = path.suffix.lower() != ".fw" and path.is_file() and path.stat().st_size
+    if is_taken and not is_zipfile(path):
+        raise FaultwiseError(f"{output}: this is no model, and would be lost; end its name in .fw")
