@@ -40,7 +40,8 @@ def in_process(job: Callable[[], None], environment: Mapping[str, str] = {}) -> 
 
     `multiprocessing` would run a script without a `__main__` guard again, and fails in Dask.
     """
-    code = f"from {job.__module__} import {job.__name__} as job; job()"
+    # `_exit` spares a caller that waits for it the clean-up of the interpreter.
+    code = f"import os; from {job.__module__} import {job.__name__} as job; job(); os._exit(0)"
     own = {**os.environ, **environment, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     command = [sys.executable, "-P", "-c", code]
     return Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=own)

@@ -62,14 +62,14 @@ class _SubkernelCode(JITCodeLibrary):  # type: ignore[misc]
         module.data_layout = self.codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        self._shared_module = self._final_module.clone()
-        for module, linkage in (
-            (self._shared_module, "linkonce_odr"),  # which callers link
-            (self._final_module, "available_externally"),  # which gives no machine code
-        ):
-            for function in module.functions:
-                if not function.is_declaration:
-                    function.linkage = linkage
+        """Callers link its code. The JIT gets only the variables that numba will fill in."""
+        code = self._shared_module = self._final_module
+        for function in code.functions:
+            if not function.is_declaration:
+                function.linkage = "linkonce_odr"
+        names = (own.name for own in code.global_variables if own.linkage.name == "common")
+        variables = "\n".join(f'@"{name}" = common global ptr null' for name in names)
+        self._final_module = binding.parse_assembly(variables)
 
 
 def uncompiled_cfunc(function: Any, result: Any, arguments: Any, **options: Any) -> Any:

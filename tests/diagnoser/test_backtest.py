@@ -17,7 +17,7 @@ NAMES = ["Gen_Bear_Temp", "Gen_Phase1_Temp", "Gear_Bear_Temp", "bearing1_std", "
 
 def timeline(*alarms, stretches=((0, 1000),)):
     cases = [
-        Alarms(f"case {n}", fault, "", False, spells) for n, (fault, *spells) in enumerate(alarms)
+        Alarms(f"case {n}", fault, "", False, bursts) for n, (fault, *bursts) in enumerate(alarms)
     ]
     return Timeline("a", ["a"], stretches, 1000, 1, None, ["pump", "valve"], {}, cases)
 
@@ -28,7 +28,7 @@ def scored(own, *failures, horizon=100, notice=0, costs=(None, None, None)):
 
 
 @pytest.mark.parametrize(
-    ("spells", "warning"),
+    ("bursts", "warning"),
     [
         ([(470, 490)], 30),
         ([(100, 110), (480, 600)], 20),
@@ -36,8 +36,8 @@ def scored(own, *failures, horizon=100, notice=0, costs=(None, None, None)):
         ([(100, 450)], 100),
     ],
 )
-def test_only_a_spell_within_the_horizon_warns(spells, warning):
-    result = scored(timeline(("pump", *spells)), (500, "pump"))
+def test_only_a_burst_within_the_horizon_warns(bursts, warning):
+    result = scored(timeline(("pump", *bursts)), (500, "pump"))
     assert result.failures["warning"].to_list() == [warning]
     assert len(result.needless) == (warning is None)
 
@@ -75,8 +75,8 @@ def test_numbered_runs_are_not_taken_for_numbered_assets(heading, found):
 
 
 def test_chance_is_the_share_of_the_logged_time_in_which_a_failure_would_be_warned_of():
-    spells = [(50, 60), (2300, 2480)]
-    own = timeline(("pump", *spells), stretches=((0, 500), (2000, 2500)))
+    bursts = [(50, 60), (2300, 2480)]
+    own = timeline(("pump", *bursts), stretches=((0, 500), (2000, 2500)))
     result = scored(own, (2400, "pump"), costs=(100, 20, 5))
     is_alarm = np.zeros(1000, bool)
     is_alarm[50:60] = is_alarm[800:980] = True

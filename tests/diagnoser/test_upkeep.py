@@ -6,7 +6,7 @@ import pytest
 
 import faultwise as fw
 from faultwise.cli import main
-from faultwise.diagnoser.cases.spells import FORGOTTEN, LAPSE, LEAST_EVIDENCE, group_alarms
+from faultwise.diagnoser.cases.bursts import FORGOTTEN, LAPSE, LEAST_EVIDENCE, group_alarms
 from faultwise.diagnoser.cases.verdicts import read_verdicts
 from faultwise.logs import LogOptions
 from tests.diagnoser.pump import changed, run, share
@@ -88,11 +88,11 @@ def test_without_dates_a_case_counts_rows_and_each_run_is_an_asset(unlabelled):
 def test_cases_begin_where_a_plain_loop_says_however_long_the_log(seed):
     rng = np.random.default_rng(seed)
     ticks = np.cumsum(rng.choice([1, 60, 300, 3000], 600, p=[0.92, 0.03, 0.03, 0.02]))
-    evidence, firsts, spell, last = rng.uniform(0, 2, 600), [], 0, -np.inf
+    evidence, firsts, burst, last = rng.uniform(0, 2, 600), [], 0, -np.inf
     for at in range(600):
-        spell = at if at and ticks[at] - ticks[at - 1] > LAPSE else spell
-        if evidence[spell : at + 1].sum() >= LEAST_EVIDENCE:
-            firsts += [spell] * bool(ticks[spell] - last > FORGOTTEN)
+        burst = at if at and ticks[at] - ticks[at - 1] > LAPSE else burst
+        if evidence[burst : at + 1].sum() >= LEAST_EVIDENCE:
+            firsts += [burst] * bool(ticks[burst] - last > FORGOTTEN)
             last = ticks[at]
         if at % 100 == 99:
             found = group_alarms(ticks[: at + 1], evidence[: at + 1], ticks[at])

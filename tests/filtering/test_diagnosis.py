@@ -7,7 +7,7 @@ from faultwise.diagnoser import examine_network
 from faultwise.filtering import Diagnostician, diagnose_log
 from faultwise.learning import sample
 from faultwise.logs import LogOptions
-from faultwise.network import Network, Node
+from faultwise.network import Network, NetworkWarning, Node
 from tests.filtering import plants
 
 
@@ -96,3 +96,21 @@ def test_states_that_look_like_numbers_keep_their_spelling(tmp_path):
     with pytest.warns(UserWarning, match="no state 'E'"):
         table = diagnose_log(Network((part, code)), tmp_path / "log.csv")
     assert table["diagnosis"].to_list() == ["normal", "part", "normal"]
+
+
+def _pump(folder, name, readings):
+    (folder / "plant.toml").write_text(
+        f'[components."{name}"]\ntype = "pump"\nfailure = 0.01\n'
+        f'[components.flow]\ntype = "sensor"\nmeasures = "{name}"\nthresholds = [5]\n'
+    )
+    (folder / "log.csv").write_text("flow\n" + "\n".join(map(str, readings)))
+    return examine_network(fw.read_network(folder / "plant.toml"), folder / "log.csv")
+
+
+def test_a_fault_with_a_plus_in_its_name_is_one_case(tmp_path):
+    assert _pump(tmp_path, "a+b", [40] * 20 + [0] * 60).cases["fault"].to_list() == ["a+b"]
+
+
+def test_a_word_among_the_numbers_of_a_node_is_reported(tmp_path):
+    with pytest.warns(NetworkWarning, match="1 of column 'flow', such as 'oops'"):
+        _pump(tmp_path, "pump", [40] * 60 + ["oops"] + [40] * 60)

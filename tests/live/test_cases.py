@@ -8,7 +8,7 @@ import orjson
 import pytest
 
 import faultwise as fw
-from faultwise.diagnoser.cases.spells import evidence_of, group_alarms
+from faultwise.diagnoser.cases.bursts import evidence_of, group_alarms
 from faultwise.live import Watcher, WatchOptions
 from faultwise.live.tracking.cases import Cases
 from tests.diagnoser.pump import healthy_run, labelled_runs

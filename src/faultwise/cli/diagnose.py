@@ -106,7 +106,6 @@ def _refuse_to_overwrite_log(output: str, found: "Diagnosed") -> None:
 
 def case_lines(found: "Diagnosed") -> Iterator[str]:
     """The most pressing cases, and a count of the alarms that amount to none."""
-    from faultwise.diagnoser import NOT_ASSESSED
     from faultwise.diagnoser.cases.table import case_line
 
     cases, starts = found.cases, found.episode_table["start"]
@@ -123,7 +122,7 @@ def case_lines(found: "Diagnosed") -> Iterator[str]:
             f"{latest.diagnosis}, {found.describe_span(latest.start, latest.stop)}"
         )
     elif cases.is_empty():
-        is_blind = (found.rows["diagnosis"] == NOT_ASSESSED).all()
+        is_blind = not found.is_assessed.any()
         scope = " on the rows assessed" * found.has_unassessed
         yield "No row could be assessed" if is_blind else f"No fault found{scope}"
 

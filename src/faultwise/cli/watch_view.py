@@ -12,9 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from faultwise.cli.terminal import printable
+from faultwise.filtering.protocol import split_faults
 from faultwise.live import Watcher
 from faultwise.live.tracking.assets import Asset
-from faultwise.live.tracking.cases import split_faults
 
 _MOST_RANKED = 6
 _WORTH_SHOWING = 0.005

@@ -13,6 +13,7 @@ from faultwise.diagnoser.diagnosed import Diagnosed
 from faultwise.diagnoser.episodes import TEXTS, Comparison
 from faultwise.filtering import diagnose_log
 from faultwise.filtering.model import CompiledNetwork, compiled
+from faultwise.filtering.protocol import split_faults
 from faultwise.filtering.readings.tables import tidy_sheets
 from faultwise.logs import Layout, LogOptions, Signal, Table, read_log_as
 from faultwise.logs.formats.frames import as_list
@@ -53,6 +54,10 @@ class NetworkDiagnosis(Diagnosed):
             named = compress(self.reads, (mark in f"; {because}" for mark in marks))
             found.append(tuple(dict.fromkeys(chain.from_iterable(named))))
         return found
+
+    def faults_on(self, row: int) -> list[str]:
+        known = {name for node in self.network for name in (node.name, *node.faults)}
+        return list(split_faults(self.rows["faults"][row] or self.rows["diagnosis"][row], known))
 
     @property
     def signals(self) -> tuple[str, ...]:

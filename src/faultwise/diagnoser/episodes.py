@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from faultwise.arrays import Floats, Ints
+from faultwise.arrays import Bools, Floats, Ints
 from faultwise.errors import FaultwiseError, counted, suggestion
 from faultwise.filtering.protocol import NOT_ASSESSED as NOT_ASSESSED
 from faultwise.logs import Log, Signal, match_columns
@@ -158,9 +158,17 @@ class DiagnosedRows(Timed, ABC):
         """The readings at which a network's node changes its state."""
         return ()
 
+    @abstractmethod
     def faults_on(self, row: int) -> list[str]:
-        """The names in a row's `faults`, or else its diagnosis."""
-        return str(self.rows["faults"][row] or self.rows["diagnosis"][row]).split("+")
+        """The names in a row's `faults`."""
+
+    @cached_property
+    def is_assessed(self) -> Bools:
+        return (self.rows["diagnosis"] != NOT_ASSESSED).to_numpy()
+
+    @cached_property
+    def is_alarm(self) -> Bools:
+        return self.is_assessed & (self.rows["diagnosis"] != self.normal).to_numpy()
 
     def deviations(self, fault: str, rows: Ints) -> Deviations | None:
         """Those of the signal that best shows a fault on these rows, if the model gives sizes."""
@@ -215,7 +223,7 @@ class DiagnosedRows(Timed, ABC):
         return (
             self.rows.select("diagnosis", "probability", stretch=stretch)
             .with_row_index()
-            .filter(~pl.col("diagnosis").is_in([self.normal, NOT_ASSESSED]))
+            .filter(self.is_alarm)
             .group_by("stretch", maintain_order=True)
             .agg(
                 start=pl.col("index").first().cast(pl.Int64),

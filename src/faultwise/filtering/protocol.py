@@ -1,6 +1,6 @@
 """What a monitor needs from a model, so that it can follow one without knowing its kind."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
@@ -45,3 +45,12 @@ class Model(Protocol):
 
     def start_filter(self) -> Filter:
         """A filter that has seen nothing. Filters of one model share its compiled parts."""
+
+
+def split_faults(names: str, known: Collection[str]) -> Iterator[str]:
+    """Faults are joined by +, which a name may hold too."""
+    parts = names.split("+")
+    while parts:
+        count = next((n for n in range(len(parts), 1, -1) if "+".join(parts[:n]) in known), 1)
+        yield "+".join(parts[:count])
+        del parts[:count]

@@ -22,7 +22,7 @@ _BLOCKS = 64
 
 def findings_of(found: Diagnosed, asset: str, false_alarms: float) -> Findings:
     order = _oldest_first(found)
-    alarms = (~found.rows["diagnosis"].is_in([found.normal, NOT_ASSESSED])).to_numpy()[order]
+    alarms = found.is_alarm[order]
     starts = np.flatnonzero(np.diff(alarms, prepend=False) & alarms)
     totals = len(starts), round(float(alarms.mean()), 4), len(alarms), _when(found, order[-1])
     plain = Standing(found.normal, None, "", "", "", "", "", 0, *totals)
@@ -87,8 +87,8 @@ def _finding(found: Diagnosed, case: Case, row: dict[str, Any], plain: Standing)
         case=case.name,
         limit_at=None if row["limit_at"] is None else str(row["limit_at"]),
     )
-    spells = found.clock[case.spells].tolist() if found.is_dated else []
-    return Finding(standing, row["open"], case.mode == SILENT, case.evidence, spells)
+    bursts = found.clock[case.bursts].tolist() if found.is_dated else []
+    return Finding(standing, row["open"], case.mode == SILENT, case.evidence, bursts)
 
 
 def _levels(found: Diagnosed) -> Levels | None:

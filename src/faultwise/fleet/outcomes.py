@@ -60,7 +60,7 @@ class Finding(NamedTuple):
     """At the end of the asset's latest run."""
     is_silent: bool
     evidence: float
-    spells: Sequence[Sequence[float]]
+    bursts: Sequence[Sequence[float]]
     """The first and last time of each, or none if the log has no dates."""
 
     @property

@@ -78,9 +78,9 @@ def _with_shared_cases(fleet: Mapping[str, Findings]) -> dict[str, Findings]:
 
 
 def _is_shared(case: Finding, own: Findings, sisters: Sequence[Findings]) -> bool:
-    if not case.spells or len(sisters) < _FEWEST:
+    if not case.bursts or len(sisters) < _FEWEST:
         return False
-    first, last = case.spells[0][0], case.spells[-1][1]
+    first, last = case.bursts[0][0], case.bursts[-1][1]
     present = [
         s for s in sisters if not s.levels or (s.levels.start <= last and first <= s.levels.stop)
     ]
@@ -99,13 +99,13 @@ def _is_shared(case: Finding, own: Findings, sisters: Sequence[Findings]) -> boo
 def _is_alike(case: Finding, other: Finding) -> bool:
     """The same fault, at least half as large, over at least half of this one's time."""
     ours, theirs = case.standing, other.standing
-    if (ours.diagnosis, case.is_silent) != (theirs.diagnosis, other.is_silent) or not other.spells:
+    if (ours.diagnosis, case.is_silent) != (theirs.diagnosis, other.is_silent) or not other.bursts:
         return False
     if ours.size and (
         ours.signal != theirs.signal or (theirs.size or 0) / ours.size < _LEAST_SHARE
     ):
         return False
-    (first, last), (start, stop) = ((c.spells[0][0], c.spells[-1][1]) for c in (case, other))
+    (first, last), (start, stop) = ((c.bursts[0][0], c.bursts[-1][1]) for c in (case, other))
     is_as_recent = other.is_open or not case.is_open
     return is_as_recent and min(last, stop) - max(first, start) >= _LEAST_SHARE * (last - first)
 
@@ -119,8 +119,8 @@ def _latest_blocks(case: Finding, levels: Levels | None) -> Floats:
     """The middles of the case's last blocks, since a fault may follow a change that was shared."""
     if levels is None:
         return np.zeros(0)
-    edges, spells = _edges(levels), np.array(case.spells)
-    stood = ((spells[:, :1] <= edges[1:]) & (spells[:, 1:] >= edges[:-1])).any(axis=0)
+    edges, bursts = _edges(levels), np.array(case.bursts)
+    stood = ((bursts[:, :1] <= edges[1:]) & (bursts[:, 1:] >= edges[:-1])).any(axis=0)
     middles = ((edges[1:] + edges[:-1]) / 2)[stood]
     return middles[int(len(middles) * (1 - _LATEST_SHARE)) :]
 
@@ -133,7 +133,7 @@ def _change(levels: Levels | None, case: Finding, times: Floats) -> Floats:
     means, edges = table[levels.signals.index(case.standing.signal)], _edges(levels)
     blocks = np.searchsorted(edges, times[(edges[0] < times) & (times <= edges[-1])]) - 1
     during, before = (
-        own[~np.isnan(own)] for own in (means[blocks], means[edges[1:] < case.spells[0][0]])
+        own[~np.isnan(own)] for own in (means[blocks], means[edges[1:] < case.bursts[0][0]])
     )
     if not len(during):
         return np.full(2, np.nan)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from faultwise.arrays import Ints
-from faultwise.diagnoser import NOT_ASSESSED, Diagnosed, Evaluation
+from faultwise.diagnoser import Diagnosed, Evaluation
 from faultwise.diagnoser.cases.finding import Case
 from faultwise.report import page
 from faultwise.report.axis import Places, Spans, longest
@@ -71,12 +71,12 @@ def asset_page(
         "span": found.describe_span(0, len(found.log)) if is_timed else "",
         "open_count": found.cases["open"].sum(),
         "episode_count": len(parts.episodes),
-        "is_blind": not parts.is_assessed.any(),
+        "is_blind": not found.is_assessed.any(),
         "model": model,
         "evaluation": evaluation,
         "blocks": list(_confusion_blocks(evaluation)) if evaluation else [],
         "most_in_matrix": _MOST_IN_MATRIX,
-        "outline": outline_of(found, parts.places, parts.is_assessed) if membership else "",
+        "outline": outline_of(found, parts.places, found.is_assessed) if membership else "",
         "membership": membership,
     }
     for budget in _BUDGETS:
@@ -92,7 +92,6 @@ class _PageData:
 
     def __init__(self, found: Diagnosed) -> None:
         self.found, self.places = found, Places(found)
-        self.is_assessed = (found.rows["diagnosis"] != NOT_ASSESSED).to_numpy()
         self.lanes, episodes = find_episodes(found)
         self.episodes = episodes.with_columns(percent=percents(episodes["probability"].to_numpy()))
         self._edges = np.array([0, *(stop for _, _, stop in found.assets)])
@@ -105,7 +104,7 @@ class _PageData:
         """Why time was not assessed, and how much of it."""
         totals = (
             self.found.rows.select("because", length=self.places.lengths)
-            .filter(~self.is_assessed)
+            .filter(~self.found.is_assessed)
             .group_by("because")
             .sum()
             .sort("length", "because", descending=True)
@@ -120,7 +119,7 @@ class _PageData:
         carded = longest(stops - starts, budget.points // _POINTS_A_CARD)
         subjects = [*self._cases, *self._episode_subjects(table[carded])]
         series, charts = draw_subjects(
-            self.found, places, self.is_assessed, subjects, budget.points
+            self.found, places, self.found.is_assessed, subjects, budget.points
         )
         cards = [
             own.card._asdict()
@@ -137,7 +136,9 @@ class _PageData:
             | {"duration": places.durations(starts, stops), "tail": places.lengths[stops - 1]}
             | {name: table[name].to_numpy() for name in ("lane", "case", "percent")},
             "gaps": places.gap_spans(budget.spans),
-            "unassessed": places.spans_by_code(~self.is_assessed, budget.spans).get(1, _NO_SPANS),
+            "unassessed": places.spans_by_code(~self.found.is_assessed, budget.spans).get(
+                1, _NO_SPANS
+            ),
             "chance": self._chance(np.append(starts[carded], stops[carded])),
         }
 
@@ -155,7 +156,7 @@ class _PageData:
 
     def _trend(self, case: Case) -> dict[str, object]:
         """A case's trend, the places between which it was fitted, and its limits."""
-        first, last = case.rows[0], case.spells[-1, 1]
+        first, last = case.rows[0], case.bursts[-1, 1]
         return {
             "trend": case.trend,
             "read": (self.places.starts[first], self.places.starts[last]),
@@ -169,7 +170,7 @@ class _PageData:
             self.places.gaps[:_CHANCE_POINTS],
         )
         edges = np.unique(np.concatenate([*parts, kept]))
-        chances = np.where(self.is_assessed, self.found.fault_chance, np.nan)
+        chances = np.where(self.found.is_assessed, self.found.fault_chance, np.nan)
         return {
             "start": self.places.starts[edges[:-1]],
             "length": self.places.durations(edges[:-1], edges[1:]),

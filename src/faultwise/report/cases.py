@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from faultwise.arrays import Floats, Ints
-from faultwise.diagnoser import NOT_ASSESSED, Diagnosed, Diagnosis
+from faultwise.diagnoser import Diagnosed, Diagnosis
 from faultwise.diagnoser.cases.finding import SILENT, Case, alarms_by_fault
 from faultwise.diagnoser.results.decision import STILL, SYMPTOMS, UNSTEADY
 from faultwise.logs import write_table
@@ -83,8 +83,7 @@ class Episodes(NamedTuple):
 
 
 def find_episodes(found: Diagnosed) -> Episodes:
-    is_alarm = ~found.rows["diagnosis"].is_in([found.normal, NOT_ASSESSED]).to_numpy()
-    alarms = alarms_by_fault(found, np.flatnonzero(is_alarm))
+    alarms = alarms_by_fault(found)
     lanes: dict[Lane, list[int]] = {}
     for number, case in enumerate(found.case_list):
         lanes.setdefault(Lane(case.fault, case.mode == SILENT), []).append(number)

@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 
 from faultwise.arrays import Floats
+from faultwise.diagnoser.cases.bursts import LEAST_EVIDENCE, evidence_of
 from faultwise.diagnoser.cases.finding import SILENT, Case
 from faultwise.diagnoser.cases.logbook import Logbook, concerned, read_logbook, spellings
-from faultwise.diagnoser.cases.spells import LEAST_EVIDENCE, evidence_of
 from faultwise.diagnoser.cases.table import row_lengths
 from faultwise.diagnoser.diagnosed import Diagnosed
 from faultwise.diagnoser.results.diagnosis import Diagnosis
@@ -37,7 +37,7 @@ class Alarms(NamedTuple):
     fault: str
     signal: str
     is_open: bool
-    spells: Sequence[Sequence[float]]
+    bursts: Sequence[Sequence[float]]
     """For each, when its evidence sufficed for a case, and its last alarm."""
 
 
@@ -201,8 +201,8 @@ def timelines_of(found: Diagnosed) -> list[Timeline]:
     names, alarms = list(dict.fromkeys([*found.signals, *faults])), defaultdict(list)
     for case in found.case_list:
         signal = case.deviations.signal if case.deviations else ""
-        spells = list(_spells(found, case))
-        alarms[case.asset].append(Alarms(case.name, case.fault, signal, case.is_open, spells))
+        bursts = list(_bursts(found, case))
+        alarms[case.asset].append(Alarms(case.name, case.fault, signal, case.is_open, bursts))
     timelines = []
     for asset, start, stop in found.assets:
         clock, own = found.clock[start:stop], lengths[start:stop]
@@ -231,11 +231,11 @@ def of_one_asset(runs: Sequence[Timeline], asset: str) -> list[Timeline]:
     return [named[0]._replace(stretches=stretches, logged=logged, alarms=alarms)]
 
 
-def _spells(found: Diagnosed, case: Case) -> Iterator[list[float]]:
-    """Nobody would have been told of a spell before its evidence sufficed."""
+def _bursts(found: Diagnosed, case: Case) -> Iterator[list[float]]:
+    """Nobody would have been told of a burst before its evidence sufficed."""
     evidence = evidence_of(found.rows["probability"].gather(case.rows).to_numpy())
     totals = np.append(0.0, np.cumsum(np.ones_like(evidence) if case.mode == SILENT else evidence))
-    for first, last in np.searchsorted(case.rows, case.spells):
+    for first, last in np.searchsorted(case.rows, case.bursts):
         opened = min(np.searchsorted(totals[1:], totals[first] + LEAST_EVIDENCE), last)
         yield found.clock[case.rows[[opened, last]]].tolist()
 
@@ -256,7 +256,7 @@ class _Failure(NamedTuple):
 def score(
     timelines: Sequence[Timeline], failures: Table, terms: Terms, options: LogOptions
 ) -> Backtest:
-    """A case warns of a failure if one of its spells stood within the horizon before it."""
+    """A case warns of a failure if one of its bursts stood within the horizon before it."""
     known = {name for timeline in timelines for name in timeline.spellings}
     book = read_logbook(failures, known, options)
     assigned, notes = _assigned(book, timelines, terms)
@@ -274,7 +274,7 @@ def score(
                     is_useful[at] |= overlaps.any(axis=1)
                     is_warned |= overlaps.any(axis=1)
                     best += [
-                        (start, alarms.case) for start, _ in compress(alarms.spells, overlaps[0])
+                        (start, alarms.case) for start, _ in compress(alarms.bursts, overlaps[0])
                     ]
             start, case = min(best, default=(failure.time, None))
             warning = case and failure.time - max(start, failure.since)
@@ -284,7 +284,7 @@ def score(
         needless_by_chance += (~is_useful[:, 1:]).sum() / _SHIFTS
         for alarms, was_useful in zip(timeline.alarms, is_useful[:, 0], strict=True):
             if not was_useful:
-                span = alarms.spells[0][0], alarms.spells[-1][1]
+                span = alarms.bursts[0][0], alarms.bursts[-1][1]
                 needless.append((timeline.asset, alarms.case, alarms.fault, *span, alarms.is_open))
     zone = timelines[0].zone
     table = _table(rows, "asset time component case warning any_case chance", "sfssfbf", zone)
@@ -316,8 +316,8 @@ def _position(timeline: Timeline, times: Any) -> Floats:
 
 
 def _overlaps(timeline: Timeline, alarms: Alarms, failure: _Failure, shifts: Floats) -> Any:
-    """Shifts x spells: whether the spell, moved round the log as a circle, stands in time."""
-    starts, ends = _position(timeline, alarms.spells).T
+    """Shifts x bursts: whether the burst, moved round the log as a circle, stands in time."""
+    starts, ends = _position(timeline, alarms.bursts).T
     since, until = _position(timeline, (failure.since, failure.until))
     moved = (starts + shifts[:, None]) % 1
     overlaps = (moved < until) & (moved + ends - starts > since) | (

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from faultwise.arrays import Bools, Floats, Ints, thinned
-from faultwise.diagnoser.cases.spells import LAPSE, evidence_of, group_alarms
+from faultwise.diagnoser.cases.bursts import LAPSE, evidence_of, group_alarms
 from faultwise.diagnoser.cases.trends import Trend, latest_size, trend_of
-from faultwise.diagnoser.episodes import NOT_ASSESSED, Deviations, DiagnosedRows
+from faultwise.diagnoser.episodes import Deviations, DiagnosedRows
 from faultwise.diagnoser.fitted import UNKNOWN
 
 SILENT = "silent"
@@ -28,8 +28,8 @@ class Case(NamedTuple):
     mode: str
     rows: Ints
     """Those of the sorted log on which it is named."""
-    spells: Ints
-    """Spells x 2: the first and last row of each that would by itself have opened a case."""
+    bursts: Ints
+    """Bursts x 2: the first and last row of each that would by itself have opened a case."""
     is_open: bool
     evidence: float
     """The sum over its rows of -log(1 - probability)."""
@@ -53,32 +53,31 @@ def urgency(case: Case) -> tuple[bool, bool, float]:
 
 
 def find_cases(found: DiagnosedRows) -> list[Case]:
-    diagnoses = found.rows["diagnosis"]
-    is_assessed = (diagnoses != NOT_ASSESSED).to_numpy()
-    is_alarm = is_assessed & (diagnoses != found.normal).to_numpy()
+    is_assessed = found.is_assessed
     # While much is wrong at once, no case is known to have ended.
-    is_clear = is_assessed & (diagnoses != UNKNOWN).to_numpy()
+    is_clear = is_assessed & (found.rows["diagnosis"] != UNKNOWN).to_numpy()
     ticks = np.cumsum(is_assessed), np.cumsum(is_clear)
     probabilities, cases = found.rows["probability"].to_numpy(), list[Case]()
     edges = np.array([start for _, start, _ in found.assets[1:]], np.int64)
-    for fault, alarms in alarms_by_fault(found, np.flatnonzero(is_alarm)).items():
+    for fault, alarms in alarms_by_fault(found).items():
         clock = ticks[fault != UNKNOWN]
         parts = np.split(alarms, np.searchsorted(alarms, edges))
         for (asset, _, stop), rows in zip(found.assets, parts, strict=True):
             if len(rows):
                 evidence = evidence_of(probabilities[rows])
-                for own, spells, total, is_open in group_alarms(
+                for own, bursts, total, is_open in group_alarms(
                     clock[rows], evidence, clock[stop - 1]
                 ):
                     name = _name(found, asset, fault, rows[own.start])
                     case = Case(
-                        name, asset, fault, "", rows[own], rows[spells], is_open, total, 0, ""
+                        name, asset, fault, "", rows[own], rows[bursts], is_open, total, 0, ""
                     )
                     cases.append(_sized(found, _described(found, case)))
-    return sorted([*cases, *_silences(found, is_assessed)], key=urgency)
+    return sorted([*cases, *_silences(found)], key=urgency)
 
 
-def alarms_by_fault(found: DiagnosedRows, alarms: Ints) -> dict[str, Ints]:
+def alarms_by_fault(found: DiagnosedRows) -> dict[str, Ints]:
+    alarms = np.flatnonzero(found.is_alarm)
     texts = found.rows.select("diagnosis", "faults")[alarms].with_columns(row=pl.Series(alarms))
     parts = defaultdict(list)
     for rows in texts.group_by("diagnosis", "faults").agg("row")["row"]:
@@ -105,8 +104,8 @@ def _sized(found: DiagnosedRows, case: Case) -> Case:
     deviations = found.deviations(case.fault, thinned(case.rows, _MOST_CONSULTED))
     if deviations is None:
         return case
-    # A level lags, so it is read up to the last spell's end. Any later blips would dilute it.
-    span = slice(*np.searchsorted(deviations.rows, (case.rows[0], case.spells[-1, 1] + 1)))
+    # A level lags, so it is read up to the last burst's end. Any later blips would dilute it.
+    span = slice(*np.searchsorted(deviations.rows, (case.rows[0], case.bursts[-1, 1] + 1)))
     rows, sizes = deviations.rows[span], deviations.sizes[span]
     if not len(sizes):
         size = found.rows["size"].gather(case.rows).median()
@@ -129,18 +128,18 @@ def _sized(found: DiagnosedRows, case: Case) -> Case:
     return case._replace(limit=times)
 
 
-def _silences(found: DiagnosedRows, is_assessed: Bools) -> Iterator[Case]:
+def _silences(found: DiagnosedRows) -> Iterator[Case]:
     log = found.log
     for signal in np.flatnonzero(np.isnan(log.values.sum(axis=0))).tolist():
         name, is_blank = log.layout.names[signal], np.isnan(log.values[:, signal])
         for asset, start, stop in found.assets:
-            rows = start + np.flatnonzero(is_assessed[start:stop])
+            rows = start + np.flatnonzero(found.is_assessed[start:stop])
             if len(gaps := _long_gaps(is_blank[rows])):
                 own = np.concatenate([rows[first:last] for first, last in gaps])
                 title = _name(found, asset, f"{name} {SILENT}", own[0])
-                spells, is_open = rows[gaps - (0, 1)], bool(gaps[-1, 1] == len(rows))
+                bursts, is_open = rows[gaps - (0, 1)], bool(gaps[-1, 1] == len(rows))
                 because = f"{name} has no readings"
-                yield Case(title, asset, name, SILENT, own, spells, is_open, len(own), 1.0, because)
+                yield Case(title, asset, name, SILENT, own, bursts, is_open, len(own), 1.0, because)
 
 
 def _long_gaps(is_blank: Bools) -> Ints:

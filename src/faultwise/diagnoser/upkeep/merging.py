@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from faultwise.arrays import Bools
+from faultwise.diagnoser.cases.bursts import LAPSE
 from faultwise.diagnoser.cases.finding import SILENT, Case
-from faultwise.diagnoser.cases.spells import LAPSE
 from faultwise.diagnoser.cases.verdicts import HARMLESS, NORMAL
 from faultwise.diagnoser.evidence.coverage import IDLE, STALE, UNSETTLED
 from faultwise.diagnoser.fitted import UNKNOWN, Fitted
@@ -50,7 +50,7 @@ def merged(found: Diagnosis, verdicts: Mapping[int, str]) -> Merged:
 
     others = [case for at, case in enumerate(cases) if verdicts.get(at) != NORMAL]
     for at in sorted(verdicts, key=lambda at: cases[at].rows[0]):
-        own = is_usable & in_spells(cases[at], len(labels))
+        own = is_usable & in_bursts(cases[at], len(labels))
         if verdicts[at] == NORMAL:
             kept, rows = _with_baseline(found, cases[at], others, kept, rows, is_usable)
             own &= ~_touched(found, others) & (
@@ -138,9 +138,9 @@ def settled_from(found: Diagnosis, case: Case) -> int:
     return int(case.rows[int((1 - _LATEST_SHARE) * len(case.rows)) * has_grown])
 
 
-def in_spells(case: Case, count: int, margin: int = 0) -> Bools:
+def in_bursts(case: Case, count: int, margin: int = 0) -> Bools:
     inside = np.zeros(count, bool)
-    for first, last in case.spells.tolist():
+    for first, last in case.bursts.tolist():
         inside[max(first - margin, 0) : last + 1 + margin] = True
     return inside
 
@@ -148,9 +148,9 @@ def in_spells(case: Case, count: int, margin: int = 0) -> Bools:
 def touched_by(found: Diagnosis, case: Case) -> Bools:
     """The rows that a case may have touched: from its onset, and to the end if it is open."""
     start, stop = asset_of(found, case)
-    inside = in_spells(case, len(found.log), LAPSE // 4)
+    inside = in_bursts(case, len(found.log), LAPSE // 4)
     if case.fault != UNKNOWN:
-        inside[max(_onset(case), start) : stop if case.is_open else case.spells[-1, 1]] = True
+        inside[max(_onset(case), start) : stop if case.is_open else case.bursts[-1, 1]] = True
     inside[:start] = inside[stop:] = False
     return inside
 
@@ -174,5 +174,5 @@ def lasts(case: Case) -> bool:
     """Whether the plant is still as the case found it, though perhaps under the threshold."""
     if case.is_open or not (case.deviations and case.size):
         return case.is_open
-    later = case.deviations.sizes[case.deviations.rows > case.spells[-1, 1]]
+    later = case.deviations.sizes[case.deviations.rows > case.bursts[-1, 1]]
     return not len(later) or bool(np.median(later) / case.size > 0.5)

@@ -172,6 +172,9 @@ def _typed(samples: SampleEncoder, sheet: Sheet, options: LogOptions) -> Sheet:
         and (column.name in units or not (encoder.positions(column.name) and _units_vary(column)))
     ]
     frame = read_table(replace(sheet, untyped=untyped, units={**units, **sheet.units}), options)
+    for column in untyped:
+        if encoder.positions(column.name) and frame[column.name].null_count() > column.null_count():
+            _numbers([sheet], Signal(column.name, unit=units.get(column.name)))  # warns of them
     # What a heading, a row or a column of units states is converted to the thresholds' unit.
     factors = {name: conversion(sheet.units.get(name), unit) for name, unit in units.items()}
     for name, factor in factors.items():

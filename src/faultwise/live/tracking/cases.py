@@ -1,12 +1,13 @@
-"""An asset's cases, sample by sample, by the rules that `cases.spells` applies to a whole log."""
+"""An asset's cases, sample by sample, by the rules that `cases.bursts` applies to a whole log."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from faultwise.diagnoser import NOT_ASSESSED
-from faultwise.diagnoser.cases.spells import FORGOTTEN, LAPSE, LEAST_EVIDENCE, evidence_of, patience
+from faultwise.diagnoser.cases.bursts import FORGOTTEN, LAPSE, LEAST_EVIDENCE, evidence_of, patience
 from faultwise.diagnoser.fitted import UNKNOWN
+from faultwise.filtering.protocol import split_faults
 from faultwise.live.models import Reply, StreamModel
 
 
@@ -29,21 +30,21 @@ class Stretch:
 
 @dataclass(slots=True)
 class Track:
-    """One fault's latest spell, and its case if it has had one."""
+    """One fault's latest burst, and its case if it has had one."""
 
     reply: Reply
-    spell: Stretch
+    burst: Stretch
     evidence: float = 0.0
-    """The spell's, until it is enough."""
+    """The burst's, until it is enough."""
     case: Stretch | None = None
     confirmed: int = 0
-    """The last tick of the case's latest spell that had enough evidence."""
+    """The last tick of the case's latest burst that had enough evidence."""
     patience: float = 0.0
     last: int = 0
     """The tick of the last alarm that counts for the case."""
 
     def event(self, kind: str, fault: str, echo: Reply) -> Reply:
-        case = self.case or self.spell
+        case = self.case or self.burst
         span = {"diagnosis": fault, "since": case.since, "samples": case.samples}
         return {"event": kind, **self.reply, **echo, **span}
 
@@ -88,18 +89,18 @@ class Cases:
         now = self._now(fault)
         if (track := self.tracks.get(fault)) is None:
             track = self.tracks[fault] = Track(reply, Stretch(when, now, now))
-        elif now - track.spell.last > LAPSE:
-            track.spell, track.evidence = Stretch(when, now, now), 0.0
-        spell = track.spell
-        spell.add(now)
+        elif now - track.burst.last > LAPSE:
+            track.burst, track.evidence = Stretch(when, now, now), 0.0
+        burst = track.burst
+        burst.add(now)
         if track.evidence < LEAST_EVIDENCE:
             track.evidence += float(evidence_of(reply["probability"]))
-        if track.case and spell.first - track.confirmed <= FORGOTTEN:
+        if track.case and burst.first - track.confirmed <= FORGOTTEN:
             track.case.add(now)
         elif track.evidence >= LEAST_EVIDENCE:
             if fault in self.open:
                 yield self._end(fault, echo)
-            track.case = replace(spell)
+            track.case = replace(burst)
         else:
             return
         if track.evidence >= LEAST_EVIDENCE:
@@ -113,7 +114,7 @@ class Cases:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Cases":
         tracks = {
-            fault: Track(**own | {k: own[k] and Stretch(**own[k]) for k in ("spell", "case")})
+            fault: Track(**own | {k: own[k] and Stretch(**own[k]) for k in ("burst", "case")})
             for fault, own in stored["tracks"].items()
         }
         return cls(stored["assessed"], stored["clear"], tracks, stored["open"])
@@ -121,17 +122,8 @@ class Cases:
     @classmethod
     def of_episode(cls, reply: Reply, since: Any, samples: int) -> "Cases":
         """Version 0.1 saved only an episode, whose start it had sent and whose end it had not."""
-        spell = Stretch(since, 0, 0, samples)
+        burst = Stretch(since, 0, 0, samples)
         track = Track(
-            {**reply, "size": None}, spell, LEAST_EVIDENCE, replace(spell), patience=patience(0)
+            {**reply, "size": None}, burst, LEAST_EVIDENCE, replace(burst), patience=patience(0)
         )
         return cls(tracks={reply["diagnosis"]: track}, open=[reply["diagnosis"]])
-
-
-def split_faults(names: str, known: Collection[str]) -> Iterator[str]:
-    """Faults are joined by +, which a name may hold too."""
-    parts = names.split("+")
-    while parts:
-        count = next((n for n in range(len(parts), 1, -1) if "+".join(parts[:n]) in known), 1)
-        yield "+".join(parts[:count])
-        del parts[:count]

@@ -8,11 +8,11 @@ import numpy as np
 from faultwise.arrays import Floats, Ints
 
 LAPSE = 100
-"""Alarms that are no further apart make one spell."""
+"""Alarms that are no further apart make one burst."""
 LEAST_EVIDENCE = 20.0
-"""Nats, that a spell needs to open a case: 30 rows at a probability of a half, or 6 at 0.98."""
+"""Nats, that a burst needs to open a case: 30 rows at a probability of a half, or 6 at 0.98."""
 FORGOTTEN = 5_000
-"""After so long without such a spell, the fault's next one opens a new case."""
+"""After so long without such a burst, the fault's next one opens a new case."""
 _LEAST_PATIENCE, _MOST_PATIENCE = 20, 1_000
 _MOST_SURE = 0.98
 
@@ -20,8 +20,8 @@ _MOST_SURE = 0.98
 class Grouping(NamedTuple):
     rows: slice
     """Of the fault's alarms."""
-    spells: Ints
-    """Spells x 2: the first and last alarm of each that would open a case."""
+    bursts: Ints
+    """Bursts x 2: the first and last alarm of each that would open a case."""
     evidence: float
     is_open: bool
 
@@ -38,12 +38,12 @@ def patience(longest_lapse: float) -> float:
 def group_alarms(ticks: Ints, evidence: Floats, now: int) -> Iterator[Grouping]:
     """The cases among one fault's alarms. Later rows never move the start of one."""
     firsts = np.flatnonzero(np.diff(ticks, prepend=-2 * LAPSE) > LAPSE)
-    spells = np.column_stack([firsts, np.append(firsts[1:], len(ticks)) - 1])
-    spells = spells[np.add.reduceat(evidence, firsts) >= LEAST_EVIDENCE]
-    breaks = np.flatnonzero(ticks[spells[1:, 0]] - ticks[spells[:-1, 1]] > FORGOTTEN) + 1
-    for own in np.split(spells, breaks) if len(spells) else ():
+    bursts = np.column_stack([firsts, np.append(firsts[1:], len(ticks)) - 1])
+    bursts = bursts[np.add.reduceat(evidence, firsts) >= LEAST_EVIDENCE]
+    breaks = np.flatnonzero(ticks[bursts[1:, 0]] - ticks[bursts[:-1, 1]] > FORGOTTEN) + 1
+    for own in np.split(bursts, breaks) if len(bursts) else ():
         stop = int(np.searchsorted(ticks, ticks[own[-1, 1]] + FORGOTTEN, "right"))
-        later = spells[spells[:, 0] > own[-1, 1], 0]
+        later = bursts[bursts[:, 0] > own[-1, 1], 0]
         rows = slice(int(own[0, 0]), min([stop, *later[:1].tolist()]))
         lapse = np.diff(ticks[own[0, 0] : own[-1, 1] + 1]).max(initial=0)
         is_open = now - ticks[rows][-1] <= patience(lapse)
