@@ -1,3 +1,3 @@
-from faultwise.cli import main
+from faultwise.cli import run
 
-raise SystemExit(main())
+raise SystemExit(run())

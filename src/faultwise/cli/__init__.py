@@ -5,6 +5,7 @@ or that in `_MODULES`. Numeric libraries are imported inside functions, so `--he
 """
 
 import argparse
+import gc
 import io
 import sys
 import warnings
@@ -30,6 +31,15 @@ _COMMANDS = {
     "ontology": "inspect an ontology, suggest bindings and export its skeleton",
 }
 _MODULES = {"show": "fit", "update": "fit", "evaluate": "diagnose", "backtest": "diagnose"}
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+def run() -> int:
+    """`main`, as a whole process. Most of its objects are modules, which are never garbage."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(words: Sequence[str] | None = None) -> int:

@@ -172,10 +172,8 @@ def diagnose_fleet(
     _check_folder(target, assets)
     sheets = [] if cases is None else [_path(cases)]
     with scratch_folder() as scratch:
-        executor, endings = (
-            Executor(workers, scheduler, scratch),
-            [format, "html"] if reports else [format],
-        )
+        executor = Executor(workers, scheduler, scratch)
+        endings = [format, "html"] if reports else [format]
         jobs, notes = diagnosis_jobs(models, assets, [target, *sheets], reading, scratch)
         jobs = [
             replace(

@@ -142,10 +142,8 @@ def impute_expected(
     repeats = max(1.0 / share, min(window.absence[channel], _MOST_REPEATS))
     variance_share = repeats * variance / channels[channel].variance
     if variance_share < window.uncertainty[channel * CELLS]:
-        window.values[channel * CELLS], window.uncertainty[channel * CELLS] = (
-            expected,
-            variance_share,
-        )
+        window.values[channel * CELLS] = expected
+        window.uncertainty[channel * CELLS] = variance_share
 
 
 @strict.subkernel

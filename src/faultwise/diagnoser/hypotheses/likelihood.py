@@ -214,10 +214,8 @@ def project(
     for position in range(first, last):
         slope = slopes[np.uint32(position)]
         weighted = slope.steady * weights[slope.relation]
-        score, information = (
-            score + weighted * left[slope.relation],
-            information + weighted * slope.steady,
-        )
+        score = score + weighted * left[slope.relation]
+        information = information + weighted * slope.steady
     return score, information
 
 

@@ -322,10 +322,8 @@ def note_sizes(
             fault = len(observed.evidence) + 1 + which
             first, last = observed.starts[fault], observed.starts[fault + 1]
             score, information = project(observed.slopes, first, last, work.left, work.weights)
-            out[0, which], out[1, which] = (
-                level_of(model, memory, group, which),
-                score / information,
-            )
+            out[0, which] = level_of(model, memory, group, which)
+            out[1, which] = score / information
             for place in range(MOST_FAULTS):
                 if faults[place] == fault:
                     out[1, which] = work.moments[place, FITTED]

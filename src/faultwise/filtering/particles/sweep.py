@@ -97,11 +97,9 @@ def sweep(
     """
     tables, size, width = nodes.tables, len(belief.weights), len(nodes.multipliers)
     widest = size * nodes.most_states
-    now, spare, merged = (
-        _empty_particles(size, width),
-        _empty_particles(size, width),
-        _empty_particles(widest, 2),
-    )
+    now = _empty_particles(size, width)
+    spare = _empty_particles(size, width)
+    merged = _empty_particles(widest, 2)
     slots, places = np.empty(4 * widest, np.int32), np.empty(widest, np.int32)
     priorities = Priorities(
         *quotas, np.zeros((width, nodes.most_states)), np.empty(nodes.most_states)

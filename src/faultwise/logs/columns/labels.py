@@ -84,10 +84,8 @@ def read_periods(source: Table, rows: SortedRows, options: LogOptions, option: s
         times = clock[first:last]
         # Gaps and a wall clock's repeated hour break the order that a search needs.
         order = np.argsort(times, kind="stable")
-        lows, highs = (
-            np.searchsorted(times[order], begins),
-            np.searchsorted(times[order], ends, "right"),
-        )
+        lows = np.searchsorted(times[order], begins)
+        highs = np.searchsorted(times[order], ends, "right")
         for period in by_start[(highs > lows)[by_start]]:
             if not owners[period] or owners[period] in names:
                 periods[first + order[lows[period] : highs[period]]] = period

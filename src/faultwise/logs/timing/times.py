@@ -278,10 +278,8 @@ def _read_clock(text: pl.Series) -> tuple[Floats, Floats | None]:
 
 def _find_order(dates: list[str], usual: bool | None, place: str) -> bool | None:
     by_day, by_month = (np.array([_day(cell, order) for cell in dates]) for order in (True, False))
-    day_only, month_only = (
-        np.isnan(by_month) > np.isnan(by_day),
-        np.isnan(by_day) > np.isnan(by_month),
-    )
+    day_only = np.isnan(by_month) > np.isnan(by_day)
+    month_only = np.isnan(by_day) > np.isnan(by_month)
     if day_only.any() or month_only.any():
         return bool(day_only.sum() >= month_only.sum())
     doubtful = [dates[row] for row in np.flatnonzero(np.abs(by_day - by_month) > 0)]
