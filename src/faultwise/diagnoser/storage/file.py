@@ -59,7 +59,7 @@ def save(fitted: Fitted, path: PathLike) -> None:
         "derivation": fitted.derivation.to_json(),
         "rules": [law._asdict() for law in fitted.laws],
         "history": history and _history_fields(history, rows),
-        "rooms": fitted.headrooms,
+        "headrooms": fitted.headrooms,
         "ancestors": fitted.ancestors,
         "laws": [law.to_json() for law in fitted.inputs.laws],
         "components": [component._asdict() for component in fitted.components],
@@ -167,7 +167,7 @@ def _read(archive: zipfile.ZipFile, rows: Path | None) -> Fitted:
             name: Headroom(
                 *(None if number is None else stored_number(number) for number in numbers)
             )
-            for name, numbers in dict(manifest["rooms"]).items()
+            for name, numbers in dict(manifest["headrooms"]).items()
         },
         history=_load_history(rows, fields, len(layout.signals)) if rows and fields else None,
         network=_read_stored_network(archive),
