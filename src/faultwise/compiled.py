@@ -1,14 +1,22 @@
 """The ways that a function becomes machine code."""
 
+import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from faultwise.cores import in_process, usable_cores
-from faultwise.kernel_cache import cached_on_disk
-from faultwise.numba_internals import awaits_compiling, before_loading, jit, uncompiled_cfunc
+from faultwise.numba_internals import (
+    awaits_compiling,
+    before_loading,
+    cached_on_disk,
+    jit,
+    uncompiled_cfunc,
+)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_INTERRUPTED = (-signal.SIGINT, 0xC000013A)  # exit statuses after Ctrl-C; the second on Windows
 
 
 class Compiler:
@@ -43,15 +51,20 @@ def compiling_ahead(kernel: Any, calls_it: Callable[[], None]) -> Iterator[None]
 
     The kernel's first call waits for that process, and compiles it after all if that has failed.
     """
-    if usable_cores() == 1 or not awaits_compiling(kernel):
+    with ExitStack() as afterwards:
+        if usable_cores() > 1 and awaits_compiling(kernel):
+            with suppress(OSError):
+                process = afterwards.enter_context(in_process(calls_it))
+                afterwards.callback(process.kill)
+                afterwards.callback(before_loading, kernel, None)
+                before_loading(kernel, partial(_wait_for, process))
         yield
-        return
-    with in_process(calls_it) as process:
-        before_loading(kernel, process.wait)
-        try:
-            yield
-        finally:
-            process.kill()
+
+
+def _wait_for(process: Any) -> None:
+    process.stdout.read()  # or else a full pipe would block it
+    if process.wait() in _INTERRUPTED:
+        raise KeyboardInterrupt
 
 
 def callback(function: Callable[..., Any], result: Any, *arguments: Any) -> Any:

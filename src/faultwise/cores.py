@@ -30,7 +30,7 @@ def _granted_cores() -> int:
 
 
 def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
-    """The results in order. After an error or Ctrl-C, no further job starts."""
+    """The results in order. Once an error or Ctrl-C reaches the caller, no further job starts."""
     with ThreadPoolExecutor(usable_cores()) as pool:
         return list(pool.map(work, jobs))
 
@@ -40,6 +40,8 @@ def in_process(job: Callable[[], None], environment: Mapping[str, str] = {}) -> 
 
     `multiprocessing` would run a script without a `__main__` guard again, and fails in Dask.
     """
+    if not sys.executable or getattr(sys, "frozen", False):
+        raise OSError("this Python is embedded in another program")
     # `_exit` spares a caller that waits for it the clean-up of the interpreter.
     code = f"import os; from {job.__module__} import {job.__name__} as job; job(); os._exit(0)"
     own = {**os.environ, **environment, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}

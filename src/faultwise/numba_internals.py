@@ -1,14 +1,22 @@
-"""Every use of numba that its manual does not promise. Check them before allowing a newer numba."""
+"""Every use of numba that its manual does not promise.
+
+Check them, and the experimental `structref` in `filtering`, before allowing a newer numba.
+"""
 
 import gc
+import hashlib
+import pickle
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
 from llvmlite import binding, ir
 from numba.core import cgutils, event
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -58,6 +66,8 @@ class _KernelCode(JITCodeLibrary):  # type: ignore[misc]
 class _SubkernelCode(JITCodeLibrary):  # type: ignore[misc]
     """Optimised only as part of a kernel. numba would do it again at each level of calls."""
 
+    _final_module: Any
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self.codegen._data_layout
 
@@ -93,11 +103,15 @@ def around_compiling(before: Callable[[], None], after: Callable[[], None]) -> N
 # The disk cache
 
 
-def set_cache(compiled: Any, function: Any, version: str) -> None:
-    """As `cache=True`, but code that was saved under another `version` is not loaded."""
+def cached_on_disk(compiled: Any, function: Any) -> Any:
+    """As `cache=True`, but code that was saved before any of our files changed is not loaded.
+
+    numba looks only at a kernel's own file, so it would run old code after a change to a callee.
+    """
     # With no writable folder at all, numba refuses to cache; the code is then compiled each time.
     with suppress(RuntimeError):
-        compiled._cache = _Cache(function, version)
+        compiled._cache = _Cache(function)
+    return compiled
 
 
 def cache_folder(kernel: Any) -> str | None:
@@ -106,25 +120,24 @@ def cache_folder(kernel: Any) -> str | None:
 
 def awaits_compiling(kernel: Any) -> bool:
     """Whether it has no code yet, and a cache through which another process could supply it."""
-    return bool(cache_folder(kernel)) and not (
-        kernel.overloads or kernel._cache._cache_file._load_index()
-    )
+    return bool(cache_folder(kernel)) and not (kernel.overloads or kernel._cache._cache_file.any())
 
 
-def before_loading(kernel: Any, wait: Callable[[], object]) -> None:
+def before_loading(kernel: Any, wait: Callable[[], None] | None) -> None:
     kernel._cache.wait = wait
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
-    def __init__(self, function: Any, version: str) -> None:
+    wait: Callable[[], None] | None = None
+
+    def __init__(self, function: Any) -> None:
         super().__init__(function)
-        # The version is compared before anything is unpickled, so renamed classes do no harm.
-        self._cache_file._version += version
-        self.wait: Callable[[], object] = lambda: None
+        self._cache_file = _Files(self.cache_path, self._impl.filename_base)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """numba's own method imports the whole compiler, which reading a file does not need."""
-        self.wait()
+        if self.wait:
+            self.wait()
         rtsys.initialize(context)
         return self._load_overload(signature, context)
 
@@ -132,6 +145,42 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         """A full disk only means compiling again next time."""
         with suppress(OSError):
             super().save_overload(signature, compiled)
+
+
+class _Files(IndexDataCacheFile):  # type: ignore[misc]
+    """A file for each signature, named by all that its code depends on.
+
+    numba keeps an index, which it writes first. If the code is then not written, an older is run.
+    """
+
+    def __init__(self, folder: str, kernel: str) -> None:
+        super().__init__(folder, kernel, None)
+        self._folder, self._stem = Path(folder), f"{kernel}.{_sources_checksum()}"
+
+    def _name(self, key: Any) -> str:
+        digest = hashlib.sha256(repr((numba.__version__, key)).encode()).hexdigest()
+        return f"{self._stem}.{digest[:16]}.nbc"
+
+    def any(self) -> bool:
+        return any(self._folder.glob(f"{self._stem}.*.nbc"))
+
+    def load(self, key: Any) -> Any:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            return self._load_data(self._name(key))
+
+    def save(self, key: Any, code: Any) -> None:
+        self._save_data(self._name(key), code)
+        for path in self._folder.glob("*.nb[ci]"):
+            if _sources_checksum() not in path.name:
+                path.unlink(missing_ok=True)
+
+
+@cache
+def _sources_checksum() -> str:
+    checksum = 0
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        checksum = zlib.crc32(path.read_bytes(), checksum)
+    return f"{checksum:08x}"
 
 
 # Writing intrinsics

@@ -115,3 +115,11 @@ def test_an_unknown_zone_is_named(path):
     pq.write_table(pa.table({"t": pa.array([0], pa.timestamp("us", "Mars/Olympus"))}), path)
     with pytest.raises(FaultwiseError, match="time zone: 'Mars/Olympus'"):
         read_table(path)
+
+
+def test_what_a_site_prints_at_start_up_does_not_reach_the_decoder(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('conda env ready', end='', flush=True)")
+    pl.DataFrame({"flow": [1.5, 2.5]}).write_parquet(tmp_path / "log.parquet")
+    code = "from faultwise.logs import read_table; print(read_table('log.parquet')['flow'].sum())"
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, timeout=60)
+    assert output.endswith(b"4.0\n")

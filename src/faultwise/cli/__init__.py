@@ -7,6 +7,7 @@ or that in `_MODULES`. Numeric libraries are imported inside functions, so `--he
 import argparse
 import gc
 import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -38,6 +39,10 @@ def run() -> int:
     """`main`, as a whole process. Most of its objects are modules, which are never garbage."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = main()
+    try:
+        sys.stdout.flush()
+    except OSError:  # `main` has dealt with it, and Python would complain again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     gc.freeze()
     return status
 
@@ -60,7 +65,9 @@ def main(words: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain(str(message))
-            return arguments.perform(arguments) or 0
+            status = arguments.perform(arguments) or 0
+            sys.stdout.flush()
+            return status
     except FaultwiseError as error:
         complain(str(error))
     except BrokenPipeError:

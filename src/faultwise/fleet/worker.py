@@ -63,8 +63,7 @@ def _load(module: str) -> None:
 def _share_compiler_lock() -> None:
     """Extend numba's compiler lock to all the workers that share its disk cache.
 
-    numba lists a kernel in the cache before it writes the code, so another process could load an
-    older kernel's. The lock also means that one worker compiles and the others only load.
+    One worker then compiles each kernel, and the others only load it.
     """
     from filelock import FileLock
 

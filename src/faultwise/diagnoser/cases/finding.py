@@ -56,7 +56,7 @@ def find_cases(found: DiagnosedRows) -> list[Case]:
     is_assessed = found.is_assessed
     # While much is wrong at once, no case is known to have ended.
     is_clear = is_assessed & (found.rows["diagnosis"] != UNKNOWN).to_numpy()
-    ticks = np.cumsum(is_assessed), np.cumsum(is_clear)
+    ticks = np.cumsum(is_assessed, dtype=np.int64), np.cumsum(is_clear, dtype=np.int64)
     probabilities, cases = found.rows["probability"].to_numpy(), list[Case]()
     edges = np.array([start for _, start, _ in found.assets[1:]], np.int64)
     for fault, alarms in alarms_by_fault(found).items():

@@ -21,6 +21,7 @@ from faultwise.logs.limits import MOST_CELLS, check_shape, most_unpacked
 from faultwise.logs.names import distinct_names
 
 _BROKEN_PIPE = (OSError, EOFError, pickle.UnpicklingError)
+_READY = b"faultwise is ready\n"
 _ENVIRONMENT = {
     "POLARS_IGNORE_TIMEZONE_PARSE_ERROR": "1",  # or else it panics at a zone such as +05:30
     "POLARS_UNKNOWN_EXTENSION_TYPE_BEHAVIOR": "load_as_storage",
@@ -52,17 +53,15 @@ class _Child:
     def __init__(self) -> None:
         self.process = in_process(_serve, _ENVIRONMENT)
         try:
-            # It says when it is ready, so that a failure to start is not blamed on a file.
-            self._receive()
+            # A failure to start is not blamed on a file. A site's start-up may print lines too.
+            if not any(line.endswith(_READY) for line in self.process.stdout):
+                raise EOFError
         except BaseException:
             self.stop()
             raise
 
     def decode(self, content: bytes, place: str) -> bytes | FaultwiseError:
         _send((content, place), self.process.stdin)
-        return self._receive()
-
-    def _receive(self) -> Any:
         return pickle.load(self.process.stdout)
 
     def stop(self) -> None:
@@ -108,10 +107,12 @@ def _damaged(place: str, cause: object) -> FaultwiseError:
 def _serve() -> None:
     """The child's loop: a file's bytes in, and Arrow IPC or an error out, until the pipe closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _send("ready", sys.stdout.buffer)
-    with suppress(EOFError):
+    with os.fdopen(os.dup(1), "wb") as answers, suppress(EOFError):
+        os.dup2(2, 1)
+        answers.write(_READY)
+        answers.flush()
         while True:
-            _send(_answer(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+            _send(_answer(*pickle.load(sys.stdin.buffer)), answers)
 
 
 def _answer(content: bytes, place: str) -> bytes | FaultwiseError:

@@ -20,7 +20,11 @@ def call():
     scaled(1)
 
 def fail():
+    print("x" * 200_000)
     raise ValueError
+
+def interrupt():
+    raise KeyboardInterrupt
 """
 RUN = """
 import sys
@@ -35,7 +39,7 @@ def toy(tmp_path):
     toy = tmp_path / "faultwise/toy"
     toy.mkdir(parents=True)
     (toy.parent / "__init__.py").touch()
-    for name in ("compiled.py", "cores.py", "kernel_cache.py", "numba_internals.py"):
+    for name in ("compiled.py", "cores.py", "numba_internals.py"):
         shutil.copy(Path(faultwise.__file__).with_name(name), toy.parent)
     (toy / "callee.py").write_text("FACTOR = 3")
     (toy / "caller.py").write_text(CALLER)
@@ -53,21 +57,41 @@ def test_cached_code_loads_without_the_compiler_until_any_of_its_files_changes(t
     assert run(toy) == ["6", "1", "False"]
     (toy / "callee.py").write_text("FACTOR = 5")
     assert run(toy)[:2] == ["10", "0"]
+    assert len(list(toy.rglob("*.nbc"))) == 1
 
 
-def test_a_full_disk_costs_only_the_caching(toy):
-    full = "import os\ndef full(*_): raise OSError(28, 'full')\nos.replace = full\n"
-    assert run(toy, full)[:2] == ["6", "0"]
-    assert not list(toy.rglob("*.nbi"))
+def test_old_code_is_not_run_after_new_code_could_not_be_written(toy):
+    run(toy)
+    (toy / "callee.py").write_text("FACTOR = 5")
+    run(toy, "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))\n")
+    assert run(toy)[:2] == ["10", "0"]
+    [code] = toy.rglob("*.nbc")
+    code.write_bytes(code.read_bytes()[:500])
+    assert run(toy)[:2] == ["10", "0"]
 
 
-@pytest.mark.parametrize(("job", "loaded"), [("call", "1"), ("fail", "0")])
-def test_a_kernel_comes_from_another_process_unless_that_fails(toy, monkeypatch, job, loaded):
-    monkeypatch.setenv("FAULTWISE_THREADS", "2")
-    ahead = f"""
+AHEAD = """
+import os, sys
 from faultwise.compiled import compiling_ahead
-from faultwise.toy.caller import scaled, {job}
-with compiling_ahead(scaled, {job}):
-    scaled(2)
+from faultwise.toy import caller
+os.environ["FAULTWISE_THREADS"] = "2"
+{}
+try:
+    with compiling_ahead(caller.scaled, caller.{}):
+        caller.scaled(2)
+except KeyboardInterrupt:
+    print("interrupted")
 """
-    assert run(toy, ahead)[:2] == ["6", loaded]
+
+
+@pytest.mark.parametrize(
+    ("setting", "job", "output"),
+    [
+        ("", "call", ["6", "1"]),
+        ("", "fail", ["6", "0"]),
+        ("", "interrupt", ["interrupted", "6"]),
+        ("sys.executable = ''", "call", ["6", "0"]),
+    ],
+)
+def test_a_kernel_comes_from_another_process_unless_that_fails(toy, setting, job, output):
+    assert run(toy, AHEAD.format(setting, job))[:2] == output
