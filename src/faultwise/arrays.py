@@ -12,6 +12,7 @@ Bools = NDArray[np.bool_]
 Record = Any
 Records = NDArray[Any]
 """A structured array, whose fields kernels read by name."""
+CACHE_LINE = 64  # bytes
 
 
 def arrays_in(group: Any, prefix: str) -> Iterator[tuple[str, NDArray[Any]]]:
@@ -33,3 +34,10 @@ def forward_filled(rows: Floats) -> Floats:
     places = np.arange(len(rows)).reshape(-1, *[1] * (rows.ndim - 1))
     latest = np.maximum.accumulate(np.where(np.isnan(rows), 0, places))
     return np.take_along_axis(rows, latest, axis=0)
+
+
+def aligned(size: int, kind: Any = np.float64) -> Floats:
+    """An empty array that starts on a cache line, as vector loads and stores need."""
+    width = np.dtype(kind).itemsize
+    padded = np.empty(size + CACHE_LINE // width, kind)
+    return padded[-padded.ctypes.data % CACHE_LINE // width :][:size]

@@ -6,7 +6,7 @@ import pytest
 
 import faultwise as fw
 from faultwise.cli import main
-from faultwise.diagnoser.cases.backtest import Alarms, Terms, Timeline, score
+from faultwise.diagnoser.cases.backtest import Alarms, Criteria, Timeline, score
 from faultwise.diagnoser.cases.logbook import asset_column, concerned
 from faultwise.logs import LogOptions
 from tests.diagnoser.pump import changed, healthy_run
@@ -24,7 +24,7 @@ def timeline(*alarms, stretches=((0, 1000),)):
 
 def scored(own, *failures, horizon=100, notice=0, costs=(None, None, None)):
     book = pl.DataFrame(failures, ["time", "component"], orient="row")
-    return score([own], book, Terms.of(horizon, notice, *costs), LogOptions())
+    return score([own], book, Criteria.of(horizon, notice, *costs), LogOptions())
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ from faultwise.diagnoser.hypotheses.likelihood import (
     DRIFT,
     SLOPE,
     Observation,
-    Work,
+    Workspace,
     misfit_of,
     packed,
 )
@@ -192,7 +192,7 @@ def test_explaining_away_is_weighted_least_squares(seed):
         True,
     )
     faults = sorted(rng.choice(np.arange(2, 14), seed, replace=False).tolist())
-    misfit(observed, (*faults, *[NONE] * (3 - seed)), work := Work.of(12, 14))
+    misfit(observed, (*faults, *[NONE] * (3 - seed)), work := Workspace.of(12, 14))
     root = np.sqrt(signs["weight"])
     directions, levels = table["steady"][0] * root, signs["level"] * root
     left = levels - np.linalg.lstsq(directions[faults].T, levels)[0] @ directions[faults]

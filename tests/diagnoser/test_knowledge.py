@@ -98,11 +98,11 @@ def test_a_bad_rule_is_refused_with_its_place(rule, message):
         (machines.exchanger, "heat-exchanger", {}, 2, "bypass"),
     ],
 )
-def test_a_shipped_set_is_bound_to_the_users_columns(machine, name, columns, fault, said):
+def test_a_shipped_set_is_bound_to_the_users_columns(machine, name, columns, fault, predicted):
     rng, sizes = np.random.default_rng(0), np.zeros((6500, 6))
     sizes[6100:, fault] = 1
     log = machine(rng, sizes)
-    rules = {"use": name, "columns": columns, "faults": {said: "mine"}}
+    rules = {"use": name, "columns": columns, "faults": {predicted: "mine"}}
     model = fw.Diagnoser().fit(log[:6000], rules=rules)
     assert len(model.fitted.laws) == 5
     assert share(model.diagnose(log)["diagnosis"][6150:], "mine") > 0.9

@@ -56,13 +56,13 @@ def compile(
     raise FaultwiseError(f"method must be 'exact' or 'sampling', not {method!r}")
 
 
-def exact_circuit(network: Network, limit: int | None = None, *, hasty: bool = False) -> Circuit:
+def exact_circuit(network: Network, limit: int | None = None, *, is_quick: bool = False) -> Circuit:
     """A program of at most `limit` entries. With no limit, a large tree is kept as dense tables.
 
-    A `hasty` one spends little on shrinking its join tree, which suits a process with one job.
+    A quick one spends little on shrinking its join tree, which suits a process with one job.
     """
     index = StateIndex(network)
-    tree = index.plan(hasty, DEFERRED_SIZES if limit is None else ())
+    tree = index.plan(is_quick, DEFERRED_SIZES if limit is None else ())
     if tree.is_rough and tree.size <= SIZE_LIMIT:
         return DeferredCircuit(network, tree)
     if limit is not None or tree.size <= SIZE_LIMIT:

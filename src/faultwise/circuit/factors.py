@@ -103,11 +103,14 @@ def compile_factors(
 
 
 def plan(
-    sizes: Sequence[int], factors: Sequence[Factor], hasty: bool = False, rough: Container[int] = ()
+    sizes: Sequence[int],
+    factors: Sequence[Factor],
+    is_quick: bool = False,
+    rough: Container[int] = (),
 ) -> JoinTree:
     """Their `join_tree`. Each of its entries costs at most three multiply-adds, up and down."""
     scopes = [[int(v) for v in factor.variables if sizes[v] > 1] for factor in factors]
-    return join_tree([int(size) for size in sizes], scopes or [[]], hasty, rough)
+    return join_tree([int(size) for size in sizes], scopes or [[]], is_quick, rough)
 
 
 def _collect(expressions: Expressions, tree: JoinTree, tables: Sequence[_Table]) -> int:

@@ -1,4 +1,4 @@
-"""From the scopes of some factors to a binary join tree, before any table is allocated.
+"""From the scopes of some factors to a binary join (junction) tree, before any table is allocated.
 
 A set of variables is an integer with one bit for each.
 """
@@ -82,12 +82,12 @@ class _Entries(dict[int, int]):
 def join_tree(
     sizes: Sequence[int],
     scopes: Sequence[Sequence[int]],
-    hasty: bool = False,
+    is_quick: bool = False,
     rough: Container[int] = (),
 ) -> JoinTree:
     """A small join tree for factors over `scopes`, where variable v has `sizes[v]` states.
 
-    A `hasty` search anneals less. A tree whose size after triangulation is in `rough` gets least.
+    A quick search anneals less. A tree whose size after triangulation is in `rough` gets least.
     """
     entries = _Entries(sizes)
     uses = Counter(variable for scope in scopes for variable in scope)
@@ -98,7 +98,7 @@ def join_tree(
         if tree.size > HOPELESS_SIZE:
             return JoinTree((), (), tree.size)
     tree.join_components()
-    effort = _HASTY_ROTATIONS_PER_ENTRY if hasty else _ROTATIONS_PER_ENTRY
+    effort = _HASTY_ROTATIONS_PER_ENTRY if is_quick else _ROTATIONS_PER_ENTRY
     is_rough = tree.size in rough
     tree.anneal(_ROUGH_ROTATIONS_PER_ENTRY if is_rough else effort)
     # A factor's own variables are summed out before it reaches any cluster.
@@ -107,7 +107,7 @@ def join_tree(
 
 
 def _elimination_order(scopes: Sequence[int], entries: _Entries) -> Iterator[int]:
-    """Triangulate the moral graph by least fill-in, then by smallest cluster."""
+    """An order of variable elimination, by min-fill and then by smallest cluster."""
     neighbours: dict[int, int] = defaultdict(int)
     for scope in scopes:
         for variable in members(scope):

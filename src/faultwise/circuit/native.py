@@ -11,7 +11,7 @@ from functools import cache, partial
 import numpy as np
 from llvmlite import ir
 
-from faultwise.arrays import Floats, Ints
+from faultwise.arrays import Floats, Ints, aligned
 from faultwise.circuit.llvm import (
     DOUBLE,
     INDEX,
@@ -27,7 +27,6 @@ from faultwise.circuit.program import Program
 LANES = 8
 """Rows in one vector: a slot then fills one cache line."""
 
-_ALIGNMENT = 64
 _UNROLLED_ARITIES = range(1, 7)
 _TERMS_PER_TURN = 4
 # Generating a term takes about as long as it saves over this many runs.
@@ -54,16 +53,10 @@ class NativeProgram:
     def workspace(self) -> Floats:
         """Slots for one thread, constants set and inputs 1: slot s, lane l is at s * lanes + l."""
         program = self.program
-        values = aligned(program.slot_count, self.lanes)
+        values = aligned(program.slot_count * self.lanes).reshape(program.slot_count, self.lanes)
         values[:] = 1
         values[program.input_count : program.first_sum].T[:] = program.constants
         return values.ravel()
-
-
-def aligned(rows: int, columns: int) -> Floats:
-    """An empty array that starts on a cache line, as vector loads and stores need."""
-    padded = np.empty(rows * columns + _ALIGNMENT // 8)
-    return padded[-padded.ctypes.data % _ALIGNMENT // 8 :][: rows * columns].reshape(rows, columns)
 
 
 def interpreter(program: Program, lanes: int = 1) -> NativeProgram:

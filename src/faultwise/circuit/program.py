@@ -162,7 +162,7 @@ class Expressions:
         return ids
 
     def derivatives(self, root: int) -> Ints:
-        """The backward pass: the ids of d root / d input, for each input.
+        """The differential approach's backward pass: the ids of d root / d input, for each input.
 
         Dr(x) = sum of Dr(p) * y over the terms x * y of every sum p.
         """

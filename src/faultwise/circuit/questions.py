@@ -179,7 +179,7 @@ def rank_tests(
     targets: Sequence[int],
     costs: Mapping[int, float],
 ) -> list[NextTest]:
-    """gain(T) = sum over targets F of H(F | e) - sum over t of P(t | e) H(F | e, t)."""
+    """Value of information: sum over targets F of H(F | e) - sum over t of P(t | e) H(F | e, t)."""
     in_question = np.zeros(index.starts[-1], bool)
     for position in targets:
         in_question[index.spans[position]] = True

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from faultwise.arrays import Floats, Ints
+from faultwise.arrays import Floats, Ints, aligned
 from faultwise.circuit.llvm import (
     DOUBLE,
     INDEX,
@@ -23,7 +23,6 @@ from faultwise.circuit.llvm import (
 from faultwise.circuit.native import (
     LANES,
     NativeProgram,
-    aligned,
     interpreter,
     straight_line,
     worth_generating,
@@ -170,7 +169,8 @@ class RowRunner:
         padded = np.ascontiguousarray(states, np.int16)
         if rows < LANES:
             padded = np.pad(padded, [(0, 0), (0, LANES - rows)])
-        results = aligned(len(self.program.outputs), padded.shape[1])
+        shape = len(self.program.outputs), padded.shape[1]
+        results = aligned(shape[0] * shape[1]).reshape(shape)
         self._count_runs(blocks)
 
         worthwhile = 1 + rows * self.program.terms // _TERMS_PER_THREAD

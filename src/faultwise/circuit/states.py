@@ -46,9 +46,9 @@ class StateIndex:
         tables = (node.table for node in self.network)
         return [*(Factor((position,)) for position in order), *map(Factor, self.families, tables)]
 
-    def plan(self, hasty: bool = False, rough: Container[int] = ()) -> JoinTree:
+    def plan(self, is_quick: bool = False, rough: Container[int] = ()) -> JoinTree:
         """The join tree of `factors`, with the indicators in the network's order."""
-        return plan(self.sizes, self.factors(range(len(self.sizes))), hasty, rough)
+        return plan(self.sizes, self.factors(range(len(self.sizes))), is_quick, rough)
 
     def program(self, tree: JoinTree, observed: Sequence[int]) -> Program:
         """Its first inputs are the indicators of `observed`, and it gives the others' marginals."""

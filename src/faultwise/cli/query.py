@@ -78,7 +78,7 @@ def _compiled(network: Network, arguments: argparse.Namespace) -> Any:
     from faultwise.circuit.compiler import exact_circuit
 
     if arguments.method == "exact":
-        return exact_circuit(network, arguments.limit, hasty=True)
+        return exact_circuit(network, arguments.limit, is_quick=True)
     return compile(network, arguments.method, **given(arguments, "samples seed"))
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from faultwise.arrays import Ints, arrays_in
 from faultwise.diagnoser.episodes import NOT_ASSESSED, Headroom
 from faultwise.diagnoser.healthy.inputs import Inputs
-from faultwise.diagnoser.hypotheses.faults import Blamed, Component, blamed_by
+from faultwise.diagnoser.hypotheses.faults import AmbiguityGroup, Component, blamed_by
 from faultwise.diagnoser.knowledge.background import Background
 from faultwise.diagnoser.knowledge.laws import Law
 from faultwise.diagnoser.model import Model
@@ -62,7 +62,7 @@ class Fitted:
         return self.derivation.layout
 
     @cached_property
-    def blamed(self) -> tuple[Blamed, ...]:
+    def blamed(self) -> tuple[AmbiguityGroup, ...]:
         return blamed_by(self.laws)
 
     @cached_property

@@ -24,7 +24,7 @@ from faultwise.diagnoser.hypotheses.faults import Component, blamed_by, componen
 from faultwise.diagnoser.hypotheses.likelihood import Hypotheses
 from faultwise.diagnoser.knowledge.applying import Applied, apply, model_layout
 from faultwise.diagnoser.knowledge.background import Background
-from faultwise.diagnoser.knowledge.laws import Sample
+from faultwise.diagnoser.knowledge.laws import Blocks
 from faultwise.diagnoser.knowledge.priors import Priors
 from faultwise.diagnoser.labels.fitting import fit_labels, standards_of
 from faultwise.diagnoser.labels.pool import Labels
@@ -67,7 +67,7 @@ def fit(task: Task, progress: Progress) -> Fitted:
     rows = task.history.rows
     # The matrices are small, so threads serve whole folds better than they would each product.
     with threadpool_limits(1, "blas"):
-        applied = apply(task.background, task.layout, Sample(rows.values, rows.elapsed, rows.sound))
+        applied = apply(task.background, task.layout, Blocks(rows.values, rows.elapsed, rows.sound))
         priors = Priors(
             model_layout(applied.derivation, applied.laws), task.background, applied.laws
         )
@@ -133,10 +133,10 @@ def _fitted(
     components = components_of(background.parts, sensors, given)
     model, fold_models = fit_folds(problem, derivation.packed, components, seed, progress)
     progress("Calibrating on rows that each fit did not see", 0.8)
-    unseen, kept = calibrate(model, fold_models, training, false_alarms)
+    out_of_fold, kept = calibrate(model, fold_models, training, false_alarms)
     summary = [*summary, *notes, *findings(problem, model)]
-    summary += performance(training, unseen, kept, false_alarms)
-    caveats = list(caveats_of(training, labels, unseen))
+    summary += performance(training, out_of_fold, kept, false_alarms)
+    caveats = list(caveats_of(training, labels, out_of_fold))
     if rare := [label for label in history.names if label not in labels]:
         caveats.append(f"Not learnt, with under {FEWEST_ROWS} rows each: {listing(rare)}")
     for group in (fault.members for fault in blamed_by(laws) if fault.members[1:]):

@@ -15,7 +15,7 @@ from faultwise.diagnoser.episodes import NOT_ASSESSED
 from faultwise.diagnoser.evidence.coverage import NEW_LOAD, UNSETTLED
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.hypotheses.likelihood import MODES
-from faultwise.diagnoser.model import Evidence, Memory, Scratch
+from faultwise.diagnoser.model import Memory, RowEvidence, Scratch
 from faultwise.diagnoser.results.decision import SYMPTOMS
 from faultwise.diagnoser.results.wording import WORDS_START, Wording
 from faultwise.diagnoser.stepping import DIAGNOSE, Batch, Results, follow
@@ -27,14 +27,14 @@ from faultwise.logs import SampleReader
 from faultwise.logs.names import match_columns
 
 
-class _Own(NamedTuple):
+class _FollowerState(NamedTuple):
     """The arguments of `follow` that each follower has for itself."""
 
     memory: Memory
     rows: Batch
 
     @classmethod
-    def of(cls, fitted: Fitted) -> "_Own":
+    def of(cls, fitted: Fitted) -> "_FollowerState":
         values = np.zeros((1, len(fitted.layout.signals)))
         return cls(
             Memory.of(fitted.model, fitted.inputs),
@@ -42,13 +42,13 @@ class _Own(NamedTuple):
         )
 
 
-class _Shared:
+class _ModelState:
     """What the followers of one model have in common. Each adds a copy of `fresh`."""
 
     def __init__(self, fitted: Fitted) -> None:
         model = fitted.model
-        self.fresh, (memory, rows) = in_one_block(_Own.of(fitted))
-        work = Scratch.of(model), rows, Evidence.of(model), Results.of(model, 1)
+        self.fresh, (memory, rows) = in_one_block(_FollowerState.of(fitted))
+        work = Scratch.of(model), rows, RowEvidence.of(model), Results.of(model, 1)
         self.kernel = BoundKernel(follow, (model, memory, *work, np.array([DIAGNOSE])), self.fresh)
         self.row, self.steps, self.decision, self.probabilities = (
             span_of(array, self.fresh)
@@ -92,13 +92,13 @@ class _Shared:
         )
 
 
-_SHARED = WeakKeyDictionary[Fitted, _Shared]()
+_SHARED = WeakKeyDictionary[Fitted, _ModelState]()
 
 
-def _shared_by(fitted: Fitted) -> _Shared:
+def _shared_by(fitted: Fitted) -> _ModelState:
     # Only the interpreter lock keeps two threads out of one scratch space.
     if fitted not in _SHARED or not getattr(sys, "_is_gil_enabled", lambda: True)():
-        shared = _SHARED[fitted] = _Shared(fitted)
+        shared = _SHARED[fitted] = _ModelState(fitted)
         return shared
     return _SHARED[fitted]
 
@@ -218,7 +218,7 @@ class Follower:
         """Empty if there is none that fits."""
         if "memory" in state or "belief" not in state:
             return np.ascontiguousarray(state.get("memory", ()))
-        block, own = in_one_block(_Own.of(self._fitted))
+        block, own = in_one_block(_FollowerState.of(self._fitted))
         try:
             state1.resume(self._fitted, np.ascontiguousarray(state["belief"]), own.memory)
         except (ValueError, TypeError):

@@ -107,7 +107,7 @@ class Memory(NamedTuple):
         )
 
 
-class Evidence(NamedTuple):
+class RowEvidence(NamedTuple):
     """What each row showed. It does not depend on the belief, so a fit can filter it again."""
 
     rows: Records
@@ -119,7 +119,7 @@ class Evidence(NamedTuple):
     """Rows x features, or one row where they are not kept."""
 
     @classmethod
-    def of(cls, model: Model, rows: int = 1, features: bool = False) -> "Evidence":
+    def of(cls, model: Model, rows: int = 1, features: bool = False) -> "RowEvidence":
         relations, labels, _ = model.sizes
         return cls(
             np.zeros(rows, ROW),

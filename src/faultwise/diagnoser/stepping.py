@@ -6,8 +6,8 @@ import numpy as np
 
 from faultwise.arrays import Floats, Ints, Record, Records
 from faultwise.compiled import strict
+from faultwise.diagnoser.evidence.computing import compute_evidence
 from faultwise.diagnoser.evidence.coverage import ASSESSED, IDLE, UNREAD, UNSETTLED
-from faultwise.diagnoser.evidence.perception import perceive
 from faultwise.diagnoser.healthy.inputs import READING, Inputs
 from faultwise.diagnoser.healthy.regressions import CELLS
 from faultwise.diagnoser.hypotheses.likelihood import (
@@ -19,13 +19,13 @@ from faultwise.diagnoser.hypotheses.likelihood import (
 )
 from faultwise.diagnoser.hypotheses.search import weigh_sets
 from faultwise.diagnoser.labels.pool import pool
-from faultwise.diagnoser.model import DECISION, Evidence, Memory, Model, Scratch
+from faultwise.diagnoser.model import DECISION, Memory, Model, RowEvidence, Scratch
 from faultwise.diagnoser.results.decision import decide, note_sizes
 from faultwise.filtering.fault_sets import NONE, faults_of, update
 from faultwise.indicators.expressions.derivation import FAILS, HOLDS, derive_row
 
-# What to do with the rows. A fit perceives them once, and then filters their evidence many times.
-DIAGNOSE, PERCEIVE, FILTER, MEASURE = range(4)
+# What to do with the rows. A fit computes their evidence once, and then filters it many times.
+DIAGNOSE, EVIDENCE, FILTER, MEASURE = range(4)
 STRIDE = 8
 _LEAST_CHANCE = 1e-7
 _QUICK, _DUE = 0.5, 0.95  # periods
@@ -73,15 +73,15 @@ class Results(NamedTuple):
 
 def evidence_of(
     model: Model, inputs: Inputs, values: Floats, elapsed: Ints, features: bool = False
-) -> Evidence:
-    evidence = Evidence.of(model, len(values), features)
+) -> RowEvidence:
+    evidence = RowEvidence.of(model, len(values), features)
     rows = Batch(values, elapsed.astype(float), np.zeros(0, np.int64))
-    follow_afresh(model, inputs, rows, evidence, Results.of(model, 0), PERCEIVE)
+    follow_afresh(model, inputs, rows, evidence, Results.of(model, 0), EVIDENCE)
     return evidence
 
 
 def follow_afresh(
-    model: Model, inputs: Inputs, rows: Batch, evidence: Evidence, results: Results, task: int
+    model: Model, inputs: Inputs, rows: Batch, evidence: RowEvidence, results: Results, task: int
 ) -> Results:
     memory = Memory.of(model, inputs)
     follow(model, memory, Scratch.of(model), rows, evidence, results, np.array([task]))
@@ -94,7 +94,7 @@ def follow(
     memory: Memory,
     scratch: Scratch,
     rows: Batch,
-    evidence: Evidence,
+    evidence: RowEvidence,
     results: Results,
     task: Ints,
 ) -> None:
@@ -102,17 +102,19 @@ def follow(
     for row in range(len(rows.steps)):
         at, elapsed = row, int(rows.steps[row])
         if task[0] == MEASURE:
-            _measure(model, scratch, evidence, at, rows.labels[row], results.statistics[row])
+            _label_statistics(
+                model, scratch, evidence, at, rows.labels[row], results.statistics[row]
+            )
             continue
         if task[0] == DIAGNOSE:
-            at, elapsed = 0, _take_in(model, memory, rows.values[row], rows.steps[row])
+            at, elapsed = 0, _derive_when_due(model, memory, rows.values[row], rows.steps[row])
         if task[0] != FILTER and elapsed >= 0:
             readings = memory.derived.readings if task[0] == DIAGNOSE else rows.values[row]
-            perceive(model, memory, scratch, readings, elapsed, evidence, at)
-        if task[0] == PERCEIVE:
+            compute_evidence(model, memory, scratch, readings, elapsed, evidence, at)
+        if task[0] == EVIDENCE:
             continue
         if elapsed >= 0:
-            _judge(model, memory, scratch, evidence, at, task[0] == FILTER)
+            _filter_row(model, memory, scratch, evidence, at, task[0] == FILTER)
         results.decisions[row] = memory.decision[0]
         for fault in range(results.probabilities.shape[1]):
             results.probabilities[row, fault] = memory.probabilities[fault]
@@ -126,7 +128,7 @@ def follow(
 
 
 @strict.inlined
-def _take_in(model: Model, memory: Memory, values: Floats, step: float) -> int:
+def _derive_when_due(model: Model, memory: Memory, values: Floats, step: float) -> int:
     """Periods since the last row that was judged, or -1 if this one is not to be."""
     clock = memory.clock[0]
     is_fresh, elapsed = not (clock.waited and step), _periods_due(clock, step)
@@ -161,7 +163,7 @@ def _periods_due(clock: Record, step: float) -> int:
 
 
 @strict.inlined
-def _observed_of(model: Model, scratch: Scratch, evidence: Evidence, at: int) -> Observation:
+def _observed_of(model: Model, scratch: Scratch, evidence: RowEvidence, at: int) -> Observation:
     hypotheses = model.hypotheses
     return Observation(
         hypotheses.slopes,
@@ -176,8 +178,8 @@ def _observed_of(model: Model, scratch: Scratch, evidence: Evidence, at: int) ->
 
 
 @strict.subkernel
-def _judge(
-    model: Model, memory: Memory, scratch: Scratch, evidence: Evidence, at: int, is_brief: bool
+def _filter_row(
+    model: Model, memory: Memory, scratch: Scratch, evidence: RowEvidence, at: int, is_brief: bool
 ) -> None:
     settings, row, proposal = model.settings[0], evidence.rows[at], scratch.search.proposal
     observed = _observed_of(model, scratch, evidence, at)
@@ -198,8 +200,8 @@ def _judge(
 
 
 @strict.subkernel
-def _measure(
-    model: Model, scratch: Scratch, evidence: Evidence, at: int, label: int, out: Floats
+def _label_statistics(
+    model: Model, scratch: Scratch, evidence: RowEvidence, at: int, label: int, out: Floats
 ) -> None:
     """The statistics that a row's true label leaves."""
     faults = (label if label > 0 else NONE, NONE, NONE)

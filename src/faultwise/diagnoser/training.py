@@ -26,7 +26,7 @@ NO_HISTORY = "the model lacks the .rows file that was saved beside it"
 _KEPT_ROWS, _KEPT_CELLS = 60_000, 1_500_000
 
 
-def enough(preferred: Bools, rows: Bools) -> Bools:
+def preferred_or_all(preferred: Bools, rows: Bools) -> Bools:
     """The preferred ones of these rows, unless they are too few."""
     return preferred & rows if np.count_nonzero(preferred & rows) >= FEWEST_ROWS else rows
 
@@ -61,10 +61,10 @@ class Training:
 
     def learnable(self, names: Sequence[str]) -> tuple["Training", tuple[str, ...]]:
         """As many rows as a fit can use, and the labels that have enough rows to learn from."""
-        enough = np.bincount(self.labels + 1, minlength=len(names) + 1)[1:] >= FEWEST_ROWS
-        codes = np.append(np.where(enough, np.cumsum(enough) - 1, -1), -1)
-        whole = replace(self, labels=codes[self.labels], label_count=int(enough.sum()))
-        return whole.thinned(_MOST_ROWS, _MOST_CELLS), tuple(compress(names, enough))
+        is_learnt = np.bincount(self.labels + 1, minlength=len(names) + 1)[1:] >= FEWEST_ROWS
+        codes = np.append(np.where(is_learnt, np.cumsum(is_learnt) - 1, -1), -1)
+        whole = replace(self, labels=codes[self.labels], label_count=int(is_learnt.sum()))
+        return whole.thinned(_MOST_ROWS, _MOST_CELLS), tuple(compress(names, is_learnt))
 
     def only(self, kept: Bools) -> "Training":
         """With gaps in the place of the other rows."""

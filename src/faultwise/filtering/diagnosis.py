@@ -11,7 +11,7 @@ from faultwise.arrays import Bools, Floats, Ints
 from faultwise.errors import FaultwiseError, listing
 from faultwise.filtering.engines.engine import LOG_LIKELIHOOD, STEPS, Engine, Readings
 from faultwise.filtering.methods import single_slice_engine
-from faultwise.filtering.model import CompiledNetwork, Stage, compiled
+from faultwise.filtering.model import CompiledNetwork, FilterStage, compiled
 from faultwise.filtering.monitor import NetworkFilter
 from faultwise.filtering.protocol import NOT_ASSESSED, PLANT_FAULT
 from faultwise.filtering.readings.tables import encode_logs
@@ -324,7 +324,7 @@ def _blocks(model: CompiledNetwork, readings: Readings) -> Iterator[Beliefs]:
             yield _block(stage, block, follower.follow(block, np.arange(len(stage.start))).T)
 
 
-def _block(stage: Stage, readings: Readings, beliefs: Floats) -> Beliefs:
+def _block(stage: FilterStage, readings: Readings, beliefs: Floats) -> Beliefs:
     return Beliefs(
         health=beliefs[:, stage.marginals],
         impossible=beliefs[:, LOG_LIKELIHOOD] == -np.inf,

@@ -1,8 +1,8 @@
 """A filter over sets of faults, for very many faults of which few are present at once.
 
-Each fault comes and goes by a Markov chain of its own. Fault 0 is the plant's recovery, which only
-a repair starts. The caller offers the sets that are worth weighing, and the likeliest are kept.
-Offered every set, with room for all, the filter is exact.
+It is a factorial hidden Markov model: each fault comes and goes by a chain of its own. Fault 0 is
+the plant's recovery, which only a repair starts. The caller proposes the sets that are worth
+weighing, and the likeliest are kept. Given every set, with room for all, the filter is exact.
 """
 
 from typing import NamedTuple

@@ -110,7 +110,7 @@ def independent_groups(
     return connected_components(ordered, arcs)
 
 
-def entangled_groups(plant: Plant, read: Iterable[str], known: Collection[str]) -> list[list[str]]:
+def dependent_groups(plant: Plant, read: Iterable[str], known: Collection[str]) -> list[list[str]]:
     """The sets of nodes that may depend on each other, once these nodes have been read.
 
     Only a reading can make independent nodes depend on each other, and only its ancestors. A large

@@ -19,7 +19,7 @@ from faultwise.filtering.methods import (
     HYPOTHESES,
     FilterOptions,
     choose_engine,
-    entangled_groups,
+    dependent_groups,
     exact_circuit,
     fault_signatures,
 )
@@ -29,7 +29,7 @@ from faultwise.network import DynamicNetwork, Network
 _STAGES_KEPT = 8
 
 
-class Stage:
+class FilterStage:
     """An engine, and where its beliefs hold the health nodes.
 
     Under "auto", a run moves on to stages with larger clusters as more nodes are read.
@@ -76,37 +76,37 @@ class CompiledNetwork:
             )
         self.samples = SampleEncoder(self.plant)
         self._signatures = fault_signatures(self.plant)
-        self.whole = Stage(self, choose_engine(self.plant, options, self._signatures))
+        self.whole = FilterStage(self, choose_engine(self.plant, options, self._signatures))
         """The stage for a run in which every sensor is read. It can take any evidence."""
         self.is_staged = options.method == "auto" and self.whole.engine.method == "mixture"
         """Whether a filter stays exact until too many nodes have been read."""
         self._by_reading = lru_cache(_STAGES_KEPT)(self._find_stage)
-        self._by_clusters = WeakValueDictionary[Any, Stage]()
+        self._by_clusters = WeakValueDictionary[Any, FilterStage]()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledNetwork, (self.plant.network, self.options)
 
-    def stage(self, read: Bools, known: Bools) -> Stage:
+    def stage(self, read: Bools, known: Bools) -> FilterStage:
         """The stage for a run in which only the nodes marked in `read` have had evidence, and those
         marked in `known`, which can separate, have had hard evidence in every sample."""
         if not self.is_staged:
             return self.whole
         return self._by_reading(read.tobytes(), (read & known).tobytes())
 
-    def _find_stage(self, read: bytes, known: bytes) -> Stage:
+    def _find_stage(self, read: bytes, known: bytes) -> FilterStage:
         plant = self.plant
         names, separating = (list(compress(plant.sizes, marks)) for marks in (read, known))
-        groups = entangled_groups(plant, names, separating)
+        groups = dependent_groups(plant, names, separating)
         circuits = exact_circuit(plant, plant.sizes, groups, separating)
         key = tuple(circuits.clusters), known
         if (stage := self._by_clusters.get(key)) is not None:
             return stage
         if circuits.size(AUTO_EXACT_SIZE) <= AUTO_EXACT_SIZE:
-            stage = self._by_clusters[key] = Stage(self, ClusterEngine(circuits, "exact"))
+            stage = self._by_clusters[key] = FilterStage(self, ClusterEngine(circuits, "exact"))
             return stage
         if (own := fault_signatures(plant, names)) == self._signatures:
             return self.whole
-        return Stage(self, choose_engine(plant, self.options, own))
+        return FilterStage(self, choose_engine(plant, self.options, own))
 
     @cached_property
     def columns(self) -> list[str]:

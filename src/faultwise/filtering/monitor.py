@@ -21,8 +21,8 @@ from faultwise.filtering.engines.engine import (
 )
 from faultwise.filtering.engines.smoothing import smooth
 from faultwise.filtering.methods import FilterOptions
-from faultwise.filtering.model import CompiledNetwork, Stage
-from faultwise.filtering.protocol import Filter, Model, Sample, State
+from faultwise.filtering.model import CompiledNetwork, FilterStage
+from faultwise.filtering.protocol import Filter, Monitorable, Sample, State
 from faultwise.filtering.readings.tables import encode_logs
 from faultwise.filtering.snapshot import Snapshot
 from faultwise.logs import LogOptions, like, like_array
@@ -41,13 +41,13 @@ class Monitor:
 
     def __init__(
         self,
-        model: DynamicNetwork | Network | CompiledNetwork | Model,
+        model: DynamicNetwork | Network | CompiledNetwork | Monitorable,
         method: str = "auto",
         **options: Any,
     ) -> None:
         if isinstance(model, DynamicNetwork | Network):
             model = CompiledNetwork(model, FilterOptions.of(method=method, **options))
-        elif not isinstance(model, CompiledNetwork | Model):
+        elif not isinstance(model, CompiledNetwork | Monitorable):
             raise FaultwiseError(
                 f"a monitor needs a network or a diagnoser, not {model!r:.60}; "
                 "open a file with read_network or load"
@@ -187,7 +187,7 @@ class NetworkFilter:
             self._formulas.restore(state)
         self._stage, self._belief, self._read, self._known = stage, belief, read, known
 
-    def segments(self, readings: Readings) -> Iterator[tuple[slice, Stage]]:
+    def segments(self, readings: Readings) -> Iterator[tuple[slice, FilterStage]]:
         """A log's rows, cut at long gaps and where the stage may change.
 
         `follow` each before taking the next.

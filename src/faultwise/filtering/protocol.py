@@ -40,7 +40,7 @@ class Filter(Protocol):
 
 
 @runtime_checkable
-class Model(Protocol):
+class Monitorable(Protocol):
     """Anything that knows how its health evolves and how likely a sample is."""
 
     def start_filter(self) -> Filter:

@@ -18,7 +18,7 @@ from faultwise.circuit.questions import (
 )
 from faultwise.circuit.states import Fault, Posteriors
 from faultwise.filtering.engines.engine import LOG_LIKELIHOOD, Observation, check_steps
-from faultwise.filtering.model import CompiledNetwork, Stage
+from faultwise.filtering.model import CompiledNetwork, FilterStage
 
 # Among hundreds of uncertain nodes the bound is loose, so `explain` settles for the best found.
 _MOST_BRANCHES = 2000
@@ -30,7 +30,7 @@ class Snapshot(Posteriors):
     The health nodes are known already. The others are computed together when one is first read.
     """
 
-    def __init__(self, stage: Stage, before: Floats, after: Floats, observation: Observation):
+    def __init__(self, stage: FilterStage, before: Floats, after: Floats, observation: Observation):
         self._stage, self._before, self._after = stage, before, after
         self._offered, self._unknown = observation
         self._health = stage.health

@@ -44,9 +44,9 @@ def backtest(
     A warning counts from `horizon` to `notice` before a failure. `model` and `logs` are as for
     `Diagnoser.examine` or for `diagnose_fleet`, and so are the `options`.
     """
-    from faultwise.diagnoser.cases.backtest import Terms, score, timelines_of
+    from faultwise.diagnoser.cases.backtest import Criteria, score, timelines_of
 
-    terms = Terms.of(horizon, notice, failure_cost, repair_cost, visit_cost)
+    criteria = Criteria.of(horizon, notice, failure_cost, repair_cost, visit_cost)
     reading = LogOptions.of(options)
     if _is_folder(logs) or isinstance(logs, Mapping):
         besides = [failures] if isinstance(failures, str | os.PathLike) else []
@@ -63,7 +63,7 @@ def backtest(
         model = read_model(model) if isinstance(model, str | os.PathLike) else model
         found = examine(model, logs, progress=progress, **options)
         timelines, notes = timelines_of(found), list(found.remarks)
-    result = score(timelines, failures, terms, reading)
+    result = score(timelines, failures, criteria, reading)
     return replace(result, notes=(*result.notes, *notes))
 
 

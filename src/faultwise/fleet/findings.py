@@ -12,7 +12,7 @@ from faultwise.arrays import Ints
 from faultwise.diagnoser import NOT_ASSESSED, Diagnosed, Diagnosis
 from faultwise.diagnoser.cases.backtest import timelines_of
 from faultwise.diagnoser.cases.finding import SILENT, Case
-from faultwise.fleet.outcomes import Finding, Findings, Levels, Standing
+from faultwise.fleet.outcomes import BlockLevels, Finding, Findings, Standing
 
 _RECENT_ROWS = 20
 # Alarms come in bursts, so a healthy asset's share scatters well above the rate that was asked for.
@@ -91,7 +91,7 @@ def _finding(found: Diagnosed, case: Case, row: dict[str, Any], plain: Standing)
     return Finding(standing, row["open"], case.mode == SILENT, case.evidence, bursts)
 
 
-def _levels(found: Diagnosed) -> Levels | None:
+def _levels(found: Diagnosed) -> BlockLevels | None:
     start, stop = float(found.clock.min()), float(found.clock.max())
     if not (isinstance(found, Diagnosis) and found.is_dated and start < stop):
         return None
@@ -102,7 +102,7 @@ def _levels(found: Diagnosed) -> Levels | None:
         counts = np.bincount(blocks[own.rows], minlength=_BLOCKS)
         sums = np.bincount(blocks[own.rows], own.sizes, _BLOCKS)
         np.divide(sums, counts, out=out, where=counts > 0)
-    return Levels(start, stop, list(found.signals), b64encode(means.tobytes()).decode())
+    return BlockLevels(start, stop, list(found.signals), b64encode(means.tobytes()).decode())
 
 
 def _commonest(words: pl.Series) -> str:

@@ -70,7 +70,7 @@ class Finding(NamedTuple):
         return not self.is_open, self.standing.shared, self.is_silent, is_unknown, -self.evidence
 
 
-class Levels(NamedTuple):
+class BlockLevels(NamedTuple):
     """Each signal's mean deviation, in equal blocks of time."""
 
     start: float
@@ -90,7 +90,7 @@ class Findings(NamedTuple):
     """A reason to watch it although no case is open, if there is one."""
     has_excess_alarms: bool
     """Whether it raised many more alarms than a healthy asset would."""
-    levels: Levels | None
+    levels: BlockLevels | None
     timelines: str
     """For a backtest, as JSON."""
 
@@ -98,7 +98,7 @@ class Findings(NamedTuple):
     def from_json(cls, stored: Sequence[Any]) -> Findings:
         cases, table, standing, concern, has_excess_alarms, levels, timelines = stored
         cases = [Finding(Standing(*own), *rest) for own, *rest in cases]
-        levels = levels and Levels(*levels)
+        levels = levels and BlockLevels(*levels)
         return cls(cases, table, Standing(*standing), concern, has_excess_alarms, levels, timelines)
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 from faultwise.arrays import Floats
 from faultwise.errors import counted
 from faultwise.fleet.assets import natural
-from faultwise.fleet.outcomes import HEALTHY, VISIT, WATCH, Finding, Findings, Levels, Outcome
+from faultwise.fleet.outcomes import HEALTHY, VISIT, WATCH, BlockLevels, Finding, Findings, Outcome
 
 _FEWEST, _MOST_COMPARED = 2, 30
 _LEAST_SHARE = 0.5  # of the case's own change
@@ -110,12 +110,12 @@ def _is_alike(case: Finding, other: Finding) -> bool:
     return is_as_recent and min(last, stop) - max(first, start) >= _LEAST_SHARE * (last - first)
 
 
-def _edges(levels: Levels) -> Floats:
+def _edges(levels: BlockLevels) -> Floats:
     blocks = len(levels.means) * 3 // 16 // max(len(levels.signals), 1)
     return np.linspace(levels.start, levels.stop, blocks + 1)
 
 
-def _latest_blocks(case: Finding, levels: Levels | None) -> Floats:
+def _latest_blocks(case: Finding, levels: BlockLevels | None) -> Floats:
     """The middles of the case's last blocks, since a fault may follow a change that was shared."""
     if levels is None:
         return np.zeros(0)
@@ -125,7 +125,7 @@ def _latest_blocks(case: Finding, levels: Levels | None) -> Floats:
     return middles[int(len(middles) * (1 - _LATEST_SHARE)) :]
 
 
-def _change(levels: Levels | None, case: Finding, times: Floats) -> Floats:
+def _change(levels: BlockLevels | None, case: Finding, times: Floats) -> Floats:
     """The level of the case's signal at those times, and its rise since before the case; or NaN."""
     if levels is None or case.standing.signal not in levels.signals:
         return np.full(2, np.nan)

@@ -12,7 +12,7 @@ from faultwise.arrays import Bools, Floats, Ints
 from faultwise.errors import FaultwiseError, listing
 from faultwise.logs.cells.states import state_name
 from faultwise.logs.cells.units import match_convertible
-from faultwise.logs.columns.labels import Labels, read_labels, read_periods
+from faultwise.logs.columns.labels import LabelColumn, read_labels, read_periods
 from faultwise.logs.columns.repeats import without_repeats
 from faultwise.logs.columns.rows import SortedRows, arrange, joined
 from faultwise.logs.columns.signals import choose_signal, read_signal
@@ -33,7 +33,7 @@ from faultwise.logs.timing.timeline import count_periods, find_period, steps_wit
 class _GroundTruth:
     """What is known of each sorted row besides its readings."""
 
-    labels: Labels | None
+    labels: LabelColumn | None
     excluded: Bools | None
     notes: tuple[str, ...]
 

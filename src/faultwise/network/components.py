@@ -33,7 +33,7 @@ class Condition(NamedTuple):
     previous: bool
 
 
-class Rule(NamedTuple):
+class TableRule(NamedTuple):
     """Where all conditions hold, the output is `then` with this chance; else try the next rule."""
 
     conditions: tuple[Condition, ...]
@@ -44,7 +44,7 @@ class Rule(NamedTuple):
 
 class Output(NamedTuple):
     states: tuple[str, ...]
-    rules: tuple[Rule, ...]
+    rules: tuple[TableRule, ...]
     """What they leave undecided is shared equally among the states."""
 
 
@@ -119,7 +119,7 @@ def _output(given: object, subjects: Sequence[str], parameters: Mapping[str, Any
             else:
                 chance = probability(chance, "chance")
             then = one_of(word(rule.get("then"), "then"), states, "state")
-            rules.append(Rule(conditions, then, chance))
+            rules.append(TableRule(conditions, then, chance))
     return Output(states, tuple(rules))
 
 
@@ -131,10 +131,10 @@ def _sensor(states: Sequence[str], noise: float) -> Template:
     # A reading drawn at random is sometimes right, so it is drawn more often than `noise`.
     exact = max(0.0, 1 - noise * len(states) / max(len(states) - 1, 1))
     stuck = [
-        Rule((Condition(HEALTH, (fault,), False),), state)
+        TableRule((Condition(HEALTH, (fault,), False),), state)
         for fault, state in zip(faults, states, strict=True)
     ]
-    true = [Rule((Condition("measures", (state,), False),), state, exact) for state in states]
+    true = [TableRule((Condition("measures", (state,), False),), state, exact) for state in states]
     reading = Output(tuple(states), (*stuck, *true))
     return Template(faults, {"measures": states[0]}, {"reading": reading}, {"noise": noise})
 
@@ -322,7 +322,7 @@ def _junction(name: str, sources: Sequence[_Signal]) -> Draft:
         raise FaultwiseError(f"the wires into {name} carry different states; join like with like")
     check_table_size(name, [len(states)] * (len(sources) + 1))
     rules = [
-        Rule((Condition(str(source.node), (state,), False),), state)
+        TableRule((Condition(str(source.node), (state,), False),), state)
         for state in reversed(states)
         for source in sources
     ]
@@ -331,7 +331,9 @@ def _junction(name: str, sources: Sequence[_Signal]) -> Draft:
     )
 
 
-def _resolved(rule: Rule, part: _Component, subjects: Mapping[str, _Signal]) -> Rule | None:
+def _resolved(
+    rule: TableRule, part: _Component, subjects: Mapping[str, _Signal]
+) -> TableRule | None:
     """A rule about nodes, with its parameter filled in; None if it can never apply."""
     conditions = []
     for subject, wanted, previous in rule.conditions:
@@ -349,10 +351,10 @@ def _resolved(rule: Rule, part: _Component, subjects: Mapping[str, _Signal]) -> 
     chance = rule.chance
     if isinstance(chance, str):
         chance = probability(part.settings.get(chance, part.template.parameters[chance]), chance)
-    return Rule(tuple(conditions), rule.then, chance)
+    return TableRule(tuple(conditions), rule.then, chance)
 
 
-def _uses_previous(rule: Rule) -> bool:
+def _uses_previous(rule: TableRule) -> bool:
     return any(condition.previous for condition in rule.conditions)
 
 

@@ -53,7 +53,7 @@ class Ontology:
         return tuple(self.names.short(iri) for iri in sorted(self.names.linked))
 
     def dependence(self, first: str, second: str) -> float:
-        """1 / the length of the shortest path (equation 2); 1 with itself, 0 with no path."""
+        """1 / the semantic distance, a shortest path (equation 2); 1 with itself, 0 with none."""
         start, end = self._positions([first, second])
         return 1.0 if start == end else float(1 / self._lengths_from(int(start))[end])
 

@@ -14,7 +14,7 @@ from faultwise.diagnoser.results.equations import (
     offset_signatures_of,
     signatures_of,
 )
-from faultwise.diagnoser.results.overview import lookalikes_of, smallest_offsets
+from faultwise.diagnoser.results.overview import non_isolable, smallest_offsets
 from faultwise.drawing import if_drawable
 from faultwise.errors import listing
 from faultwise.filtering.protocol import PLANT_FAULT
@@ -28,7 +28,7 @@ Marks = Mapping[str, Mapping[str, str]]
 """For each fault, the signals that it moves, and how."""
 
 
-class Relation(NamedTuple):
+class ShownRelation(NamedTuple):
     signal: str
     role: str
     """`rule`, `input`, `state` or `reading`."""
@@ -53,7 +53,7 @@ class ModelView(NamedTuple):
     learned: bool
     graph: str | None
     """SVG, unless it is too large."""
-    relations: list[Relation]
+    relations: list[ShownRelation]
     readings: list[tuple[str, str]]
     """A network's, each with its states and thresholds."""
     signatures: list[Signature]
@@ -73,7 +73,7 @@ def view_model(found: Diagnosed) -> ModelView:
 
 
 def _view_learned(fitted: Fitted) -> ModelView:
-    equations, lookalikes = equations_of(fitted), lookalikes_of(fitted)
+    equations, lookalikes = equations_of(fitted), non_isolable(fitted)
     sensors = [fitted.inputs.name(position) for position in fitted.inputs.sensors]
     taught, offsets = signatures_of(fitted), offset_signatures_of(fitted)
     blamed = {
@@ -117,7 +117,7 @@ def _view_learned(fitted: Fitted) -> ModelView:
     )
 
 
-def _relations(fitted: Fitted, equations: list[Equation]) -> Iterator[Relation]:
+def _relations(fitted: Fitted, equations: list[Equation]) -> Iterator[ShownRelation]:
     inputs = {entry.column for entry in fitted.background.signals if entry.role == INPUT}
     for one, channel, *sizes in zip(
         equations, fitted.channels, *smallest_offsets(fitted), strict=True
@@ -125,7 +125,9 @@ def _relations(fitted: Fitted, equations: list[Equation]) -> Iterator[Relation]:
         signal = fitted.inputs.signal(channel)
         role = "input" if signal.name in inputs else "state" if signal.states else "reading"
         role = "rule" if one.is_rule else role
-        yield Relation(one.signal, role, signal.unit, one.reads, one.formula, one.scale, *sizes)
+        yield ShownRelation(
+            one.signal, role, signal.unit, one.reads, one.formula, one.scale, *sizes
+        )
 
 
 def _alike(marks: Marks) -> list[Sequence[str]]:

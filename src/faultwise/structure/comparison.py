@@ -10,7 +10,7 @@ from faultwise.structure.knowledge import Arc
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Difference:
     distance: int
     """Structural Hamming distance: the pairs that the two equivalence classes join differently."""
     added: list[Arc]
@@ -26,12 +26,12 @@ class _HasArcs(Protocol):
 
 def compare_structures(
     learned: Iterable[Arc] | _HasArcs, true: Iterable[Arc] | _HasArcs
-) -> Comparison:
+) -> Difference:
     """Each is a list of arcs, a structure or a network."""
     graphs: list[Any] = [getattr(graph, "arcs", graph) for graph in (learned, true)]
     ours, theirs = ({(parent, child) for parent, child in arcs} for arcs in graphs)
     differing = equivalence_class(ours) ^ equivalence_class(theirs)
-    return Comparison(
+    return Difference(
         distance=len({frozenset(arc) for arc in differing}),
         added=sorted(arc for arc in ours - theirs if arc[::-1] not in theirs),
         lacking=sorted(arc for arc in theirs - ours if arc[::-1] not in ours),
@@ -40,7 +40,7 @@ def compare_structures(
 
 
 def equivalence_class(arcs: Iterable[Arc]) -> set[Arc]:
-    """The arcs of all graphs with the same independences: a reversible one appears both ways.
+    """The CPDAG: the arcs of all graphs with the same independences, reversible ones both ways.
 
     This is Chickering's labelling of compelled arcs, child by child in topological order.
     """

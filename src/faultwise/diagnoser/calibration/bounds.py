@@ -5,7 +5,7 @@ from scipy.ndimage import minimum_filter1d
 from scipy.special import stdtrit
 
 from faultwise.arrays import Floats, Records, thinned
-from faultwise.diagnoser.hypotheses.likelihood import DRIFT, ERRATIC, MODES, OFFSET, SIGNED, STUCK
+from faultwise.diagnoser.hypotheses.likelihood import DRIFT, ERRATIC, GATED, MODES, OFFSET, STUCK
 from faultwise.diagnoser.model import Model
 
 _MOST_ROWS = 8_000
@@ -13,7 +13,7 @@ _SPAN = 16  # rows: twice that of a level, and about as long as an alarm needs
 _STRETCHES, _LONG_STRETCH = 8, 500
 _RUN_SHARE = 0.03  # of the variance between runs, that a change of setting may bring within one
 _MOST_RUN_VARIANCE = 100.0  # that this adds to a level
-_COMMON = 0.7  # the quantile of the relations' held-out variances, below which none is put
+_FLOOR_QUANTILE = 0.7  # the quantile of the relations' held-out variances, below which none is put
 _SEASON, _JOINT_SEASON = 3.3, 9.0  # times the spread of the stretches' means
 _LEAST_DRIFT, _LEAST_JUMP, _PLAIN_JUMP = 4.0, 5.0, 40.0  # standard errors
 _LEAST_VOLATILITY, _LEAST_HOLD, _HOLD_MARGIN, _MARGIN = 2.3, 8.0, 3.0, 1.25
@@ -31,11 +31,14 @@ def level_weights(model: Model, signs: Records, group: int) -> Floats:
         _RUN_SHARE * between[group], _MOST_RUN_VARIANCE
     )
     # A floor, since few held-out occasions understate some relations' variances.
-    return 1 / np.maximum(variances, np.quantile(variances, _COMMON))
+    return 1 / np.maximum(variances, np.quantile(variances, _FLOOR_QUANTILE))
 
 
 def healthy_bounds(model: Model, statistics: Floats, seen: Floats, rate: float) -> Floats:
-    """Faults x modes, for rows in order of time. `seen` is each sensor's share of readings."""
+    """Faults x modes, for rows in order of time. `seen` is each sensor's share of readings.
+
+    A drift's bound is max(upper quantile, t(effective rows) * RMS) + _SEASON * RMS of block means.
+    """
     relations, unknown, faults = model.sizes
     thinning = 1 + len(statistics) // _MOST_ROWS
     sensors = slice(unknown + 1, unknown + 1 + relations)
@@ -49,12 +52,12 @@ def healthy_bounds(model: Model, statistics: Floats, seen: Floats, rate: float) 
     shifts = np.clip(statistics[:, :, DRIFT], -reached[:, DRIFT], reached[:, DRIFT])
     spread = np.maximum(np.sqrt(np.mean(shifts**2, axis=0)), 0.5)
     tail = min(2 * rate / np.sqrt(faults - unknown), 0.25)
-    wander = np.maximum(reached[:, DRIFT], -stdtrit(_effective_rows(shifts, lag), tail) * spread)
+    drifts = np.maximum(reached[:, DRIFT], -stdtrit(_effective_rows(shifts, lag), tail) * spread)
     # Seasons and wear move a relation further than any stretch of the log has shown.
     seasons = _SEASON * np.sqrt(np.mean(_stretch_means(shifts) ** 2, axis=0))
-    bounds[:, DRIFT] = np.maximum(wander + seasons, _LEAST_DRIFT)
+    bounds[:, DRIFT] = np.maximum(drifts + seasons, _LEAST_DRIFT)
 
-    least = _least_jumps(model, wander[sensors])
+    least = _least_jumps(model, drifts[sensors])
     bounds[sensors, OFFSET] = np.maximum(_MARGIN * reached[sensors, OFFSET], least)
     bounds[sensors, ERRATIC] = _MARGIN * np.maximum(reached[sensors, ERRATIC], _LEAST_VOLATILITY)
     holds = np.quantile(statistics[:, sensors, STUCK], 1 - rate / 5, axis=0)
@@ -70,20 +73,23 @@ def healthy_bounds(model: Model, statistics: Floats, seen: Floats, rate: float) 
         seasons = _JOINT_SEASON * _stretch_means(np.minimum(own, most)).std()
         bounds[unknown, mode] = share * most + seasons
     hypotheses = model.hypotheses
-    is_input = (hypotheses.kinds[sensors] == SIGNED) & (hypotheses.sensor_traits["weight"][0] == 0)
+    is_input = (hypotheses.kinds[sensors] == GATED) & (hypotheses.sensor_traits["weight"][0] == 0)
     bounds[sensors][is_input, :ERRATIC] = np.inf
     return bounds
 
 
 def label_bounds(statistics: Floats, unknown: int) -> Floats:
-    """Faults x modes: what a label leaves on nearly all of its held-out rows, and room to spare."""
+    """Faults x modes: a multiple of each statistic's 95th percentile on a label's own rows."""
     bounds = _LABEL_MARGIN * np.quantile(np.abs(thinned(statistics, _MOST_ROWS)), 0.95, axis=0)
     bounds[unknown + 1 :, OFFSET] = np.inf  # a labelled fault may well make readings jump
     return bounds
 
 
-def _least_jumps(model: Model, wander: Floats) -> Floats:
-    """In each sensor's unit: half its wander unless it is very plain, and a change of setting."""
+def _least_jumps(model: Model, drifts: Floats) -> Floats:
+    """In each sensor's unit: half its drift bound, within so many standard errors of an impulse.
+
+    It is at least what a change of operating point may bring, by the variance between runs.
+    """
     (relations, labels, _), hypotheses, healthy = model.sizes, model.hypotheses, model.healthy
     starts = hypotheses.starts[0, labels + 1 : labels + relations + 2]
     slopes = hypotheses.slopes[starts[0] : starts[-1]]
@@ -97,7 +103,7 @@ def _least_jumps(model: Model, wander: Floats) -> Floats:
         )
     )
     least = np.clip(
-        wander * level_error / 2, _LEAST_JUMP * impulse_error, _PLAIN_JUMP * impulse_error
+        drifts * level_error / 2, _LEAST_JUMP * impulse_error, _PLAIN_JUMP * impulse_error
     )
     between = healthy.traits["run_variance"][0] * healthy.steady.equations["scale"][:relations] ** 2
     return np.maximum(least, _LEAST_DRIFT * np.sqrt(_RUN_SHARE * between))

@@ -1,4 +1,4 @@
-"""Models fitted without one fold, and what each makes of the rows that it did not see."""
+"""Cross-validation: a model fitted without each fold, and its out-of-fold evidence."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +12,9 @@ from faultwise.diagnoser.calibration.bounds import label_bounds, level_weights
 from faultwise.diagnoser.calibration.stacking import fit_weights, pooled
 from faultwise.diagnoser.evidence.coverage import ASSESSED
 from faultwise.diagnoser.healthy.inputs import Inputs
-from faultwise.diagnoser.model import Evidence, Model
+from faultwise.diagnoser.model import Model, RowEvidence
 from faultwise.diagnoser.stepping import FILTER, MEASURE, Batch, Results, evidence_of, follow_afresh
-from faultwise.diagnoser.training import Training, enough
+from faultwise.diagnoser.training import Training, preferred_or_all
 
 _LEAD_UP = 1_000  # rows, for a run's baselines and levels to settle
 
@@ -31,7 +31,7 @@ def leading_up(chosen: Bools, runs: Ints, rows: int) -> Bools:
 class FoldModel(NamedTuple):
     model: Model
     inputs: Inputs
-    evidence: Evidence
+    evidence: RowEvidence
     positions: Ints
     """Where each row of the evidence stands among the training rows."""
 
@@ -49,7 +49,7 @@ class FoldModel(NamedTuple):
         rows, signs, scores, features = self.evidence
         rows, positions = rows[kept], self.positions[kept]
         rows["elapsed"][np.diff(positions, prepend=-2) > 1] = 0
-        evidence = Evidence(rows, signs[kept], scores[kept], features)
+        evidence = RowEvidence(rows, signs[kept], scores[kept], features)
         return self._replace(evidence=evidence, positions=positions)
 
     def statistics(self, labels: Ints) -> Floats:
@@ -104,9 +104,15 @@ class HeldOut:
             gathered([t.evidence[part] for t in fold_models]) for part in range(3)
         )
         is_assessed = rows["status"] == ASSESSED
-        healthy, groups = enough(is_assessed, training.settled), range(len(model.healthy.traits))
+        healthy, groups = (
+            preferred_or_all(is_assessed, training.settled),
+            range(len(model.healthy.traits)),
+        )
         weights = np.stack(
-            [level_weights(model, signs[enough(rows["group"] == at, healthy)], at) for at in groups]
+            [
+                level_weights(model, signs[preferred_or_all(rows["group"] == at, healthy)], at)
+                for at in groups
+            ]
         )
         for own in models:
             own.hypotheses.sensor_traits["weight"] *= weights
@@ -137,9 +143,9 @@ class HeldOut:
         for own in (self.model, *(fold_model.model for fold_model in fold_models)):
             own.hypotheses.sensitivities[:] = 1 / np.maximum(thresholds.bounds, self.allowances)
             own.labels.margins[:] = thresholds.margins
-        said = np.zeros(len(self.training.labels), np.int64)
+        predicted = np.zeros(len(self.training.labels), np.int64)
         for fold_model, diagnoses in zip(
             fold_models, in_threads(FoldModel.diagnoses, fold_models), strict=True
         ):
-            said[fold_model.positions] = diagnoses
-        return said
+            predicted[fold_model.positions] = diagnoses
+        return predicted

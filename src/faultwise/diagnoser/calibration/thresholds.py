@@ -15,10 +15,10 @@ from faultwise.diagnoser.calibration.cross_validation import (
     leading_up,
 )
 from faultwise.diagnoser.model import Model
-from faultwise.diagnoser.training import Training, enough
+from faultwise.diagnoser.training import Training, preferred_or_all
 
 # The share of the rate that sensors' bounds aim at, as new occasions stray more than held-out ones.
-_AIM, _LABELLED_AIM = 0.4, 0.1
+_RATE_SHARE, _LABELLED_RATE_SHARE = 0.4, 0.1
 _LABELLED_ROOM = 2.5  # times the bounds, where labels carry the diagnosis
 _BOUND_STEP, _PATIENCE = 1.3, 8
 _BEFORE_REPAIR = 60  # faulty rows that are filtered before a repair
@@ -27,7 +27,7 @@ _MARGINS = np.arange(0.2, 16, 0.2)
 _CLEAR_LOSS, _MOST_RESTORED = 0.05, 8
 _NEVER = 1e6
 _ALARM_COST = 0.05  # of a label's recall, for as many false alarms as were asked for
-# Healthy rows that training lacks, which fall off with the margin: more, with few occasions.
+# Healthy rows that training lacks add (_UNSEEN + _UNSEEN_EACH / occasions) * exp(-margin) alarms.
 _UNSEEN, _UNSEEN_EACH = 0.002, 0.01
 _LEAST_HEALTHY_ODDS = 1 / 3
 _NOVEL_SHARE = 0.02  # of rows, that are taken to have a fault which no label describes
@@ -43,28 +43,28 @@ def calibrate(
     false alarms that the model's own thresholds leave, which is never above the rate.
     """
     held_out = HeldOut.of(model, fold_models, training)
-    unseen = np.zeros(len(training.labels), np.int64)
+    out_of_fold = np.zeros(len(training.labels), np.int64)
     for fold, fold_model in enumerate(fold_models):
-        unseen += held_out.diagnoses(
+        out_of_fold += held_out.diagnoses(
             thresholds_from(held_out, training.folds != fold, rate), [fold_model]
         )
     found = thresholds_from(held_out, training.labels >= 0, rate)
     while (
-        kept := np.mean((said := held_out.diagnoses(found, fold_models))[training.settled] > 0)
+        kept := np.mean((predicted := held_out.diagnoses(found, fold_models))[training.settled] > 0)
     ) > rate:
         found = Thresholds(found.bounds * _BOUND_STEP, found.margins * _BOUND_STEP)
-    model.labels.confusion[:] = _confusion(said, training)
-    return unseen, float(kept)
+    model.labels.confusion[:] = _confusion(predicted, training)
+    return out_of_fold, float(kept)
 
 
 def thresholds_from(held_out: HeldOut, chosen: Bools, rate: float) -> Thresholds:
     """From the chosen healthy rows alone, on which they keep to the rate."""
     training = held_out.training
-    healthy, is_labelled = enough(chosen, training.settled), training.label_count > 1
+    healthy, is_labelled = preferred_or_all(chosen, training.settled), training.label_count > 1
     near = leading_up(healthy, training.runs, _BEFORE_REPAIR)
     fold_models = [fold_model.within(near) for fold_model in held_out.fold_models]
-    aim = rate * (_LABELLED_AIM if training.has_process_faults else _AIM)
-    statistics = held_out.statistics[enough(held_out.is_assessed, healthy)]
+    aim = rate * (_LABELLED_RATE_SHARE if training.has_process_faults else _RATE_SHARE)
+    statistics = held_out.statistics[preferred_or_all(held_out.is_assessed, healthy)]
     bounds = healthy_bounds(held_out.model, statistics, held_out.seen, aim)
     if not is_labelled:
         return Thresholds(_raised(held_out, bounds, fold_models, healthy, rate), np.zeros(1))
@@ -115,8 +115,8 @@ def _margins(
         return np.maximum(gains.argmax(axis=1), min(int(step), len(_MARGINS) - 1))
 
     def suffices(places: Ints) -> bool:
-        said = held_out.diagnoses(Thresholds(bounds, _MARGINS[places]), fold_models)
-        return bool(np.mean(said[healthy] > 0) <= rate)
+        predicted = held_out.diagnoses(Thresholds(bounds, _MARGINS[places]), fold_models)
+        return bool(np.mean(predicted[healthy] > 0) <= rate)
 
     low, high = 0, 0
     while high < len(_MARGINS) and not suffices(places_at(high)):
@@ -139,12 +139,12 @@ def _above(evidence: Floats) -> Floats:
     return 1 - np.searchsorted(np.sort(evidence), _MARGINS) / len(evidence)
 
 
-def _confusion(said: Ints, training: Training) -> Floats:
+def _confusion(predicted: Ints, training: Training) -> Floats:
     """Said x true, over the labels and `unknown`. Each row adds up to 1."""
     unknown, truth = training.label_count, training.labels
     counts = np.zeros((unknown + 1, unknown + 1))
-    rows = (truth >= 0) & (said >= 0) & (said <= unknown)
-    np.add.at(counts, (said[rows], truth[rows]), 1.0)
+    rows = (truth >= 0) & (predicted >= 0) & (predicted <= unknown)
+    np.add.at(counts, (predicted[rows], truth[rows]), 1.0)
     # A log gathered to show faults may have far fewer healthy rows than any plant in use.
     counts[:, 0] *= max(1.0, _LEAST_HEALTHY_ODDS * np.sum(truth > 0) / np.sum(truth == 0))
     counts[unknown, unknown] = _NOVEL_SHARE * len(truth)

@@ -76,7 +76,7 @@ class Costs(NamedTuple):
         return warned * (self.failure - self.repair) - needless * self.visit
 
 
-class Terms(NamedTuple):
+class Criteria(NamedTuple):
     """What counts as a warning, and what it is worth."""
 
     horizon: Duration = HORIZON
@@ -84,7 +84,7 @@ class Terms(NamedTuple):
     costs: Costs | None = None
 
     @classmethod
-    def of(cls, horizon: Duration, notice: Duration, *costs: float | None) -> "Terms":
+    def of(cls, horizon: Duration, notice: Duration, *costs: float | None) -> "Criteria":
         if not read_duration(horizon, "--horizon")[0]:
             raise FaultwiseError(f"--horizon must be longer than 0, such as {HORIZON}")
         read_duration(notice, "--notice")
@@ -254,12 +254,12 @@ class _Failure(NamedTuple):
 
 
 def score(
-    timelines: Sequence[Timeline], failures: Table, terms: Terms, options: LogOptions
+    timelines: Sequence[Timeline], failures: Table, criteria: Criteria, options: LogOptions
 ) -> Backtest:
     """A case warns of a failure if one of its bursts stood within the horizon before it."""
     known = {name for timeline in timelines for name in timeline.spellings}
     book = read_logbook(failures, known, options)
-    assigned, notes = _assigned(book, timelines, terms)
+    assigned, notes = _assigned(book, timelines, criteria)
     rng = np.random.default_rng(0)
     rows, needless = list[tuple[Any, ...]](), list[tuple[Any, ...]]()
     by_chance, needless_by_chance = np.zeros(_SHIFTS), 0.0
@@ -295,15 +295,15 @@ def score(
         )
     means = float(by_chance.mean()), float(needless_by_chance)
     as_good = float(np.mean(by_chance >= table["case"].count()))
-    length, is_timed = read_duration(terms.horizon, "--horizon")
+    length, is_timed = read_duration(criteria.horizon, "--horizon")
     return Backtest(
         table,
         _table(needless, "asset case fault first last open", "sssffb", zone),
         len({timeline.asset for timeline in timelines}),
         None if zone is None else sum(timeline.logged for timeline in timelines) / _YEAR,
         describe_seconds(length) if is_timed else f"{length:g} rows",
-        terms.costs,
-        Chance(*means, terms.costs and terms.costs.saving(*means), as_good),
+        criteria.costs,
+        Chance(*means, criteria.costs and criteria.costs.saving(*means), as_good),
         tuple(notes),
     )
 
@@ -327,7 +327,7 @@ def _overlaps(timeline: Timeline, alarms: Alarms, failure: _Failure, shifts: Flo
 
 
 def _assigned(
-    book: Logbook, timelines: Sequence[Timeline], terms: Terms
+    book: Logbook, timelines: Sequence[Timeline], criteria: Criteria
 ) -> tuple[list[list[_Failure]], list[str]]:
     """Each asset's failures that have some of its log in their horizon, and notes on the others."""
     owners, assets = defaultdict(list), list(dict.fromkeys(own.asset for own in timelines))
@@ -355,7 +355,7 @@ def _assigned(
         which = keys[row], state_key(component)
         for at in candidates:
             timeline = timelines[at]
-            time, (horizon, notice) = float(clocks[timeline.zone][row]), terms.lengths(timeline)
+            time, (horizon, notice) = float(clocks[timeline.zone][row]), criteria.lengths(timeline)
             if (before := previous.get(which, -math.inf)) == time:
                 break
             if np.ptp(_position(timeline, (time - horizon, time))):

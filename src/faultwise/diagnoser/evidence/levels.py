@@ -1,4 +1,4 @@
-"""Each relation's level: the mean of its recent deviations, weighted by their precisions."""
+"""Each relation's level: an exponentially weighted moving average (EWMA) of its deviations."""
 
 import numpy as np
 
@@ -17,14 +17,17 @@ LEVEL = np.dtype(
 
 
 @strict.inlined
-def gap_fading(settings: Record, elapsed: int) -> float:
+def gap_decay(settings: Record, elapsed: int) -> float:
     """The share of a smoothed value's support that outlasts the periods before this row."""
     return 1.0 if elapsed == 1 else np.exp((1 - elapsed) / settings.gap_span) if elapsed else 0.0
 
 
 @strict.subkernel
 def update_levels(settings: Record, residuals: Records, levels: Records, fading: float) -> None:
-    """One outlier is a spike, and is left out. Two on one side are a step, and restart the mean."""
+    """S += a * (p - S), then m += a * p * (d - m) / S, for a deviation d of precision p.
+
+    One outlier is a spike, and is left out. Two on one side are a step, and restart the mean.
+    """
     rate, unread = 1.0 / settings.level_span, 1.0 - 1.0 / settings.gap_span
     for which in range(len(residuals)):
         residual, level = residuals[which], levels[which]
@@ -35,7 +38,7 @@ def update_levels(settings: Record, residuals: Records, levels: Records, fading:
         gap = residual.deviation - level.mean
         square = gap * gap * residual.precision
         limit = settings.outlier**2 * max(level.scatter, 1.0)
-        # However widely a fault scattered, its end shows at once.
+        # A large scatter would hide the return to 0, so that counts as an outlier too.
         has_ended = abs(level.mean) > max(settings.outlier, 3.0 * abs(residual.deviation))
         side = np.sign(gap) if square > limit or has_ended else 0.0
         level.scatter += rate * (min(square, limit) - level.scatter)

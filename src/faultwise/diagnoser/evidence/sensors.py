@@ -156,7 +156,11 @@ def attribute_impulses(
 def follow_jump(
     sensor: Record, settings: Record, impulse: float, offsets: tuple[float, float, float]
 ) -> None:
-    """`impulse` is 0 unless it was sudden."""
+    """Track a step change. `impulse` is 0 unless it was sudden.
+
+    An opposite impulse cancels it, and a larger one replaces it. It is dropped once the mean share
+    of it that remains falls to `_HELD`.
+    """
     offset, offset_now, wander = offsets
     if impulse and abs(sensor.jump + impulse) < _RETURN * abs(sensor.jump):
         sensor.jump = 0.0

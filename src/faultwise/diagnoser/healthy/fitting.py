@@ -18,7 +18,7 @@ from faultwise.diagnoser.healthy.regressions import (
 )
 from faultwise.diagnoser.healthy.residuals import LOCAL, RELATION, Healthy, Trace, trace_of
 from faultwise.diagnoser.healthy.selection import Design, Fits, Request, penalty, residuals, select
-from faultwise.diagnoser.training import enough
+from faultwise.diagnoser.training import preferred_or_all
 
 _FEWEST_RUN_ROWS = 20
 UNREAD = 1e30  # the variance of a signal that was hardly ever read
@@ -33,7 +33,7 @@ def fit_healthy(problem: Problem, settings: Records, chosen: Bools) -> tuple[Hea
     designs, steady, dynamic = [], list[Fits](), list[Fits]()
     for group in range(context.modes.groups.max() + 1):
         # A mode that only the held-out rows have is still needed, and is fitted on those.
-        own = enough(rows, training.healthy & (problem.groups == group))
+        own = preferred_or_all(rows, training.healthy & (problem.groups == group))
         designs.append(problem.design(own))
         for found, fits in zip((steady, dynamic), _fit_set(problem, own, designs[-1]), strict=True):
             # A signal that stands still in a stop is held no more tightly than at work.
@@ -78,7 +78,7 @@ def _pool_rules(problem: Problem, rows: Bools, steady: list[Fits]) -> None:
     """A law is the same in every mode, so it has one mean and one tolerance."""
     for at in problem.inputs.rules:
         read = problem.training.healthy & ~np.isnan(problem.series[:, at])
-        own = problem.series[enough(rows, read), at]
+        own = problem.series[preferred_or_all(rows, read), at]
         for fits in steady if len(own) else ():
             fits.intercepts[at] = own.mean()
             fits.variances[at] = own.var() + problem.plan.floors[at]
@@ -95,7 +95,7 @@ def _fit_set(problem: Problem, rows: Bools, design: Design) -> tuple[Fits, Fits]
     penalties = np.full(len(plan.channels), penalty(min(design.rows, 5_000), len(design.means)))
     request = Request(plan.targets(), plan.dynamic, penalties, robust=True)
     dynamic = select(design, request)
-    request = request._replace(allowed=plan.steady, favours=plan.favours)
+    request = request._replace(allowed=plan.steady, gain_weights=plan.gain_weights)
     steady = _fit_steady(problem, rows, design, request)
     for fits in (steady, dynamic):
         np.fmax(fits.variances, plan.floors, out=fits.variances)
@@ -146,7 +146,7 @@ def _fit_steady(problem: Problem, rows: Bools, design: Design, request: Request)
 
 
 def _fit_noise(problem: Problem, design: Design, deviations: Floats) -> Regressions:
-    """The log of each steady relation's variance over its usual one, from the other signals."""
+    """Heteroscedasticity: the log of each steady relation's relative variance, by the others."""
     plan, inputs = problem.plan, problem.inputs
     count, thinned = len(plan.channels), slice(None, None, 1 + design.rows // 5_000)
     squares = deviations[design.positions[thinned]].T.astype(np.float64) ** 2
@@ -171,7 +171,9 @@ def _channels_of(design: Design) -> Records:
     channels["mean"] = design.means[::CELLS]
     variance = design.covariance.diagonal()[::CELLS] + 1e-300
     channels["variance"] = variance
-    channels["persistence"] = np.clip(design.covariance.diagonal(1)[::CELLS] / variance, 0, 0.999)
+    channels["autocorrelation"] = np.clip(
+        design.covariance.diagonal(1)[::CELLS] / variance, 0, 0.999
+    )
     now = np.arange(0, len(design.means), CELLS)[:, None]
     means, covariance = now + np.arange(LAGS, CELLS), design.covariance
     gaps = covariance[now, now] + covariance[means, means] - 2 * covariance[now, means]

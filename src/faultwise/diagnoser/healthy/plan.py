@@ -44,7 +44,7 @@ class Plan(NamedTuple):
     dynamic: Bools
     floors: Floats
     """The least variance of each relation's error."""
-    favours: Floats
+    gain_weights: Floats
     """How many times its gain each cell counts in a steady relation."""
 
     def targets(self) -> Floats:
@@ -239,9 +239,9 @@ def _plan(inputs: Inputs, order: list[int], series: Floats, copies: Ints, priors
     barred = priors.is_input[signals, None] & ~is_given[cells // CELLS]
     barred |= (is_rule[signals, None] | is_rule[sources]) & (signals[:, None] != sources)
     floors = np.maximum(_rounding_variances(series[:, order]), priors.noises[signals] ** 2)
-    favours = priors.favours[np.ix_(signals, sources)].astype(np.float32)
-    favours[:, plain * CELLS :] = favours.max(axis=1, keepdims=True)
-    return Plan(np.array(order), steady & ~barred, dynamic & ~barred, floors, favours)
+    gain_weights = priors.gain_weights[np.ix_(signals, sources)].astype(np.float32)
+    gain_weights[:, plain * CELLS :] = gain_weights.max(axis=1, keepdims=True)
+    return Plan(np.array(order), steady & ~barred, dynamic & ~barred, floors, gain_weights)
 
 
 def _with_inertia(plan: Plan, series: Floats, training: Training, working: Bools) -> Plan:

@@ -20,8 +20,8 @@ its running means over each span of rows, through which a signal with inertia fo
 EQUATION = np.dtype(
     [("channel", "i8"), ("first", "i4"), ("last", "i4"), ("intercept", "f8"), ("scale", "f8")]
 )
-# The exposure is the variance that a term adds, in squared scales, if its cell is a blind guess.
-TERM = np.dtype([("cell", "i4"), ("exposure", "f4"), ("slope", "f8")])
+# A term adds its imputation variance, in squared scales, if its cell is the mere mean.
+TERM = np.dtype([("cell", "i4"), ("imputation_variance", "f4"), ("slope", "f8")])
 
 # An imputed value errs the same way row after row, so averaging does not remove its error. Its
 # variance is counted once for each row of the gap, up to this many times.
@@ -31,7 +31,7 @@ CHANNEL = np.dtype(
     [
         ("mean", "f8"),
         ("variance", "f8"),
-        ("persistence", "f8"),  # the lag-one correlation
+        ("autocorrelation", "f8"),  # the lag-one correlation
         ("wander", "f8", (len(SPANS),)),  # the uncertainty of each running mean, given one row
     ]
 )
@@ -85,13 +85,13 @@ def expect(
     for position in range(equation.first, equation.last):
         term = terms[np.uint32(position)]
         expected += term.slope * values[np.uint32(term.cell)]
-        variance += term.exposure * uncertainty[np.uint32(term.cell)]
+        variance += term.imputation_variance * uncertainty[np.uint32(term.cell)]
     return expected, 1.0 / variance
 
 
 @strict.inlined
 def mean_of(equation: Record, terms: Records, values: Floats) -> float:
-    """The first of those, for a window with no guessed cell."""
+    """intercept + sum of slope * cell, for a window with no imputed cell."""
     expected = equation.intercept
     for position in range(equation.first, equation.last):
         expected += (
@@ -107,7 +107,7 @@ def median(first: float, second: float, third: float) -> float:
 
 
 @strict.inlined
-def mean_kept(span: int, elapsed: int) -> float:
+def forgetting_factor(span: int, elapsed: int) -> float:
     """The share of a running mean that outlasts `elapsed` periods, of which 0 start a run."""
     kept = 1.0 - 1.0 / span
     return kept if elapsed == 1 else kept**elapsed if elapsed else 0.0
@@ -150,7 +150,11 @@ def impute_expected(
 def _impute(channels: Records, window: Window, channel: int, reading: float, elapsed: int) -> None:
     """A value that was not read is the AR(1) forecast from the new reading, or else the last."""
     values, uncertainty, absence = window
-    mean, persistence, now = channels[channel].mean, channels[channel].persistence, channel * CELLS
+    mean, autocorrelation, now = (
+        channels[channel].mean,
+        channels[channel].autocorrelation,
+        channel * CELLS,
+    )
     latest = values[now]
     certainty = 1.0 - uncertainty[now] / min(max(absence[channel], 1.0), _MOST_REPEATS)
     absence[channel] = absence[channel] + 1.0 if elapsed else _MOST_REPEATS
@@ -159,10 +163,10 @@ def _impute(channels: Records, window: Window, channel: int, reading: float, ela
             values[now + lag] = values[now + lag - elapsed]
             uncertainty[now + lag] = uncertainty[now + lag - elapsed]
         elif not np.isnan(reading):
-            kept = persistence**lag
+            kept = autocorrelation**lag
             values[now + lag], uncertainty[now + lag] = mean + kept * (reading - mean), 1 - kept**2
         else:
-            kept = persistence ** (elapsed - lag) if elapsed else 0.0
+            kept = autocorrelation ** (elapsed - lag) if elapsed else 0.0
             values[now + lag] = mean + kept * (latest - mean)
             repeats = min(absence[channel], _MOST_REPEATS)
             uncertainty[now + lag] = repeats * (1.0 - kept * kept * certainty)
@@ -172,7 +176,7 @@ def _impute(channels: Records, window: Window, channel: int, reading: float, ela
 def smooth(channels: Records, values: Floats, uncertainty: Floats, elapsed: int) -> None:
     """Update the running means. In a gap, or before a run, the course is not known."""
     for at, span in enumerate(SPANS):
-        kept = mean_kept(span, elapsed)
+        kept = forgetting_factor(span, elapsed)
         for channel in range(len(channels)):
             now, mean = channel * CELLS, channel * CELLS + LAGS + at
             value, variance_share = values[now], uncertainty[now]

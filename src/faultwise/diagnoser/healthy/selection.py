@@ -13,7 +13,7 @@ from faultwise.diagnoser.healthy.regressions import (
     SPANS,
     TERM,
     Regressions,
-    mean_kept,
+    forgetting_factor,
     median,
 )
 from faultwise.diagnoser.training import Training
@@ -63,7 +63,7 @@ class Design(NamedTuple):
         return int(self.cells.shape[1])
 
     def effective_rows(self, target: Floats) -> float:
-        """How many independent rows a series over these rows is worth."""
+        """The effective sample size of a series, by batch means: n * var(x) / (b * var(means))."""
         target, batch = np.nan_to_num(target), min(max(self.rows // 8, 1), _LONGEST_BATCH)
         means = target[: self.rows // batch * batch].reshape(-1, batch).mean(axis=1)
         memory = batch * means.var() / max(target.var(), 1e-300)
@@ -102,7 +102,7 @@ def _fill_means(series: Floats, elapsed: Ints, rows: Ints, latest: Floats, cells
             if not np.isnan(value):
                 latest[0, channel] = value
         for at, span in enumerate(SPANS):
-            rate = 1.0 - mean_kept(span, elapsed[row])
+            rate = 1.0 - forgetting_factor(span, elapsed[row])
             for channel in range(channels):
                 middle = median(latest[0, channel], latest[1, channel], latest[2, channel])
                 latest[LAGS + at, channel] += rate * (middle - latest[LAGS + at, channel])
@@ -130,7 +130,7 @@ class Request(NamedTuple):
     """What a term must gain, in twice the log-likelihood per row."""
     robust: bool = False
     """Whether to leave out the rows that lie far from the fit."""
-    favours: Floats | None = None
+    gain_weights: Floats | None = None
     """How many times its gain each cell counts, if not once."""
 
 
@@ -164,12 +164,14 @@ class Fits(NamedTuple):
         terms = np.zeros(counts.sum(), TERM)
         terms["cell"], terms["slope"] = self.cells[rows][used], self.slopes[rows][used]
         added = terms["slope"] ** 2 * spreads[terms["cell"]]
-        terms["exposure"] = np.minimum(added / np.repeat(self.variances[rows], counts), 1e30)
+        terms["imputation_variance"] = np.minimum(
+            added / np.repeat(self.variances[rows], counts), 1e30
+        )
         return Regressions(equations, terms)
 
 
 def penalty(rows: float, choices: int) -> float:
-    """The BIC's penalty of a term, raised for the number of terms that there were to pick from."""
+    """The BIC penalty of a term, per row: (log n + log p) / n, for p candidate terms."""
     return float((np.log(max(rows, 2.0)) + np.log(choices)) / max(rows, 2.0))
 
 
@@ -184,9 +186,9 @@ def select(design: Design, request: Request) -> Fits:
         if read.sum() >= _ROWS_PER_TERM * 3:
             own = Design.of(design.cells[:, read] + design.means[:, None], design.positions[read])
             penalties = request.penalties[some] * design.rows / own.rows
-            favours = None if request.favours is None else request.favours[some]
+            gain_weights = None if request.gain_weights is None else request.gain_weights[some]
             targets, allowed = request.targets[some], request.allowed[some]
-            found = _select(own, Request(targets, allowed, penalties, request.robust, favours))
+            found = _select(own, Request(targets, allowed, penalties, request.robust, gain_weights))
             for whole, part in zip(fits, found, strict=True):
                 whole[some] = part
     return fits
@@ -206,9 +208,14 @@ def _select(design: Design, request: Request) -> Fits:
     cross = _weighted_rows(request.targets, design.covariance)
     fits.variances[:] = np.einsum("ij,ij->i", cross, request.targets)
     most = min(MOST_TERMS, design.rows // _ROWS_PER_TERM)
-    favours = np.multiply(allowed, 1 if request.favours is None else request.favours)
+    gain_weights = np.multiply(allowed, 1 if request.gain_weights is None else request.gain_weights)
     _forward(
-        design.covariance, cross, favours.astype(np.float32, "C"), request.penalties, most, fits
+        design.covariance,
+        cross,
+        gain_weights.astype(np.float32, "C"),
+        request.penalties,
+        most,
+        fits,
     )
     gappy = np.append(design.gap_share > 0, False)
     partial = gappy[fits.cells].any(axis=1) | ((request.targets != 0) @ gappy[:-1])
@@ -270,7 +277,12 @@ def _refit(design: Design, request: Request, fits: Fits, which: int) -> None:
 
 @strict.kernel
 def _forward(
-    covariance: Floats, cross: Floats, favours: Floats, penalties: Floats, most: int, fits: Fits
+    covariance: Floats,
+    cross: Floats,
+    gain_weights: Floats,
+    penalties: Floats,
+    most: int,
+    fits: Fits,
 ) -> None:
     """Add the term that explains most while it pays its penalty, by a growing Cholesky factor."""
     size = len(covariance)
@@ -283,8 +295,8 @@ def _forward(
         while count < most and variance > floor:
             best, gain = -1, 0.0
             for cell in range(size):
-                if favours[which, cell] and left[cell] > _EXACT * covariance[cell, cell]:
-                    explained = favours[which, cell] * cross[which, cell] ** 2 / left[cell]
+                if gain_weights[which, cell] and left[cell] > _EXACT * covariance[cell, cell]:
+                    explained = gain_weights[which, cell] * cross[which, cell] ** 2 / left[cell]
                     if explained > gain:
                         best, gain = cell, explained
             if best < 0 or variance - gain > variance * np.exp(-penalties[which]):
@@ -299,7 +311,7 @@ def _forward(
                 cross[which, cell] -= factor[count, cell] * loads[count]
                 left[cell] -= factor[count, cell] ** 2
             fits.cells[which, count] = best
-            variance, count = variance - gain / favours[which, best], count + 1
+            variance, count = variance - gain / gain_weights[which, best], count + 1
         fits.variances[which] = max(variance, 0.0)
         for term in range(count - 1, -1, -1):
             load = loads[term]

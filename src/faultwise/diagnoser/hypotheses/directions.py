@@ -1,4 +1,4 @@
-"""Each fault's direction: which relations it moves, and how far."""
+"""The fault signature matrix: which relations each fault moves, and how far."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,15 +10,21 @@ from faultwise.diagnoser.evidence.sensors import SENSOR_TRAITS
 from faultwise.diagnoser.healthy.plan import Problem
 from faultwise.diagnoser.healthy.regressions import CELLS, Regressions, as_matrix
 from faultwise.diagnoser.healthy.residuals import Healthy
-from faultwise.diagnoser.hypotheses.faults import Blamed, Component, blamed_by, chains_of, slopes_of
+from faultwise.diagnoser.hypotheses.faults import (
+    AmbiguityGroup,
+    Component,
+    blamed_by,
+    chains_of,
+    slopes_of,
+)
 from faultwise.diagnoser.hypotheses.likelihood import (
     BLAMED,
     CONSTANT,
+    GATED,
     HIDDEN,
     OWN,
     PLAIN,
     RESIDUAL,
-    SIGNED,
     SLOPE,
     Hypotheses,
     packed,
@@ -49,7 +55,7 @@ class Sensors(NamedTuple):
     """Of the sensors, the components and the blamed faults."""
     groups: list[list[int]]
     """The relations of each component's sensors."""
-    blamed: Sequence[Blamed]
+    blamed: Sequence[AmbiguityGroup]
 
     @classmethod
     def of(cls, problem: Problem, components: Sequence[Component]) -> "Sensors":
@@ -83,7 +89,7 @@ def _kinds(problem: Problem, readings: Floats) -> Ints:
     kinds = np.where(low == high, CONSTANT, PLAIN)
     is_binary = ~((low < readings) & (readings < high)).any(axis=0)
     has_arcs = np.count_nonzero(priors.arcs | priors.arcs.T, axis=0)[signals] > 0
-    kinds[(is_binary & has_arcs) | priors.is_input[signals]] = SIGNED
+    kinds[(is_binary & has_arcs) | priors.is_input[signals]] = GATED
     kinds[problem.inputs.rules] = RESIDUAL
     return kinds
 
@@ -230,7 +236,7 @@ def _unlabelled_slopes(
         (reads @ members > 0) & (table["steady"][rules] == 0)
     )
     # A switch has no slope to follow, so whatever lies downstream of it may do anything.
-    is_switch = (sensors.kinds[:count] == SIGNED) & ~priors.is_input[signals]
+    is_switch = (sensors.kinds[:count] == GATED) & ~priors.is_input[signals]
     table["role"][:, :count][priors.upstream[np.ix_(signals, signals)].T & is_switch] = HIDDEN
     blamed = slopes_of(sensors.blamed, reads & ~priors.is_input[signals], effects)
     return np.vstack([table.T, blamed])

@@ -61,7 +61,7 @@ def components_for(components: Sequence[Component], deviating: Collection[int]) 
         left -= set(named[-1].sensors)
 
 
-class Blamed(NamedTuple):
+class AmbiguityGroup(NamedTuple):
     """Faults with one signature, which cannot be told apart."""
 
     members: tuple[str, ...]
@@ -73,7 +73,7 @@ class Blamed(NamedTuple):
         return " or ".join(self.members)
 
 
-def blamed_by(laws: Sequence[Law]) -> tuple[Blamed, ...]:
+def blamed_by(laws: Sequence[Law]) -> tuple[AmbiguityGroup, ...]:
     """A rule that is broken in a way for which it names no fault gives its own name."""
     signatures: dict[str, list[int]] = defaultdict(lambda: [0] * len(laws))
     for at, law in enumerate(laws):
@@ -86,10 +86,10 @@ def blamed_by(laws: Sequence[Law]) -> tuple[Blamed, ...]:
     groups = defaultdict(list)
     for fault, signature in signatures.items():
         groups[tuple(signature)].append(fault)
-    return tuple(Blamed(tuple(members), signature) for signature, members in groups.items())
+    return tuple(AmbiguityGroup(tuple(members), signature) for signature, members in groups.items())
 
 
-def slopes_of(blamed: Sequence[Blamed], reads: Bools, effects: Floats) -> Records:
+def slopes_of(blamed: Sequence[AmbiguityGroup], reads: Bools, effects: Floats) -> Records:
     """Faults x relations, from rules x movable sensors, and each sensor's effect on each relation.
 
     Nobody has said which of a rule's signals a fault moves. So each relation gets the most that any

@@ -19,14 +19,20 @@ _SATURATION, _SLOW_SATURATION = 16.0, 4.0  # the most that one squared level add
 _SWEEPS = 12
 _TARGET, FITTED = MOST_FAULTS, MOST_FAULTS + 1  # the last columns of the normal equations
 
-# What a relation is to a fault: it reads the sensor; is its own; may move with the fault's rules;
-# may do anything; or is a rule that the fault breaks upwards, downwards or either way.
-READ, OWN, FREE, HIDDEN, RAISED, LOWERED, BROKEN = range(7)
-# How far each of those covers the relation's sensor: 1 its volatility, 2 its jump, 3 its hold too.
+# What a relation is to a fault.
+READ = 0  # it reads the sensor
+OWN = 1  # it explains the sensor
+FREE = 2  # it may move with the fault's rules
+HIDDEN = 3  # it may do anything
+RAISED, LOWERED, BROKEN = 4, 5, 6  # it is a rule that the fault breaks up, down or either way
+# What each of those explains of the relation's sensor: 1 its volatility, 2 its jump, 3 its hold.
 _COVERS = (1, 3, 2, 3, 1, 1, 1)
-# Kinds of fault. A CONSTANT is a signal that training never saw move. One that is SIGNED must show
-# a sign of its own. A RESIDUAL stands for a rule's statistic, and is never named.
-PLAIN, CONSTANT, SIGNED, BLAMED, RESIDUAL = range(5)
+# Kinds of fault.
+PLAIN = 0
+CONSTANT = 1  # a signal that never moved in training
+GATED = 2  # weighed only when a statistic of its own is high
+BLAMED = 3  # by rules
+RESIDUAL = 4  # stands for a rule's statistic, and is never named
 # A fault that is not reported while each of its listed deviations stays within limits.
 TOLERANCE = np.dtype(
     [("fault", "i8"), ("relation", "i8"), ("mode", "i8"), ("low", "f8"), ("high", "f8")]
@@ -47,8 +53,8 @@ SLOPE = np.dtype(
     ]
 )
 
-LEAST_SIGN = 0.5
-"""The share of its bound from which a statistic is a sign."""
+GATE = 0.5
+"""The share of its bound from which a statistic counts as high."""
 _PLAIN_BREACH, _MOST_CREDIT = 2.5, 1.5  # standard errors; times that
 
 
@@ -87,7 +93,7 @@ def packed(tables: Records) -> tuple[Ints, Records]:
     return np.column_stack([np.append(0, ends[:-1, -1]), ends]), tables[used]
 
 
-class Work(NamedTuple):
+class Workspace(NamedTuple):
     left: Floats
     """The levels, less what the set explains."""
     weights: Floats
@@ -98,7 +104,7 @@ class Work(NamedTuple):
     """Faults x modes. Those of `unknown` are of all relations together."""
 
     @classmethod
-    def of(cls, relations: int, faults: int) -> "Work":
+    def of(cls, relations: int, faults: int) -> "Workspace":
         return cls(
             np.zeros(relations),
             np.zeros(relations),
@@ -135,7 +141,7 @@ class Misfit(NamedTuple):
 
 
 @strict.subkernel
-def misfit_of(observed: Observation, faults: Faults, work: Work) -> Misfit:
+def misfit_of(observed: Observation, faults: Faults, work: Workspace) -> Misfit:
     """Also leaves every statistic in the work space."""
     slopes, starts, sensitivities, kinds, signs, evidence, costs, _ = observed
     left, weights, covered, _, _, statistics = work
@@ -186,14 +192,14 @@ def misfit_of(observed: Observation, faults: Faults, work: Work) -> Misfit:
 
 
 @strict.inlined
-def _note_joint(signs: Records, work: Work, out: Floats) -> None:
+def _note_joint(signs: Records, work: Workspace, out: Floats) -> None:
     """Means over the relations, each without its largest term, which is a sensor's own finding."""
     left, weights, covered = work.left, work.weights, work.covered
     squares = products = volatilities = most_square = most_product = most_volatility = 0.0
     for which in range(len(left)):
         square = weights[which] * left[which] ** 2
         square /= 1.0 + square / _SATURATION
-        # The level times its own slow mean shows small shifts, and yet ends with them.
+        # w * z * z_slow is about w * mu^2 under a small shift mu, and falls to 0 when z does.
         product = weights[which] * left[which] * signs[which].slow_level * (not covered[which])
         product /= 1.0 + abs(product) / _SLOW_SATURATION
         volatility = signs[which].volatility * (not covered[which])
@@ -209,7 +215,11 @@ def _note_joint(signs: Records, work: Work, out: Floats) -> None:
 def project(
     slopes: Records, first: int, last: int, left: Floats, weights: Floats
 ) -> tuple[float, float]:
-    """The least-squares size of a fault is the first of these over the second, its precision."""
+    """(sum of w*d*z, sum of w*d^2), for levels z with weights w and a fault's direction d.
+
+    Their ratio is its least-squares size, and the first over the root of the second is the
+    generalised likelihood ratio (GLR) or score test.
+    """
     score, information = 0.0, 1e-300
     for position in range(first, last):
         slope = slopes[np.uint32(position)]
@@ -220,7 +230,7 @@ def project(
 
 
 @strict.inlined
-def _explain_away(observed: Observation, faults: Faults, work: Work) -> None:
+def _explain_away(observed: Observation, faults: Faults, work: Workspace) -> None:
     """Take out the faults' directions, at the sizes that fit best together."""
     slopes, starts, _, _, signs, evidence, _, _ = observed
     left, weights, covered, columns, moments, _ = work
@@ -278,7 +288,7 @@ def along(slope: Record, signs: Records) -> float:
 
 
 @strict.subkernel
-def best_label(observed: Observation, work: Work) -> int:
+def best_label(observed: Observation, work: Workspace) -> int:
     """The label whose direction would explain most of what `misfit_of` left."""
     best, most, starts = NONE, 0.0, observed.starts
     for label in range(1, len(observed.evidence)):
@@ -292,14 +302,16 @@ def best_label(observed: Observation, work: Work) -> int:
 
 @strict.inlined
 def misfit_cost(settings: Record, strength: float) -> float:
-    """About 0 up to the knee, and then the log of a power-law tail."""
+    """w/8 * log(1 + (s/knee)^8): about 0 below the knee, and w * log(s/knee) above it."""
     return (
         settings.misfit_weight / 8 * np.log(1.0 + min(strength / settings.misfit_knee, 1e30) ** 8)
     )
 
 
 @strict.inlined
-def ceiling_of(evidence: Floats, settings: Record, fault_cost: float, faults: Faults) -> float:
+def log_likelihood_bound(
+    evidence: Floats, settings: Record, fault_cost: float, faults: Faults
+) -> float:
     """A set's log-likelihood if it explains everything. Each fault costs a statistic at its bound.
 
     A label brings the pool's evidence instead, unless a failed sensor may have misled the pool.
@@ -325,7 +337,7 @@ def check_signs(observed: Observation, settings: Record, supports: Floats) -> No
     first, least = len(observed.evidence) + 1, np.inf
     for fault in range(first, len(observed.kinds)):
         kind, support, holding = observed.kinds[fault], 0.0, 0.0
-        if kind == SIGNED:
+        if kind == GATED:
             sign, own = observed.signs[fault - first], observed.sensitivities[0, fault]
             level = abs(sign.level) * np.sqrt(sign.weight) * own[DRIFT]
             support = max(level, abs(sign.jump) * own[OFFSET])
@@ -335,7 +347,7 @@ def check_signs(observed: Observation, settings: Record, supports: Floats) -> No
         elif kind != RESIDUAL:
             continue
         supports[fault] = support
-        observed.costs[fault] = settings.silent_rule * holding if support > LEAST_SIGN else np.inf
+        observed.costs[fault] = settings.silent_rule * holding if support > GATE else np.inf
         if kind == BLAMED:
             least = min(least, observed.costs[fault])
     # Rules that hold only tell blamed faults apart. The best of those is preferred to a sensor.

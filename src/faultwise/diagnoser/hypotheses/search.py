@@ -8,11 +8,11 @@ from faultwise.arrays import Ints, Record, Records
 from faultwise.compiled import strict
 from faultwise.diagnoser.hypotheses.likelihood import (
     BLAMED,
-    SIGNED,
+    GATED,
     Observation,
-    Work,
+    Workspace,
     best_label,
-    ceiling_of,
+    log_likelihood_bound,
     misfit_cost,
     misfit_of,
 )
@@ -39,12 +39,12 @@ class Search(NamedTuple):
     proposal: Proposal
     extensions: Ints
     """For each set in the proposal, the faults that would best explain what it leaves."""
-    work: Work
+    work: Workspace
 
     @classmethod
     def of(cls, relations: int, faults: int) -> "Search":
         extensions = np.zeros((_MOST_PROPOSED, _EXTENSIONS), np.int64)
-        return cls(Proposal.of(_MOST_PROPOSED), extensions, Work.of(relations, faults))
+        return cls(Proposal.of(_MOST_PROPOSED), extensions, Workspace.of(relations, faults))
 
 
 @strict.subkernel
@@ -83,7 +83,7 @@ def weigh_sets(observed: Observation, settings: Record, belief: Records, search:
         _extend(observed, settings, search, start, threshold)
     # These excuse relations instead of fitting them, so no direction leads to them.
     for fault in range(unknown + 1, len(observed.kinds) * (strength > _NOTABLE)):
-        if SIGNED <= observed.kinds[fault] <= BLAMED and observed.costs[fault] < np.inf:
+        if GATED <= observed.kinds[fault] <= BLAMED and observed.costs[fault] < np.inf:
             place, _ = _weigh(observed, settings, search, (fault, NONE, NONE), threshold, False)
             if leader[MOST_FAULTS - 1] == NONE and not has(leader, fault):
                 _weigh(observed, settings, search, with_fault(leader, fault), threshold, False)
@@ -167,7 +167,7 @@ def _weigh(
         return -1, 0.0
     if not observed.is_in_range and not RECOVERY < faults[0] < unknown:
         return (_add(search, faults, 0.0) if is_needed else -1), 0.0
-    ceiling = ceiling_of(observed.evidence, settings, misfit_cost(settings, 1.0), faults)
+    ceiling = log_likelihood_bound(observed.evidence, settings, misfit_cost(settings, 1.0), faults)
     for fault in faults:
         ceiling -= observed.costs[fault] if fault != NONE else 0.0
     if ceiling <= threshold:

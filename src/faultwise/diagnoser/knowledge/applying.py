@@ -10,10 +10,10 @@ import numpy as np
 from faultwise.diagnoser.knowledge.background import Background, Part
 from faultwise.diagnoser.knowledge.laws import (
     FEWEST_ROWS,
+    Blocks,
     BrokenRuleError,
     Fitting,
     Law,
-    Sample,
 )
 from faultwise.diagnoser.knowledge.settling import ages_since, settling_time, squared_distances
 from faultwise.diagnoser.knowledge.sheet import IGNORE, Entry
@@ -92,7 +92,7 @@ def bound_to(log: Log, background: Background, ignored: Collection[str]) -> tupl
     ), background
 
 
-def apply(background: Background, layout: Layout, sample: Sample) -> Applied:
+def apply(background: Background, layout: Layout, sample: Blocks) -> Applied:
     """Fit the condition's settling time and the rules, to the sample's usable rows."""
     ignored = {entry.column for entry in background.signals if entry.role == IGNORE}
     sources = [at for at, name in enumerate(layout.names) if name not in ignored]
@@ -137,11 +137,11 @@ def apply(background: Background, layout: Layout, sample: Sample) -> Applied:
 def _with_condition(
     background: Background,
     layout: Layout,
-    sample: Sample,
+    sample: Blocks,
     sources: list[int],
     stages: list[Stage],
     notes: list[str],
-) -> Sample:
+) -> Blocks:
     condition = Parser(layout.signals, "--when").condition(background.when)
     truth, elapsed = sample.evaluate(condition), sample.elapsed
     rows = sample.usable & (truth > 0)

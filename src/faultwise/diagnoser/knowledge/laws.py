@@ -72,14 +72,14 @@ class Law(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Blocks:
     """Blocks of a log's rows, with their past."""
 
     values: Floats
     elapsed: Ints
     usable: Bools
 
-    def where(self, condition: Expression) -> "Sample":
+    def where(self, condition: Expression) -> "Blocks":
         """A few blocks, spread over those in which the condition holds on usable rows."""
         holds = self.usable & (self.evaluate(condition) > 0)
         blocks = np.unique(np.flatnonzero(holds) // _BLOCK)
@@ -88,7 +88,7 @@ class Sample:
         chosen = blocks[np.linspace(0, len(blocks) - 1, count).astype(int)]
         rows = np.flatnonzero(np.isin(np.arange(len(holds)) // _BLOCK, chosen))
         elapsed = np.where(np.diff(rows, prepend=-2) == 1, self.elapsed[rows], 0)
-        return Sample(self.values[rows], elapsed, self.usable[rows])
+        return Blocks(self.values[rows], elapsed, self.usable[rows])
 
     @cached_property
     def series(self) -> Series:
@@ -119,7 +119,7 @@ class _Fit(NamedTuple):
 class Fitting:
     """One rule on one log."""
 
-    def __init__(self, rule: Rule, layout: Layout, whole: Sample) -> None:
+    def __init__(self, rule: Rule, layout: Layout, whole: Blocks) -> None:
         self._rule, self._layout = rule, layout
         parser = Parser(layout.signals, rule.place, may_fit=True)
         self._sides, self._marks = parser.law(rule.holds)

@@ -15,7 +15,7 @@ from faultwise.logs import Layout
 from faultwise.structure import Knowledge
 
 _ARC_PRIOR = 20.0  # nats
-_FAVOUR = 2.0  # times its gain that a term along a known arc counts
+_ARC_WEIGHT = 2.0  # times its gain that a term along a known arc counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,14 +69,14 @@ class Priors:
         return reaches & ~reaches.T
 
     @cached_property
-    def favours(self) -> Floats:
+    def gain_weights(self) -> Floats:
         """Effects x causes: how many times its gain a term counts when terms are chosen."""
         search = self.background.search
         nats = self._matrix(dict.fromkeys(search.start, FULL_PRIOR) | dict(search.prior))
         known = np.maximum(np.minimum(np.maximum(nats, nats.T) / FULL_PRIOR, 1), self.arcs.T)
         # Where a signal's causes were named, any other must do that much better.
-        others = np.where(self.arcs.any(axis=0), 1 / _FAVOUR, 1.0)[:, None]
-        return np.where(known > 0, _FAVOUR**known, others)
+        others = np.where(self.arcs.any(axis=0), 1 / _ARC_WEIGHT, 1.0)[:, None]
+        return np.where(known > 0, _ARC_WEIGHT**known, others)
 
     def knowledge(self, names: Sequence[str]) -> Knowledge:
         """For a structure search over some of the signals."""

@@ -1,4 +1,4 @@
-"""What labelled faults are recognised by: running means of residuals and of readings."""
+"""What labelled faults are recognised by: EWMAs of residuals and of readings."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from faultwise.compiled import strict
 from faultwise.diagnoser.healthy.residuals import USUAL_VOLATILITY
 
 # Each kind is a row of kinds x relations. Those before MEAN are of residuals.
+# `update_features` gives their values in this order.
 KINDS = 11
 SHIFT, SIZE, VOLATILITY, LONG_SHIFT, LONG_VOLATILITY, BIAS = range(6)
 MEAN, SPREAD, TREND, READING, PLAIN_MEAN = range(6, KINDS)
@@ -26,8 +27,8 @@ SMOOTHER = np.dtype(
 
 
 @strict.inlined
-def squashed(value: float) -> float:
-    """asinh, which keeps a fault's look alike over a wide range of sizes."""
+def asinh(value: float) -> float:
+    """Linear near 0 and logarithmic beyond, so a fault's size barely turns its features."""
     return np.copysign(np.log(abs(value) + np.sqrt(1.0 + value * value)), value)
 
 
@@ -61,7 +62,7 @@ def update_features(
             smoother.bias = smoother.quick_mean = smoother.mean = smoother.slow_mean = 0.0
             smoother.variance = 0.0
 
-        weight, shift = residual.weight, squashed(0.5 * residual.deviation)
+        weight, shift = residual.weight, asinh(0.5 * residual.deviation)
         first = _first_gain(smoother, 0, weight, fading, kept)
         if weight > 0.5 and abs(smoother.shift) > max(1.5, 3.0 * abs(shift)):
             smoother.shift = smoother.long_shift = shift  # a large fault or a spike has just ended
@@ -96,9 +97,9 @@ def update_features(
             smoother.long_shift,
             smoother.long_volatility,
             smoother.bias,
-            squashed(smoother.mean),
+            asinh(smoother.mean),
             np.log(1e-4 + smoother.variance),
-            squashed(smoother.quick_mean - smoother.slow_mean),
+            asinh(smoother.quick_mean - smoother.slow_mean),
             reading,
             smoother.mean,
         )

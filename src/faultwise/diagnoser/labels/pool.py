@@ -151,7 +151,7 @@ def score_trees(forest: Forest, which: int, features: Floats, paths: Ints, out: 
 
 @strict.subkernel
 def temper(settings: Record, scores: Floats) -> None:
-    """Turn a member's scores into log-odds, of which large ones count by their logarithm.
+    """Turn a member's scores into log-odds x, and those into sign(x) * c * log(1 + |x| / c).
 
     Place 0 gets those of its best fault against health, and place k those of k against that fault.
     """
@@ -185,7 +185,11 @@ def discount_unread(
 def pool(
     labels: Labels, settings: Record, scores: Floats, penalty: float, evidence: Floats
 ) -> None:
-    """Each label's evidence against health, from members x labels. The best has a ceiling."""
+    """A logarithmic opinion pool of members x labels: each label's evidence against health.
+
+    e[k] = sum over m of (u[m] * s[m, 0] + v[m] * s[m, k]) - margin[k] - penalty, lowered alike
+    until the best is at most `label_ceiling`.
+    """
     weights, best = labels.weights, settings.label_ceiling
     for label in range(1, len(evidence)):
         total = -labels.margins[label] - penalty

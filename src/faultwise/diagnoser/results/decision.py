@@ -10,13 +10,13 @@ from faultwise.diagnoser.hypotheses.likelihood import (
     DRIFT,
     ERRATIC,
     FITTED,
-    LEAST_SIGN,
+    GATE,
     OFFSET,
     OWN,
     RAISED,
     STUCK,
     Observation,
-    Work,
+    Workspace,
     along,
     misfit_of,
     project,
@@ -100,7 +100,7 @@ def decide(
 
 @strict.inlined
 def _beyond_tolerance(
-    model: Model, memory: Memory, observed: Observation, work: Work, faults: Faults
+    model: Model, memory: Memory, observed: Observation, work: Workspace, faults: Faults
 ) -> Faults:
     """A harmless fault is still believed, and so explains its relations, but is not reported."""
     tolerances, first, believed = model.hypotheses.tolerances, len(observed.evidence) + 1, faults
@@ -179,7 +179,7 @@ def _mode_of(statistics: Floats, sensitivities: Floats) -> tuple[int, float]:
     mode, strength = DRIFT if sensitivities[DRIFT] else STUCK, 0.0
     for own in (DRIFT, OFFSET, ERRATIC, STUCK):
         ratio = abs(statistics[own]) * sensitivities[own]
-        mode, strength = (own if ratio > LEAST_SIGN else mode), max(strength, min(ratio, 1e30))
+        mode, strength = (own if ratio > GATE else mode), max(strength, min(ratio, 1e30))
     return mode, strength
 
 
@@ -195,20 +195,20 @@ def _state_probabilities(
         faults, chance = faults_of(belief[kept]), belief[kept].chance
         if chance < 1e-6:
             break
-        said = 0
+        predicted = 0
         for fault in faults:
             if unknown < fault < NONE:
                 chances[fault] += chance * reliability
-            elif RECOVERY < fault < unknown and said:
-                weaker = fault if evidence[fault] < evidence[said] else said
+            elif RECOVERY < fault < unknown and predicted:
+                weaker = fault if evidence[fault] < evidence[predicted] else predicted
                 chances[weaker] += chance * confusion[weaker, weaker]
-                said += fault - weaker
+                predicted += fault - weaker
             elif fault <= unknown:
-                said = fault
-        if not said and unknown < max(faults[0], faults[1] * (faults[0] == RECOVERY)) < NONE:
+                predicted = fault
+        if not predicted and unknown < max(faults[0], faults[1] * (faults[0] == RECOVERY)) < NONE:
             chance *= 1.0 - reliability
         for truth in range(unknown + 1):
-            chances[truth] += chance * confusion[said, truth]
+            chances[truth] += chance * confusion[predicted, truth]
     for fault in range(unknown):
         chances[fault] = min(chances[fault], 1.0)
 
@@ -291,7 +291,7 @@ def size_of(
     model: Model,
     memory: Memory,
     observed: Observation,
-    work: Work,
+    work: Workspace,
     faults: Faults,
     fault: int,
     which: int,
@@ -311,7 +311,12 @@ def size_of(
 
 @strict.subkernel
 def note_sizes(
-    model: Model, memory: Memory, observed: Observation, work: Work, faults: Faults, out: Floats
+    model: Model,
+    memory: Memory,
+    observed: Observation,
+    work: Workspace,
+    faults: Faults,
+    out: Floats,
 ) -> None:
     """Each relation's level, and each sensor's offset beside these faults, where it was read."""
     faults = without(faults, 0) if faults[0] == RECOVERY else faults

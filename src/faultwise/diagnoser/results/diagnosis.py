@@ -13,7 +13,7 @@ from faultwise.diagnoser.diagnosed import Diagnosed
 from faultwise.diagnoser.episodes import Comparison, Deviations
 from faultwise.diagnoser.fitted import Fitted
 from faultwise.diagnoser.healthy.inputs import READING
-from faultwise.diagnoser.model import Evidence, Memory, Scratch
+from faultwise.diagnoser.model import Memory, RowEvidence, Scratch
 from faultwise.diagnoser.results.decision import SYMPTOMS
 from faultwise.diagnoser.results.overview import directions_of
 from faultwise.diagnoser.results.wording import Wording
@@ -56,7 +56,7 @@ def follow_rows(
             part = slice(start, min(start + _CHUNK, span[1]))
             chunk, own = Batch._make(a[part] for a in rows), Results._make(a[part] for a in results)
             own = own._replace(levels=results.levels[start // STRIDE :])
-            follow(model, *state, chunk, Evidence.of(model), own, np.array([DIAGNOSE]))
+            follow(model, *state, chunk, RowEvidence.of(model), own, np.array([DIAGNOSE]))
             done += part.stop - start
             progress("Diagnosing", done / len(steps))
 

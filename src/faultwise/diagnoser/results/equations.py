@@ -42,9 +42,9 @@ def equations_of(fitted: Fitted) -> list[Equation]:
     found = []
     for subject, equation in zip(fitted.subjects, equations, strict=False):
         own = terms[equation["first"] : equation["last"]]
-        own = own[np.argsort(-own["exposure"], kind="stable")]
+        own = own[np.argsort(-own["imputation_variance"], kind="stable")]
         formula, reads, indicator = f"{equation['intercept']:.5g}", list[str](), ""
-        for cell, exposure, slope in own.tolist():
+        for cell, imputation_variance, slope in own.tolist():
             position, lag = divmod(cell, CELLS)
             if position < plain:
                 text, signals = inputs.name(position), [inputs.subjects[position]]
@@ -56,7 +56,7 @@ def equations_of(fitted: Fitted) -> list[Equation]:
             if lag:
                 text = f"lag({text}, {lag})" if lag < LAGS else f"mean({text}, {SPANS[lag - LAGS]})"
             formula += f" {'-' if slope < 0 else '+'} {abs(slope):.5g}*{text}"
-            if exposure >= _MAIN_SHARE**2 * own["exposure"][0]:
+            if imputation_variance >= _MAIN_SHARE**2 * own["imputation_variance"][0]:
                 reads += [names[signal] for signal in signals]
         main = tuple(dict.fromkeys(reads))[:_MOST_MAIN]
         found.append(Equation(subject, formula, float(equation["scale"]), main, indicator))

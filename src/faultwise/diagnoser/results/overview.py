@@ -1,4 +1,4 @@
-"""A model in a screen or two: its relations, what it can see, and what it cannot tell apart."""
+"""A model in a screen or two: its relations, and its faults' detectability and isolability."""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -28,7 +28,7 @@ def directions_of(fitted: Fitted) -> Floats:
     return matrix * np.sqrt(hypotheses.sensor_traits["weight"][0])
 
 
-def likenesses(fitted: Fitted) -> Floats:
+def cosines(fitted: Fitted) -> Floats:
     """Sensors x sensors: the absolute cosine of their directions."""
     directions = directions_of(fitted)
     directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-300
@@ -44,9 +44,9 @@ def smallest_offsets(fitted: Fitted) -> tuple[Floats, Floats]:
         return slow, np.minimum(slow, 1 / own[:, OFFSET])
 
 
-def lookalikes_of(fitted: Fitted) -> list[tuple[str, ...]]:
+def non_isolable(fitted: Fitted) -> list[tuple[str, ...]]:
     """Groups of blamed faults, and pairs of sensors whose drifts look the same."""
-    alike, names = likenesses(fitted) > ALIKE, fitted.subjects
+    alike, names = cosines(fitted) > ALIKE, fitted.subjects
     sensors = np.isin(fitted.channels, fitted.inputs.sensors) & np.isfinite(
         smallest_offsets(fitted)[0]
     )
@@ -83,7 +83,7 @@ def overview_lines(fitted: Fitted) -> Iterator[str]:
         yield f"Labelled faults: {listing(fitted.labels[1:], 30)}"
     if fitted.components:
         yield f"Components: {listing(dict.fromkeys(part.name for part in fitted.components), 30)}"
-    if pairs := [group for group in lookalikes_of(fitted) if group[0] in fitted.subjects]:
+    if pairs := [group for group in non_isolable(fitted) if group[0] in fitted.subjects]:
         yield f"Drifts that cannot be told apart: {listing(map(' and '.join, pairs), 12, '; ')}"
     yield from fitted.caveats
 

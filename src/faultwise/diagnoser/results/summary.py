@@ -59,15 +59,17 @@ def findings(problem: Problem, model: Model) -> Iterator[str]:
         yield f"Constant, so any change is a finding: {listing(map(inputs.name, settings), 20)}"
 
 
-def performance(training: Training, unseen: Ints, kept: float, asked: float) -> Iterator[str]:
-    """`unseen` is each row's diagnosis by a fit and by thresholds that owe nothing to its fold."""
+def performance(training: Training, out_of_fold: Ints, kept: float, asked: float) -> Iterator[str]:
+    """`out_of_fold` is each row's diagnosis by a fit and thresholds from the other folds."""
     alarms, with_edges = (
-        np.mean(unseen[rows] > 0) for rows in (training.settled, training.healthy)
+        np.mean(out_of_fold[rows] > 0) for rows in (training.settled, training.healthy)
     )
     edges = f"; {with_edges:.1%} with the rows next to a fault" * bool(with_edges - alarms > 5e-4)
     line = f"On rows not seen: {alarms:.1%} false alarms ({100 * asked:g}% asked{edges})"
     if training.label_count > 1:
-        right = [np.mean(unseen[training.labels == n] == n) for n in range(1, training.label_count)]
+        right = [
+            np.mean(out_of_fold[training.labels == n] == n) for n in range(1, training.label_count)
+        ]
         line += f", and faults named on {np.mean(right):.0%} of their rows"
     yield line
     if alarms > asked:
@@ -83,7 +85,7 @@ def performance(training: Training, unseen: Ints, kept: float, asked: float) -> 
     yield f"On new occasions, expect 0% to {np.ceil(100 * most):.0f}% false alarms"
 
 
-def caveats_of(training: Training, labels: Sequence[str], unseen: Ints) -> Iterator[str]:
+def caveats_of(training: Training, labels: Sequence[str], out_of_fold: Ints) -> Iterator[str]:
     if (healthy := np.count_nonzero(training.healthy)) < _AMPLE_HEALTHY:
         yield (
             f"Only {healthy} healthy rows, so expect false alarms at any other load. "
@@ -91,7 +93,7 @@ def caveats_of(training: Training, labels: Sequence[str], unseen: Ints) -> Itera
         )
     names, hidden = (*labels, UNKNOWN), []
     for label, name in enumerate(labels[1:], 1):
-        given = np.clip(unseen[training.labels == label], 0, len(labels))
+        given = np.clip(out_of_fold[training.labels == label], 0, len(labels))
         shares = np.bincount(given, minlength=len(names)) / len(given)
         if shares[0] >= 0.5:
             hidden.append(name)

@@ -15,8 +15,8 @@ from faultwise.diagnoser.healthy.regressions import CELLS, CHANNEL, EQUATION, TE
 from faultwise.diagnoser.healthy.residuals import LOCAL, RELATION, Healthy
 from faultwise.diagnoser.hypotheses.likelihood import (
     BROKEN,
+    GATED,
     MODES,
-    SIGNED,
     SLOPE,
     TOLERANCE,
     Hypotheses,
@@ -81,7 +81,9 @@ def read_model(
 def _healthy(members: Members, inputs: Inputs) -> Healthy:
     count, context = inputs.plain_count, _context(members, inputs.plain_count)
     channels = members.array("healthy.channels", CHANNEL, -1, len(inputs))
-    require(within(context.modes.groups, len(channels)) and np.abs(channels["persistence"]) <= 1)
+    require(
+        within(context.modes.groups, len(channels)) and np.abs(channels["autocorrelation"]) <= 1
+    )
     steady, dynamic, noise = (
         members.regressions(f"healthy.{kind}", len(channels) * count, count, len(inputs))
         for kind in ("steady", "dynamic", "noise")
@@ -122,7 +124,7 @@ def _hypotheses(
     require(within(starts, len(slopes) + 1) and within(slopes["relation"], relations))
     kinds = members.array("hypotheses.kinds", np.int64, faults)
     tolerances = members.array("hypotheses.tolerances", TOLERANCE, -1)
-    require(within(slopes["role"], BROKEN + 1) and SIGNED not in kinds[labels + 1 + relations :])
+    require(within(slopes["role"], BROKEN + 1) and GATED not in kinds[labels + 1 + relations :])
     require(within(tolerances["relation"], relations) and within(tolerances["fault"], faults))
     return Hypotheses(
         chains,

@@ -88,7 +88,7 @@ def _healthy(members: Members, inputs: Inputs, stored: Records) -> Healthy:
         for kind in ("steady", "dynamic", "noise")
     )
     channels = members.array("relations.channels", CHANNEL, 1, len(inputs))
-    require(np.abs(channels["persistence"]) <= 1)
+    require(np.abs(channels["autocorrelation"]) <= 1)
     traits, local = np.zeros((1, count), RELATION), np.ones((1, 1, count), LOCAL)
     traits[0], local["mean"] = stored[list(RELATION.names or ())], 0.0
     context = Context(Cycle.none(count), Modes.one(count))

@@ -156,7 +156,7 @@ def touched_by(found: Diagnosis, case: Case) -> Bools:
 
 
 def _onset(case: Case) -> int:
-    """Where its deviation last had the other sign, since a drift begins long before its alarm."""
+    """The change point by a backward CUSUM, since a drift begins long before its alarm."""
     first = int(case.rows[0])
     if not (case.deviations and case.size):
         return first

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultwise.arrays import Floats, Ints
+from faultwise.arrays import Floats, Ints, aligned
 
 LOG_LOSS_OF_MISTAKE = float(-np.log(1e-15))
 """Equation 1 for one wrong row, since a verdict of 0 or 1 is clipped by 1e-15."""
@@ -69,7 +69,8 @@ def arrange(groups: Sequence[Floats]) -> Examples:
         for start in range(0, columns.shape[1], BLOCK)
     ]
     size = SCRATCH + len(blocks) * len(groups[0]) * BLOCK
-    table = _aligned(size)
+    table = aligned(size, np.float32)
+    table[:] = 0.0
     counts = []
     places = table[SCRATCH:].reshape(len(blocks), -1, BLOCK)
     for place, (_, group, start) in zip(places, sorted(blocks), strict=True):
@@ -82,13 +83,6 @@ def arrange(groups: Sequence[Floats]) -> Examples:
 
 def with_own_scratch(examples: Examples) -> Examples:
     """A copy for another thread."""
-    table = _aligned(len(examples.table))
+    table = aligned(len(examples.table), np.float32)
     table[:] = examples.table
     return examples._replace(table=table, stack=examples.stack.copy())
-
-
-def _aligned(size: int) -> Floats:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    spare = np.zeros(size + 16, np.float32)
-    skip = -spare.ctypes.data % 64 // 4
-    return spare[skip : skip + size]

@@ -12,7 +12,7 @@ from faultwise.errors import FaultwiseError
 from faultwise.indicators.expressions.expression import Expression, difference, signal
 from faultwise.indicators.expressions.series import Series
 from faultwise.indicators.relations.fitting import (
-    Sample,
+    FittingRows,
     best_sum,
     best_timing,
     penalty,
@@ -23,12 +23,12 @@ from faultwise.indicators.relations.relation import Relation
 from faultwise.indicators.relations.screening import (
     FEWEST_WINDOWS,
     MOST_REGRESSORS,
-    Healthy,
+    HealthyRows,
     Screened,
     Screener,
 )
 from faultwise.indicators.relations.subsets import EXACT, is_spurious, standardised
-from faultwise.indicators.relations.terms import Factor, Term, complexity, is_linear, plain
+from faultwise.indicators.relations.terms import Term, TermFactor, complexity, is_linear, plain
 
 _PROMISING = 0.5  # the share of variance that a screen may leave
 _HOLDS = (0.25, 0.5)  # what a relation may leave on held-out runs: of a signal, of its change
@@ -71,7 +71,7 @@ def relations_of(
     if len(series) < 3 * FEWEST_WINDOWS:
         return []
     with np.errstate(all="ignore"):
-        healthy = Healthy.of(series, dynamic)
+        healthy = HealthyRows.of(series, dynamic)
         if len(healthy.varying) < 2:
             return []
         search = _Search(healthy, linear)
@@ -104,7 +104,7 @@ class _Law(NamedTuple):
 
 @dataclass
 class _Search:
-    healthy: Healthy
+    healthy: HealthyRows
     wants_linear: bool
     searches_left: int = 0
     users: dict[int, set[int]] = field(default_factory=dict)
@@ -256,7 +256,7 @@ class _Search:
         signals = [x for x in self.healthy.varying if x not in barred]
         # Means over a window would let a signal's own past predict most of its change.
         sample = self._sample(target, signals, 1, _LONGEST_DELAY, width=1)
-        terms: list[Term] = [(Factor("change", x),) for x in signals if x not in barred_now]
+        terms: list[Term] = [(TermFactor("change", x),) for x in signals if x not in barred_now]
         for x in signals:
             terms += [(plain(x, lag),) for lag in range(x in barred_now, _LONGEST_DELAY + 1)]
         if len(sample) < 2 * FEWEST_WINDOWS or not (fits := select(sample, terms)):
@@ -266,10 +266,10 @@ class _Search:
 
     def _sample(
         self, target: int, regressors: Sequence[int], lag: int, reach: int, width: int | None = None
-    ) -> Sample:
+    ) -> FittingRows:
         among = ~self.healthy.held_out
         rows = self.healthy.windows([target, *regressors], reach, among, _SEARCH_WINDOWS, width)
-        return Sample(self.healthy.series, rows, difference(target) if lag else signal(target))
+        return FittingRows(self.healthy.series, rows, difference(target) if lag else signal(target))
 
     def _validated(
         self, measured: Expression, terms: Sequence[Term], linear_terms: Sequence[Term]
@@ -283,7 +283,7 @@ class _Search:
         reach = max(measured.reach, *(factor.expression().reach for factor in factors))
         signals = [*reads, *(term[0].x for term in linear_terms)]
         fitting, testing, whole = (
-            Sample(healthy.series, healthy.windows(signals, reach, among, most), measured)
+            FittingRows(healthy.series, healthy.windows(signals, reach, among, most), measured)
             for among, most in (
                 (~healthy.held_out, _SEARCH_WINDOWS),
                 (healthy.held_out, _SEARCH_WINDOWS),
@@ -332,7 +332,7 @@ def _eliminations(law: Relation, others: list[Relation]) -> list[tuple[int, list
     ]
 
 
-def _is_independent(law: Relation, others: list[Relation], healthy: Healthy) -> bool:
+def _is_independent(law: Relation, others: list[Relation], healthy: HealthyRows) -> bool:
     """Whether, at most healthy rows, its gradient lies outside the span of the other laws'."""
     relations = [*others, law]
     signals = sorted({x for relation in relations for x in relation.signals})
@@ -357,7 +357,7 @@ def _stays_in_range(measured: Expression, expected: Expression, series: Series) 
     return bool((np.abs(predicted - seen.mean()) <= 2 * np.ptp(seen)).all())
 
 
-def _held_out_share(fitting: Sample, testing: Sample, terms: Sequence[Term]) -> float:
+def _held_out_share(fitting: FittingRows, testing: FittingRows, terms: Sequence[Term]) -> float:
     """The share of variance left, but for the worst few windows, which may be mislabelled."""
     fitting = fitting.without_outliers(terms)
     errors = np.sort((testing.target - fitting.predictions(terms, testing)) ** 2)

@@ -24,8 +24,8 @@ from faultwise.indicators.relations.subsets import (
     standardised,
 )
 from faultwise.indicators.relations.terms import (
-    Factor,
     Term,
+    TermFactor,
     complexity,
     is_linear,
     plain,
@@ -45,7 +45,7 @@ def penalty(samples: int, least: float = 0.2) -> float:
     return max(least, 16 / samples)
 
 
-class Fit(NamedTuple):
+class LawFit(NamedTuple):
     cost: float
     terms: tuple[Term, ...]
     left: float
@@ -53,7 +53,7 @@ class Fit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sample:
+class FittingRows:
     """Windows of rows, one in each column of `rows`, over which every quantity is averaged.
 
     An equation that is linear in its terms holds for their means too, and means carry less
@@ -63,7 +63,7 @@ class Sample:
     series: Series
     rows: Ints
     measured: Expression
-    _factors: dict[Factor, Floats] = field(default_factory=dict, init=False)
+    _factors: dict[TermFactor, Floats] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return self.rows.shape[1]
@@ -77,7 +77,7 @@ class Sample:
     def target(self) -> Floats:
         return self.means(self.measured)
 
-    def factor(self, factor: Factor) -> Floats:
+    def factor(self, factor: TermFactor) -> Floats:
         if factor not in self._factors:
             self._factors[factor] = factor.expression().evaluate(self.series, self.rows.ravel())
         return self._factors[factor]
@@ -101,7 +101,7 @@ class Sample:
         weights = least_squares(columns, target)
         return weights, target - weights @ columns
 
-    def predictions(self, terms: Sequence[Term], other: "Sample") -> Floats:
+    def predictions(self, terms: Sequence[Term], other: "FittingRows") -> Floats:
         """The target of another sample, by the weights that fit this one."""
         columns = self.columns(terms)
         means = columns.mean(axis=1, keepdims=True)
@@ -109,7 +109,7 @@ class Sample:
         weights = least_squares((columns - means) / scales, self.target - self.target.mean())
         return self.target.mean() + weights @ ((other.columns(terms) - means) / scales)
 
-    def fit(self, terms: Iterable[Term]) -> Fit:
+    def fit(self, terms: Iterable[Term]) -> LawFit:
         terms = tuple(dict.fromkeys(terms))
         weights, errors = self._regression(terms)
         left = max(float(errors @ errors), EXACT)
@@ -117,9 +117,9 @@ class Sample:
         sizes = (abs(w) for w, term in zip(weights, terms, strict=True) if not is_linear(term))
         excess = 4 * np.log(max([_LARGEST_WEIGHT, *sizes]) / _LARGEST_WEIGHT)
         cost = np.log(left) + penalty(len(self)) * sum(map(complexity, terms)) + excess
-        return Fit(cost, terms, left)
+        return LawFit(cost, terms, left)
 
-    def without_outliers(self, terms: Sequence[Term]) -> "Sample":
+    def without_outliers(self, terms: Sequence[Term]) -> "FittingRows":
         """Without the few windows, if any, that the terms miss by far more than the rest."""
         sample = self
         for _ in range(3):
@@ -127,11 +127,11 @@ class Sample:
             kept = errors <= 3 * np.quantile(errors, 1 - _OUTLIER_SHARE) + EXACT
             if kept.all():
                 break
-            sample = Sample(self.series, sample.rows[:, kept], self.measured)
+            sample = FittingRows(self.series, sample.rows[:, kept], self.measured)
         return sample
 
 
-def select(sample: Sample, terms: Sequence[Term]) -> list[Fit]:
+def select(sample: FittingRows, terms: Sequence[Term]) -> list[LawFit]:
     """The best few sums of each length, with the constants inside the terms as they are."""
     penalties = penalty(len(sample)) * np.array([complexity(term) for term in terms])
     search = SubsetSearch(Columns(sample.columns(terms)), sample.target, penalties)
@@ -144,7 +144,7 @@ def select(sample: Sample, terms: Sequence[Term]) -> list[Fit]:
     return [sample.fit(terms[index] for index in subset) for subset in dict.fromkeys(subsets)]
 
 
-def best_sum(sample: Sample, signals: Sequence[int], lag: int) -> Fit:
+def best_sum(sample: FittingRows, signals: Sequence[int], lag: int) -> LawFit:
     """Choose terms, tune their constants, and choose again with the tuned ones on offer."""
     readings = np.array([sample.series.read(x, lag, sample.rows.ravel()) for x in signals])
     # All healthy rows decide which shapes suit, so that none divides by a zero the sample missed.
@@ -172,7 +172,7 @@ def best_sum(sample: Sample, signals: Sequence[int], lag: int) -> Fit:
     return best
 
 
-def best_timing(sample: Sample, signals: Sequence[int]) -> Fit:
+def best_timing(sample: FittingRows, signals: Sequence[int]) -> LawFit:
     """`best_sum` for a change, where logs differ in which row holds the cause of a step."""
     best = best_sum(sample, signals, 1)
     if best.left < 2 * EXACT:
@@ -189,17 +189,19 @@ def best_timing(sample: Sample, signals: Sequence[int]) -> Fit:
     return best
 
 
-def _power_law(sample: Sample, signals: Sequence[int], readings: Floats, lag: int) -> list[Term]:
+def _power_law(
+    sample: FittingRows, signals: Sequence[int], readings: Floats, lag: int
+) -> list[Term]:
     """One product of free powers and exponentials, which is a sum after taking logarithms."""
     target = sample.measured.evaluate(sample.series, sample.rows.ravel())
     if target.min() <= 0:
         return []
-    forms: dict[Factor, Floats] = {}
+    forms: dict[TermFactor, Floats] = {}
     for x, values in zip(signals, readings, strict=True):
-        forms[Factor("exp", x, lag=lag)] = values
+        forms[TermFactor("exp", x, lag=lag)] = values
         if values.min() > 0:
-            forms[Factor("power", x, lag=lag)] = np.log(values)
-            forms[Factor("arrhenius", x, lag=lag)] = 1 / values
+            forms[TermFactor("power", x, lag=lag)] = np.log(values)
+            forms[TermFactor("arrhenius", x, lag=lag)] = 1 / values
     factors, columns = list(forms), np.array(list(forms.values()))
     penalties = penalty(len(sample)) * np.array([1.0 + (f.shape != "power") / 4 for f in factors])
     search = SubsetSearch(Columns(columns), np.log(target), penalties)
@@ -210,18 +212,18 @@ def _power_law(sample: Sample, signals: Sequence[int], readings: Floats, lag: in
     return [term] if term else []
 
 
-def _with_constants(terms: Sequence[Term], constants: dict[Factor, float]) -> list[Term]:
+def _with_constants(terms: Sequence[Term], constants: dict[TermFactor, float]) -> list[Term]:
     """The terms with new constants. A factor keeps one constant in all terms and at all lags."""
     return [
         tuple(f._replace(k=constants.get(f._replace(lag=0), f.k)) for f in term) for term in terms
     ]
 
 
-def _tunable(terms: Sequence[Term]) -> list[Factor]:
+def _tunable(terms: Sequence[Term]) -> list[TermFactor]:
     return list(dict.fromkeys(f._replace(lag=0) for term in terms for f in term if f.tunable))
 
 
-def _tuned(sample: Sample, fit: Fit) -> Fit:
+def _tuned(sample: FittingRows, fit: LawFit) -> LawFit:
     """Variable projection: Gauss-Newton on the inner constants, least squares on the outer."""
     for _ in range(12):
         factors = [factor for factor in _tunable(fit.terms) if factor.k]
@@ -244,7 +246,7 @@ def _tuned(sample: Sample, fit: Fit) -> Fit:
     return fit
 
 
-def _pruned(sample: Sample, fit: Fit) -> Fit:
+def _pruned(sample: FittingRows, fit: LawFit) -> LawFit:
     """Backward elimination, with the constants tuned again at each step."""
     while len(fit.terms) > 1:
         shorter = min(sample.fit(t for t in fit.terms if t != dropped) for dropped in fit.terms)
@@ -255,7 +257,7 @@ def _pruned(sample: Sample, fit: Fit) -> Fit:
     return fit
 
 
-def written_out(sample: Sample, terms: Sequence[Term]) -> Expression | None:
+def written_out(sample: FittingRows, terms: Sequence[Term]) -> Expression | None:
     """The fitted sum, each constant cut to its significant digits.
 
     None if a term overflows or divides by zero on the sample.

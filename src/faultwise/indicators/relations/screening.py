@@ -29,7 +29,7 @@ _LEAST_PENALTY = 0.07  # low, since a law may show only in several weak products
 
 
 @dataclass(frozen=True)
-class Healthy:
+class HealthyRows:
     """A bounded sample of healthy rows, without spikes, and with one of three folds held out."""
 
     series: Series
@@ -40,7 +40,7 @@ class Healthy:
     """Those of them whose past may be used."""
 
     @classmethod
-    def of(cls, series: Series, dynamic: bool) -> "Healthy":
+    def of(cls, series: Series, dynamic: bool) -> "HealthyRows":
         kept = in_stretches(len(series), most=12_000, stretch=100)
         held_out = blocked_folds(np.zeros(len(series), np.int64), series.runs, 3)[kept] == 1
         series = series.only(kept)
@@ -95,7 +95,7 @@ class _Products(NamedTuple):
 class Screener:
     """With `lag` 0 a target is a signal. With 1 it is its change, explained by the row before."""
 
-    def __init__(self, healthy: Healthy, lag: int) -> None:
+    def __init__(self, healthy: HealthyRows, lag: int) -> None:
         self._lag = lag
         self._signals = np.array(healthy.varying)
         columns = healthy.series.columns[self._signals]
@@ -172,7 +172,7 @@ class Screener:
         return _Products(Columns(np.vstack([readings.sum(axis=1), cubes, *pairs])), reads, weights)
 
 
-def _fullest_windows(healthy: Healthy, columns: Floats, lag: int) -> Ints:
+def _fullest_windows(healthy: HealthyRows, columns: Floats, lag: int) -> Ints:
     """Windows to fit on, with the fewest gaps that still leave enough of them."""
     span = lag + healthy.width
     ends = np.flatnonzero(~healthy.held_out & (healthy.series.ages >= span - 1))

@@ -21,7 +21,7 @@ from faultwise.indicators.expressions.expression import (
 _PLAIN_POWERS = (1.0, 2.0, -1.0, 0.5, 3.0, -2.0)
 
 
-class Factor(NamedTuple):
+class TermFactor(NamedTuple):
     """A function of signal `x`, and perhaps `y`, with one constant `k` that a fit can tune."""
 
     shape: str
@@ -82,12 +82,12 @@ class Factor(NamedTuple):
         return self.shape in ("power", "change") and self.k == 1
 
 
-Term = tuple[Factor, ...]
+Term = tuple[TermFactor, ...]
 """A product of factors."""
 
 
-def plain(x: int, lag: int = 0) -> Factor:
-    return Factor("power", x, lag=lag)
+def plain(x: int, lag: int = 0) -> TermFactor:
+    return TermFactor("power", x, lag=lag)
 
 
 def complexity(term: Term) -> float:
@@ -111,13 +111,13 @@ def term_expression(term: Term) -> Expression:
     return product
 
 
-def starting_factors(signals: Sequence[int], readings: Floats, lag: int) -> list[Factor]:
+def starting_factors(signals: Sequence[int], readings: Floats, lag: int) -> list[TermFactor]:
     """Every shape that suits the readings, with first guesses at constants in their units."""
     by_signal = dict(zip(signals, readings, strict=True))
     smooth = [
         x for x in signals if len(np.unique(by_signal[x][:: 1 + readings.shape[1] // 500])) > 2
     ]
-    factors = [Factor("power", x) for x in signals]
+    factors = [TermFactor("power", x) for x in signals]
     for x in smooth:
         factors += _of_one_signal(x, by_signal[x])
     for x, y in permutations(smooth, 2):
@@ -125,39 +125,46 @@ def starting_factors(signals: Sequence[int], readings: Floats, lag: int) -> list
     return [factor._replace(lag=lag) for factor in factors]
 
 
-def _of_one_signal(x: int, values: Floats) -> Iterator[Factor]:
+def _of_one_signal(x: int, values: Floats) -> Iterator[TermFactor]:
     low, mean, spread = values.min(), values.mean(), values.std()
-    yield from (Factor("power", x, k) for k in (2.0, 3.0))
-    yield from (Factor("exp", x, k / spread) for k in (-0.6, 0.6))
+    yield from (TermFactor("power", x, k) for k in (2.0, 3.0))
+    yield from (TermFactor("exp", x, k / spread) for k in (-0.6, 0.6))
     if np.mean(values < -0.05 * spread) < 0.03:
-        yield Factor("power", x, 0.5)
+        yield TermFactor("power", x, 0.5)
     else:
-        yield from (Factor("drag", x), Factor("sign", x), Factor("signed root", x, 0.0))
-    yield Factor("root", x, low - 0.3 * spread)
-    yield Factor("gap", x, mean)
+        yield from (TermFactor("drag", x), TermFactor("sign", x), TermFactor("signed root", x, 0.0))
+    yield TermFactor("root", x, low - 0.3 * spread)
+    yield TermFactor("gap", x, mean)
     if low > 0:
-        yield from (Factor("power", x, -1.0), Factor("power", x, -2.0), Factor("log", x))
-        yield from (Factor("arrhenius", x, -0.6 * mean**2 / spread), Factor("share", x, mean))
+        yield from (
+            TermFactor("power", x, -1.0),
+            TermFactor("power", x, -2.0),
+            TermFactor("log", x),
+        )
+        yield from (
+            TermFactor("arrhenius", x, -0.6 * mean**2 / spread),
+            TermFactor("share", x, mean),
+        )
 
 
-def _of_two_signals(x: int, y: int, first: Floats, second: Floats) -> Iterator[Factor]:
+def _of_two_signals(x: int, y: int, first: Floats, second: Floats) -> Iterator[TermFactor]:
     gap = first - second
     if x < y:
         balance = float(np.linalg.norm(first) / np.linalg.norm(second))
-        yield Factor("norm", x, balance * balance, y)
+        yield TermFactor("norm", x, balance * balance, y)
         for k in (1.0, balance) if gap.min() < 0 < gap.max() else (balance,):
-            yield from (Factor("signed root", x, k, y), Factor("gap", x, k, y))
+            yield from (TermFactor("signed root", x, k, y), TermFactor("gap", x, k, y))
     if gap.min() >= 0:
-        yield Factor("root", x, 1.0, y)
+        yield TermFactor("root", x, 1.0, y)
     if first.min() > 0 and second.min() > 0:
         # The two may be in different units, so the readings bound the constant between them.
-        yield Factor("root", x, 0.9 * (first / second).min(), y)
-        yield Factor("share", x, first.mean() / second.mean(), y)
+        yield TermFactor("root", x, 0.9 * (first / second).min(), y)
+        yield TermFactor("share", x, first.mean() / second.mean(), y)
         if x < y:
-            yield Factor("reciprocal", x, first.mean() / second.mean(), y)
+            yield TermFactor("reciprocal", x, first.mean() / second.mean(), y)
 
 
-def products(factors: Sequence[Factor]) -> list[Term]:
+def products(factors: Sequence[TermFactor]) -> list[Term]:
     """Each factor alone and times another signal, and the short products of plain powers."""
     powers = [factor for factor in factors if factor.shape == "power" and not factor.tunable]
     linear = [factor for factor in powers if factor.linear]

@@ -63,7 +63,7 @@ def _noise_bound(errors: Floats) -> float:
 def _growing_threshold(
     expression: Expression, healthy: Series, known: Bools, errors: Floats
 ) -> Expression | None:
-    """`a + b*size`, if the noise clearly grows with the size of a signal or of the terms."""
+    """`a + b*size`, if the noise is heteroscedastic in the size of a signal or of the terms."""
     sizes = [abs(signal(index)) for index in expression.signals]
     terms = [simplified(abs(term)) for _, term in summands(expression) if term.signals]
     sizes.append(reduce(add, terms))

@@ -39,7 +39,7 @@ _LEAST_WAITS, _MOST_WAITS = 5, 200
 
 
 @dataclass(slots=True)
-class History:
+class ClockHistory:
     """The records of an asset's samples, in a fixed amount of memory."""
 
     records: bytearray = field(default_factory=bytearray)
@@ -152,7 +152,7 @@ class Clock:
     """Of the latest sample that counted."""
     was_timed: bool = False
     """Whether the latest sample had a time of its own."""
-    history: History = field(default_factory=History)
+    history: ClockHistory = field(default_factory=ClockHistory)
     highest: float | None = None
     """Once the clock has gone back: up to here, a later stamp may be a replay too."""
     peak: float | None = None
@@ -323,7 +323,7 @@ class Clock:
         self.earlier_runs.pop(run, None)
         runs = [*self.earlier_runs.items(), (self.run, self.last)][-_REMEMBERED:]
         self.run, self.last, self.earlier_runs = run, UNSTAMPED, dict(runs)
-        self.history, self.highest, self.peak, self.wrong_times = History(), None, None, []
+        self.history, self.highest, self.peak, self.wrong_times = ClockHistory(), None, None, []
         return True
 
     def admits_reset(self, stamp: Stamp) -> bool:
@@ -357,20 +357,20 @@ class Clock:
         return clock
 
 
-def _history_of(fields: dict[str, Any]) -> History:
+def _history_of(fields: dict[str, Any]) -> ClockHistory:
     """Take the history out of a saved clock."""
     if saved := fields.pop("history", None):
         span, hour = (saved[name] and tuple(saved[name]) for name in ("span", "hour"))
-        return History(bytearray(b64decode(saved["records"])), saved["dropped"], span, hour)
+        return ClockHistory(bytearray(b64decode(saved["records"])), saved["dropped"], span, hour)
     # Version 0.1 kept only the checksums of the samples at the last time.
     ties, before, (time, number) = fields.pop("ties"), fields.pop("before"), fields["last"]
     if (position := _position((time, number))) is None:
-        return History()
+        return ClockHistory()
     known = [(before, 0)] * (before is not None) + [(position, checksum) for checksum in ties]
     records = bytearray().join(_record_of(*pair) for pair in known)
     if time is not None and before is None and not fields["resets"]:
-        return History(records)
-    return History(records, sys.maxsize, (None, position if before is None else before))
+        return ClockHistory(records)
+    return ClockHistory(records, sys.maxsize, (None, position if before is None else before))
 
 
 class PeriodEstimate:

@@ -186,7 +186,7 @@ def _only_days(column: pl.Series) -> Bools:
 
 
 @dataclass(frozen=True)
-class Labels:
+class LabelColumn:
     codes: Ints
     names: tuple[str, ...]
     blank_is_normal: bool
@@ -198,7 +198,7 @@ def read_labels(
     normal: str | float | None,
     known: Layout | None,
     place: str,
-) -> Labels | None:
+) -> LabelColumn | None:
     """Codes with the normal label first. Events overrule the column where they apply."""
     if column is None and events is None:
         return None
@@ -232,7 +232,7 @@ def read_labels(
     if events:
         during = np.append(np.maximum(faulty, 0), 0)[events.of_row]
         codes = during if column is None else np.where(events.of_row < 0, codes, during)
-    return Labels(codes, names, blank_is_normal)
+    return LabelColumn(codes, names, blank_is_normal)
 
 
 def plainly_healthy(names: tuple[str, ...]) -> list[str]:

@@ -280,9 +280,8 @@ def _forward_filled(seconds: Floats) -> Floats:
     """A row without a time stays behind the row before it."""
     if not np.isnan(seconds).any():
         return seconds
-    return (
-        pl.Series(seconds, nan_to_null=True).forward_fill().backward_fill().fill_null(0).to_numpy()
-    )
+    filled = pl.Series(seconds, nan_to_null=True).forward_fill().backward_fill()
+    return filled.fill_null(0).to_numpy()
 
 
 def _restarts(runs: Ints, times: Floats, goes_back: Bools) -> Bools:

@@ -188,7 +188,7 @@ def _chained_if_wide(element: Element, gate: Draft, sizes: Mapping[str, int]) ->
 def _noisy_max(causes: Sequence[Floats], leak: Floats) -> Floats:
     """P(Y no stronger than y | x) = leak(no stronger than y) * prod_i P(the same | x_i alone).
 
-    Each cause acts alone, and the strongest effect shows.
+    Each cause acts alone, and the strongest effect shows. With two states, this is noisy-OR.
     causes[i][x, y] is the effect of parent i alone. As in GeNIe, the strongest state is first.
     """
     for effects in (*causes, leak):

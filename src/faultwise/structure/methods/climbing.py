@@ -7,7 +7,7 @@ import numpy as np
 from faultwise.arrays import Bools, Ints
 from faultwise.compiled import lean_kernel, subkernel
 from faultwise.structure.scores.cache import TOLERANCE, Cache, follow, has_bit
-from faultwise.structure.scores.records import wide
+from faultwise.structure.scores.records import as_int64
 
 Steps = Generator[float, None, str]
 """A search under way. It yields the share done, and returns why it ended."""
@@ -55,7 +55,7 @@ def _reversible(cache: Cache, index: int, ancestors: Ints, parent: int) -> int:
     """The move that deletes `parent` from a family that it reaches in no other way, or -1."""
     family, deletion = cache.families[index], -1
     for move in range(family.deletions, family.additions):
-        other = wide(cache.moves[move].variable)
+        other = as_int64(cache.moves[move].variable)
         if other == parent:
             deletion = move
         elif has_bit(ancestors, other, parent):
@@ -84,7 +84,7 @@ def _climb(cache: Cache, genes: Ints, ancestors: Ints, stale: Bools) -> bool:
         for node in range(len(genes)):
             family = families[genes[node]]
             for move in range(family.additions, family.end):
-                gain, parent = moves[move].score - family.score, wide(moves[move].variable)
+                gain, parent = moves[move].score - family.score, as_int64(moves[move].variable)
                 if gain + best_deletion <= best + TOLERANCE:
                     break
                 undone = -1

@@ -31,7 +31,7 @@ from faultwise.structure.scores.cache import (
     score_of,
     toggled,
 )
-from faultwise.structure.scores.records import wide
+from faultwise.structure.scores.records import as_int64
 
 # These hold at an effort of 1.
 _POPULATION = 4
@@ -156,10 +156,10 @@ def _neighbour(space: Workspace, node: int) -> int:
     families, moves = space.cache.families, space.cache.moves
     chosen, count = node, 0
     for child in range(space.individual[node].position, len(space.notes)):
-        other = wide(space.individual[child].node)
+        other = as_int64(space.individual[child].node)
         family = families[space.individual[other].gene]
         for move in range(family.deletions, family.additions):
-            parent = wide(moves[move].variable)
+            parent = as_int64(moves[move].variable)
             if (other == node and parent < len(space.notes)) or parent == node:
                 count += 1
                 if draw(space.state, count) == 0:
@@ -184,7 +184,7 @@ def _add_pair(space: Workspace, gene: int) -> int:
     cache, variables, family = space.cache, len(space.individual), space.cache.families[gene]
     if draw(space.state, 2):
         for move in range(family.deletions, family.additions):
-            gene = toggled(cache, gene, wide(cache.moves[move].variable)) or gene
+            gene = toggled(cache, gene, as_int64(cache.moves[move].variable)) or gene
     score, start = cache.families[gene].score, draw(space.state, variables)
     bar = score + TOLERANCE
     for probe in range(min(1 + _PAIR_PROBES // variables**2, variables)):
@@ -192,7 +192,7 @@ def _add_pair(space: Workspace, gene: int) -> int:
         family = cache.families[halfway]
         promising = family.end > family.additions and cache.moves[family.additions].score > bar
         if promising and family.score < score:
-            return toggled(cache, halfway, wide(cache.moves[family.additions].variable))
+            return toggled(cache, halfway, as_int64(cache.moves[family.additions].variable))
     return NO_FAMILY
 
 
@@ -204,10 +204,10 @@ def _make_root(space: Workspace, node: int) -> None:
     """
     individual, cache = space.individual, space.cache
     for position in range(len(space.notes)):
-        gene, above, count = wide(individual[node].gene), node, 0
+        gene, above, count = as_int64(individual[node].gene), node, 0
         for move in range(cache.families[gene].deletions, cache.families[gene].additions):
             if individual[cache.moves[move].variable].position >= position:
-                above, count = wide(cache.moves[move].variable), count + 1
+                above, count = as_int64(cache.moves[move].variable), count + 1
         move_node(space, node, position, gene)
         if count != 1:
             return
@@ -219,21 +219,21 @@ def _mutate(space: Workspace, node: int) -> None:
     """Change a few genes along a random walk, each by a mutation or a vaccine."""
     cache, individual, state = space.cache, space.individual, space.state
     for _ in range(1 + draw(state, _LONGEST_WALK)):
-        gene, neighbour = wide(individual[node].gene), _neighbour(space, node)
+        gene, neighbour = as_int64(individual[node].gene), _neighbour(space, node)
         family, change = cache.families[gene], draw(state, _CHANGES)
         if change == _ROOT_NODE_VACCINE:
             _make_root(space, node)
         elif change in (_MAKE_LEAF, _REVERSE):
-            last, beside = len(space.notes) - 1, wide(individual[neighbour].position)
+            last, beside = len(space.notes) - 1, as_int64(individual[neighbour].position)
             move_node(space, node, last if change == _MAKE_LEAF else beside, gene)
         else:
-            wanted = wide(family.end - family.additions)
+            wanted = as_int64(family.end - family.additions)
             if change == _LOCAL_OPTIMAL_VACCINE:
-                gene = wide(space.notes[node].vaccine)
+                gene = as_int64(space.notes[node].vaccine)
             elif change == _ADD_WANTED and wanted:
                 # The order has ruled these arcs out. The better ones are drawn more often.
                 move = family.additions + draw(state, 1 + draw(state, wanted))
-                gene = toggled(cache, gene, wide(cache.moves[move].variable))
+                gene = toggled(cache, gene, as_int64(cache.moves[move].variable))
             elif change == _ADD_PAIR:
                 gene = _add_pair(space, gene)
             else:
@@ -260,10 +260,10 @@ def _cross(space: Workspace, mate: Records, node: int) -> None:
                         joined = notes[parent].crossed or notes[child].crossed
                         notes[parent].crossed = notes[child].crossed = joined
     for position in range(len(notes)):
-        child = wide(mate[position].node)
+        child = as_int64(mate[position].node)
         if notes[child].crossed:
             notes[child].crossed = False
-            tuck(space, child, wide(mate[child].gene))
+            tuck(space, child, as_int64(mate[child].gene))
 
 
 @lean_kernel

@@ -12,7 +12,7 @@ import numpy as np
 from faultwise.arrays import Ints, Records
 from faultwise.compiled import lean_kernel, subkernel
 from faultwise.structure.scores.cache import NO_FAMILY, TOLERANCE, Cache, follow, has_bit, hashed
-from faultwise.structure.scores.records import record, wide
+from faultwise.structure.scores.records import as_int64, record
 
 _INDIVIDUAL = record(gene="i4", position="i4", node="i4")
 """Row v holds v's gene and position, and the node at position v. Given variables are at -1."""
@@ -115,7 +115,7 @@ def _enqueue(notes: Records, state: Records, node: int) -> None:
 @subkernel
 def _assign(space: Workspace, node: int, gene: int, limit: int) -> None:
     """Give a node the local optimum from `gene`, and queue the nodes that it touches."""
-    old, new = wide(space.individual[node].gene), _local_optimum(space, gene, limit)
+    old, new = as_int64(space.individual[node].gene), _local_optimum(space, gene, limit)
     note, families = space.notes[node], space.cache.families
     if families[new].score > note.best_score:
         note.best_score, note.vaccine = families[new].score, new
@@ -125,20 +125,20 @@ def _assign(space: Workspace, node: int, gene: int, limit: int) -> None:
     _enqueue(space.notes, space.state, node)
     for changed in (old, new):
         for move in range(families[changed].deletions, families[changed].additions):
-            _enqueue(space.notes, space.state, wide(space.cache.moves[move].variable))
+            _enqueue(space.notes, space.state, as_int64(space.cache.moves[move].variable))
 
 
 @subkernel
 def move_node(space: Workspace, node: int, target: int, gene: int) -> None:
     """Move a node to position `target`, where it starts from `gene`, and refit those it passes."""
     individual = space.individual
-    here = wide(individual[node].position)
+    here = as_int64(individual[node].position)
     step = 1 if target > here else -1
     individual[node].position = -1 if step < 0 else len(individual)
     for position in range(here, target, step):
-        passed = wide(individual[position + step].node)
-        if has_bit(space.cache.relevant, wide(individual[passed].gene), node):
-            _assign(space, passed, wide(individual[passed].gene), position + step)
+        passed = as_int64(individual[position + step].node)
+        if has_bit(space.cache.relevant, as_int64(individual[passed].gene), node):
+            _assign(space, passed, as_int64(individual[passed].gene), position + step)
         individual[position].node, individual[passed].position = passed, position
     individual[target].node, individual[node].position = node, target
     _assign(space, node, gene, target)
@@ -148,16 +148,16 @@ def move_node(space: Workspace, node: int, target: int, gene: int) -> None:
 def _reinsert(space: Workspace, node: int) -> None:
     """Move a node to the position where the whole graph scores best."""
     individual, families, relevant = space.individual, space.cache.families, space.cache.relevant
-    here, state = wide(individual[node].position), space.state[0]
-    _assign(space, node, wide(individual[node].gene), here)
-    start = wide(individual[node].gene)
+    here, state = as_int64(individual[node].position), space.state[0]
+    _assign(space, node, as_int64(individual[node].gene), here)
+    start = as_int64(individual[node].gene)
     best, target, best_gene, equals = families[start].score, here, start, 1
     for step in (-1, 1):
         individual[node].position = -1 if step < 0 else len(individual)
         own, others = start, 0.0
         for position in range(here + step, -1 if step < 0 else len(space.notes), step):
-            passed = wide(individual[position].node)
-            theirs, gained = wide(individual[passed].gene), False
+            passed = as_int64(individual[position].node)
+            theirs, gained = as_int64(individual[passed].gene), False
             if has_bit(relevant, theirs, node):
                 change = (
                     families[_local_optimum(space, theirs, position)].score - families[theirs].score
@@ -194,7 +194,7 @@ def local_search(space: Workspace, most: int) -> bool:
         if not state.waiting:
             return True
         slot = draw(space.state, state.waiting)
-        node = wide(notes[slot].waiting)
+        node = as_int64(notes[slot].waiting)
         state.waiting -= 1
         notes[slot].waiting, notes[node].queued = notes[state.waiting].waiting, False
         _reinsert(space, node)
@@ -209,7 +209,7 @@ def tuck(space: Workspace, node: int, gene: int) -> None:
     """
     individual, notes = space.individual, space.notes
     families, moves = space.cache.families, space.cache.moves
-    here = wide(individual[node].position)
+    here = as_int64(individual[node].position)
     for position in range(len(notes), here, -1):
         if position == len(notes):
             family = families[gene]
@@ -231,6 +231,6 @@ def tuck(space: Workspace, node: int, gene: int) -> None:
         individual[individual[other].position].node = other
         notes[other].tucked = False
     for position in range(here, first + 1):
-        moved = wide(individual[position].node)
-        _assign(space, moved, gene if moved == node else wide(individual[moved].gene), position)
+        moved = as_int64(individual[position].node)
+        _assign(space, moved, gene if moved == node else as_int64(individual[moved].gene), position)
     space.cache.work[0].steps += len(notes) // 8

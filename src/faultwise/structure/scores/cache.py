@@ -19,7 +19,7 @@ from faultwise.structure.knowledge import Parents, Rules
 from faultwise.structure.scores.discrete import DiscreteData, DiscreteScore, discrete_neighbours
 from faultwise.structure.scores.gaussian import GaussianData, GaussianScore, gaussian_neighbours
 from faultwise.structure.scores.linking import call, link
-from faultwise.structure.scores.records import record, reserved, wide
+from faultwise.structure.scores.records import as_int64, record, reserved
 
 Score = DiscreteScore | GaussianScore
 Prepared = DiscreteData | GaussianData
@@ -149,10 +149,10 @@ def follow(cache: Cache, index: int, move: int) -> int:
     """The family that one of this family's moves leads to."""
     step = cache.moves[move]
     if step.family == _UNKNOWN:
-        step.family = toggled(cache, index, wide(step.variable))
+        step.family = toggled(cache, index, as_int64(step.variable))
         # Rounding can make the family's own score differ from the move's, and a search cycle.
         step.score = cache.families[step.family].score
-    return wide(step.family)
+    return as_int64(step.family)
 
 
 @subkernel
@@ -165,7 +165,7 @@ _mixed = subkernel(splitmix)
 
 @subkernel
 def hashed(number: int) -> int:
-    return wide(_mixed(np.uint64(number)))
+    return as_int64(_mixed(np.uint64(number)))
 
 
 def _find(pointer: Any, index: int, variable: int) -> int:
@@ -179,7 +179,7 @@ def _find(pointer: Any, index: int, variable: int) -> int:
     key = hashed(variable + 1)
     if index != _UNKNOWN:
         family, rules = scorer.families[index], scorer.rules
-        child = wide(family.child)
+        child = as_int64(family.child)
         key = family.key ^ hashed(((variable + 1) << 32) + child)
         for move in range(family.deletions, family.additions):
             if scorer.moves[move].variable != variable:

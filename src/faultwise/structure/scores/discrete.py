@@ -23,7 +23,7 @@ from faultwise.structure.scores.counting import (
     sets_of_states,
     tally_blocks,
 )
-from faultwise.structure.scores.records import reserved, wide
+from faultwise.structure.scores.records import as_int64, reserved
 
 SCORES = ("bic", "bdeu", "k2")
 _BIC, _BDEU, _K2 = range(3)
@@ -145,7 +145,7 @@ def _size(data: DiscreteData, variable: int) -> int:
 
 @subkernel
 def _count(data: DiscreteData, cell: int) -> int:
-    return wide(data.ends[_STREAMS * (cell + 1)]) - wide(data.ends[_STREAMS * cell])
+    return as_int64(data.ends[_STREAMS * (cell + 1)]) - as_int64(data.ends[_STREAMS * cell])
 
 
 @subkernel
@@ -219,6 +219,7 @@ def _imagined(data: DiscreteData, cells: int) -> float:
 
 @subkernel
 def _penalty(data: DiscreteData, cells: int, states: int) -> float:
+    """The BIC penalty, or another score's, for the table's free parameters."""
     return data.parameter_penalty * (cells - cells // states)
 
 
@@ -250,7 +251,7 @@ def _add_terms(data: DiscreteData, counts: Ints, cells: int, width: int, sign: f
     for variable in range(len(data.codes)):
         imagined = width * _imagined(data, cells * _size(data, variable))
         for state in range(data.starts[variable], data.starts[variable + 1]):
-            data.sums[state] += sign * _term(data, wide(counts[state]), imagined)
+            data.sums[state] += sign * _term(data, as_int64(counts[state]), imagined)
 
 
 @subkernel
@@ -292,7 +293,9 @@ def _split_cells(data: DiscreteData, cells: int, states: int) -> None:
     for first in range(0, cells, states):
         fullest = _fullest(data, first, states)
         if fullest < 0:
-            idle_rows += wide(data.ends[_STREAMS * (first + states)] - data.ends[_STREAMS * first])
+            idle_rows += as_int64(
+                data.ends[_STREAMS * (first + states)] - data.ends[_STREAMS * first]
+            )
         elif largest < 0 or _count(data, fullest) > _count(data, largest):
             largest = fullest
     for state in range(data.starts[-1]):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+as_int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """A cast for arguments: numba compiles a kernel anew for each integer width."""
 
 

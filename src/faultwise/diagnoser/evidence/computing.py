@@ -5,7 +5,7 @@ import numpy as np
 from faultwise.arrays import Floats, Record, Records
 from faultwise.compiled import strict
 from faultwise.diagnoser.evidence.coverage import NEW_PHASE, STALE, assess
-from faultwise.diagnoser.evidence.levels import gap_fading, update_levels
+from faultwise.diagnoser.evidence.levels import gap_decay, update_levels
 from faultwise.diagnoser.evidence.sensors import count_repeats, is_stale, note_signs
 from faultwise.diagnoser.healthy.regressions import CELLS
 from faultwise.diagnoser.healthy.residuals import observe
@@ -23,19 +23,19 @@ from faultwise.diagnoser.labels.pool import (
     score_trees,
     temper,
 )
-from faultwise.diagnoser.model import Evidence, Memory, Model, Scratch
+from faultwise.diagnoser.model import Memory, Model, RowEvidence, Scratch
 
 _MOST_SLIP, _SLIP_SHARE = 0.3, 0.04  # periods; of the phase
 
 
 @strict.subkernel
-def perceive(
+def compute_evidence(
     model: Model,
     memory: Memory,
     scratch: Scratch,
     values: Floats,
     elapsed: int,
-    evidence: Evidence,
+    evidence: RowEvidence,
     at: int,
 ) -> None:
     """Take in a row, and write place `at` of the evidence."""
@@ -75,7 +75,7 @@ def perceive(
     )
     if not row.status and is_stale(sensor_traits, settings, memory.sensors):
         row.status = STALE
-    fading = gap_fading(settings, elapsed)
+    fading = gap_decay(settings, elapsed)
     update_levels(settings, residuals, levels, fading)
     _note_levels(sensor_traits, levels, row.has_dead_band * settings.dead_band_variance, signs)
     if len(memory.smoothers):
