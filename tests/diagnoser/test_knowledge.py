@@ -92,7 +92,7 @@ def test_a_bad_rule_is_refused_with_its_place(rule, message):
 
 
 @pytest.mark.parametrize(
-    ("machine", "name", "columns", "fault", "said"),
+    ("machine", "name", "columns", "fault", "predicted"),
     [
         (machines.pump, "pump", {"bearing": "casing", "ambient": "air"}, 1, "blockage"),
         (machines.exchanger, "heat-exchanger", {}, 2, "bypass"),
