@@ -51,7 +51,7 @@ async def main(url, folder):
     files = await client.setup_self_signed_certificate(folder / "bare.pem", folder / "bare.der")
     await client.set_security(SecurityPolicyBasic256Sha256, *files)
     async with client:
-        nodes = [client.get_node(f"ns=1;s=sensor_{n}") for n in range(10)]
+        nodes = [client.get_node_from_string(f"ns=1;s=sensor_{n}") for n in range(10)]
         subscription = await client.create_subscription(100, Counter())
         await subscription.subscribe_data_change(nodes, queuesize=10_000, sampling_interval=0)
         await asyncio.Future()
@@ -183,12 +183,13 @@ async def subscribed_rates(command_for, log, folder):
     server.set_security_policy([ua.SecurityPolicyType.Basic256Sha256_SignAndEncrypt])
     nodes = [ua.NodeId(name, 1) for name in log.columns[1:]]
     for node in nodes:
-        await server.nodes.objects.add_variable(node, node.Identifier, 0.0)
+        name = ua.QualifiedName(node.Identifier)
+        await server.nodes.objects.add_variable_with_id(node, name, ua.Variant.double(0.0))
 
     async def write(stamp, *values):
         moment = datetime.fromisoformat(f"{stamp}Z")
         for node, value in zip(nodes, values, strict=True):
-            reading = ua.DataValue(ua.Variant(value), SourceTimestamp=moment)
+            reading = ua.DataValue(ua.Variant.double(value), SourceTimestamp=moment)
             await server.write_attribute_value(node, reading)
 
     def cpu_of(process):

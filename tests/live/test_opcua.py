@@ -96,7 +96,8 @@ class Plant:
                 parent = await server.nodes.objects.add_object(self.index, machine)
                 for key, cell in list(sample.items())[1:]:
                     node = ua.NodeId(f"{machine}.{key}", self.index)
-                    await parent.add_variable(node, ua.QualifiedName(key, self.index), cell)
+                    name = ua.QualifiedName(key, self.index)
+                    await parent.add_variable_with_id(node, name, ua.Variant.from_python(cell))
                 await self.writing([sample], machine)
             await server.start()
 
@@ -111,7 +112,7 @@ class Plant:
             moment = datetime.fromisoformat(sample["time"]).replace(tzinfo=UTC)
             for key, cell in list(sample.items())[1:]:
                 code = ua.StatusCode(ua.StatusCodes.BadSensorFailure if cell is BAD else status)
-                variant = ua.Variant(0.0 if cell is BAD else cell)
+                variant = ua.Variant.from_python(0.0 if cell is BAD else cell)
                 value = ua.DataValue(variant, StatusCode=code, SourceTimestamp=moment)
                 node = ua.NodeId(f"{machine}.{key}", self.index)
                 await self.server.write_attribute_value(node, value)
@@ -125,7 +126,8 @@ class Plant:
 
     def describe(self, key, properties):
         for name, value in properties.items():
-            self.call(self.node(key).add_property(ua.NodeId(0, self.index), f"0:{name}", value))
+            fields = ua.NodeId(0, self.index), ua.QualifiedName(name), ua.Variant.from_python(value)
+            self.call(self.node(key).add_property_with_id(*fields))
 
     def stop(self):
         async def run(server):
@@ -258,7 +260,7 @@ def test_a_state_is_known_by_its_label(plant, follow, samples, watch, verdicts, 
     plant.describe("valve", properties or {})
     if properties is None:
         kind = plant.call(new_enum(plant.server, plant.index, "Position", ["shut", "open"]))
-        value = ua.DataValue(ua.Variant(kind.nodeid))
+        value = ua.DataValue(ua.Variant.from_python(kind.nodeid))
         plant.call(plant.node("valve").write_attribute(ua.AttributeIds.DataType, value))
     command = follow()
     plant.write(sent[1:])
@@ -302,7 +304,7 @@ def test_rows_are_whole_however_changes_are_stamped_and_grouped(model, samples, 
     for start, stop in pairwise([0, *range(5, len(changes), together), len(changes)]):
         notified = defaultdict(list)
         for key, cell, moment in changes[start:stop]:
-            notified[key].append(ua.DataValue(ua.Variant(cell), SourceTimestamp=moment))
+            notified[key].append(ua.DataValue(ua.Variant.from_python(cell), SourceTimestamp=moment))
         rows += assembler.take(changes[start][2].timestamp())[0]
         assembler.add(notified, now := changes[stop - 1][2].timestamp())
         rows += assembler.take(now)[0]
@@ -381,6 +383,7 @@ def test_a_table_names_nodes_and_assets(plant, follow, refusal, two_assets, watc
         ("a,flow,ns=2;s=absent", "refuses ns=2;s=absent for 'flow' (BadNodeIdUnknown)"),
         ("a,flow,", "no row has both a signal and a node"),
         ("a,flow,FT1", "'FT1' is no node id"),
+        ("a,flow,svr=1;ns=2;s=a.FT1", "is a node of another server"),
         ("a,flw,ns=2;s=a.FT1", "did you mean 'flow'"),
         ("a,flow,nsu=urn:other;s=a.FT1", "has no namespace 'urn:other'"),
         ("a,flow,i=1\na,flow,i=2", "data row 2: 'flow' has a node already"),

@@ -94,14 +94,14 @@ async def find_sources(
 
 def _node_id(text: str, namespaces: list[str]) -> ua.NodeId:
     try:
-        node = ua.NodeId.from_string(text)
+        node = ua.ExpandedNodeId.from_string(text)
     except ua.UaError:
         raise FaultwiseError(f"{text!r} is no node id; write one like ns=2;s=Pump.Flow") from None
-    if not (uri := getattr(node, "NamespaceUri", None)):
-        return node
-    if uri not in namespaces:
+    if node.ServerIndex:
+        raise FaultwiseError(f"{text!r} is a node of another server; give that server's address")
+    if (uri := node.NamespaceUri) and uri not in namespaces:
         raise FaultwiseError(f"has no namespace {uri!r}; {suggestion(uri, namespaces)}")
-    return ua.NodeId(node.Identifier, ua.Int16(namespaces.index(uri)))
+    return ua.NodeId(node.Identifier, namespaces.index(uri) if uri else node.NamespaceIndex)
 
 
 def _by_name(
@@ -133,7 +133,7 @@ async def _browse(client: Client) -> list[_Variable]:
     """The variables under Objects, without the server's own, each by its shortest path."""
     kinds = ua.NodeClass.Object | ua.NodeClass.Variable
     queue = [_Variable(client.nodes.objects.nodeid, (), ())]
-    variables, seen = [], {client.nodes.server.nodeid, ua.NodeId(ua.ObjectIds.Aliases)}
+    variables, seen = [], {client.nodes.server.nodeid, ua.NodeIds.Aliases}
     while parents := queue[:_AT_ONCE]:
         del queue[:_AT_ONCE]
         nodes = (client.get_node(parent.node) for parent in parents)
@@ -148,7 +148,7 @@ async def _browse(client: Client) -> list[_Variable]:
                 display_path = (*parent.display_path, child.DisplayName.Text or "")
                 found = _Variable(node, browse_path, display_path)
                 variables += [found] * (child.NodeClass == ua.NodeClass.Variable)
-                queue += [found] * (child.ReferenceTypeId != ua.NodeId(ua.ObjectIds.HasProperty))
+                queue += [found] * (child.ReferenceTypeId != ua.NodeIds.HasProperty)
         if len(seen) > _MOST_NODES:
             raise FaultwiseError(f"has over {_MOST_NODES:,} nodes; give every signal in --nodes")
     return variables
@@ -192,7 +192,7 @@ async def find_conversions(
 async def _properties(node: Node) -> dict[str, Any]:
     return {
         name: await Node(node.session, child.NodeId).read_value()
-        for child in await node.get_children_descriptions(ua.ObjectIds.HasProperty)
+        for child in await node.get_children_descriptions(ua.NodeIds.HasProperty)
         if (name := child.BrowseName.Name) in _PROPERTIES
     }
 

@@ -108,7 +108,7 @@ class Session:
         # A new time with the old value is a reading too, but not every server can report it.
         stamped = ua.DataChangeFilter(ua.DataChangeTrigger.StatusValueTimestamp)
         refused = await self._monitor(granted.SubscriptionId, [*range(len(self._items))], stamped)
-        refused = await self._monitor(granted.SubscriptionId, [*refused], None)
+        refused = await self._monitor(granted.SubscriptionId, [*refused], ua.ExtensionObject())
         if refused:
             causes = (
                 f"{self._node(handle).to_string()} for {self._items[handle][1]!r} ({status.name})"
@@ -121,7 +121,10 @@ class Session:
         return self.sources[asset].nodes[signal]
 
     async def _monitor(
-        self, subscription: int, handles: list[int], trigger: ua.DataChangeFilter | None
+        self,
+        subscription: int,
+        handles: list[int],
+        trigger: ua.DataChangeFilter | ua.ExtensionObject,
     ) -> dict[int, ua.StatusCode]:
         """Gives the items that were refused."""
 
