@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from faultwise.cores import in_process, usable_cores
+from faultwise.cores import heed_interrupts, in_process, usable_cores
 from faultwise.numba_internals import (
     awaits_compiling,
     before_loading,
@@ -62,6 +62,7 @@ def compiling_ahead(kernel: Any, calls_it: Callable[[], None]) -> Iterator[None]
 
 
 def _wait_for(process: Any) -> None:
+    heed_interrupts()
     process.stdout.read()  # or else a full pipe would block it
     if process.wait() in _INTERRUPTED:
         raise KeyboardInterrupt

@@ -1,6 +1,7 @@
 """How many cores one piece of work may use, and the threads and processes that use them."""
 
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -29,8 +30,15 @@ def _granted_cores() -> int:
     return int(loky.cpu_count())
 
 
+def heed_interrupts() -> None:
+    """Let Ctrl-C end a wait. Importing polars sets SA_RESTART, under which the wait resumes."""
+    if hasattr(signal, "siginterrupt"):
+        signal.siginterrupt(signal.SIGINT, True)
+
+
 def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
     """The results in order. Once an error or Ctrl-C reaches the caller, no further job starts."""
+    heed_interrupts()
     with ThreadPoolExecutor(usable_cores()) as pool:
         return list(pool.map(work, jobs))
 

@@ -17,3 +17,20 @@ def test_output_that_cannot_be_written_is_one_line(tmp_path):
     with Path("/dev/full").open("w") as full:
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, env=environment)
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+
+
+def test_an_error_that_a_swallowed_interrupt_leads_to_is_not_shown():
+    script = """
+import ctypes, signal
+from faultwise import cli
+
+def main():
+    ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+    raise RuntimeError("no compiled object yet")
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+cli.main = main
+raise SystemExit(cli.run())
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")

@@ -83,6 +83,28 @@ def test_a_stopped_run_leaves_no_worker_no_scratch_and_no_noise(here, inline, co
     assert contents(here / "new") == contents(here / "out")
 
 
+def test_ctrl_c_does_not_wait_for_a_job_to_finish(tmp_path):
+    script = """
+import os, pathlib, signal, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
+import polars
+from faultwise.fleet.executors import run_locally
+from faultwise.fleet.jobs import Job
+
+class Endless(Job):
+    needs = "os"
+
+    def run(self, workspace):
+        os.kill(os.getppid(), signal.SIGINT)
+        time.sleep(600)
+
+list(run_locally([Endless((), (), {})], 1, pathlib.Path()))
+"""
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120)
+    assert done.returncode == -signal.SIGINT
+
+
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     """Two worker processes on loopback, whose working folder is not the caller's."""

@@ -2,10 +2,13 @@ import io
 import json
 import os
 import pty
+import signal
 import sys
+import time
 from types import SimpleNamespace
 from urllib.request import ProxyHandler, build_opener
 
+import psutil
 import pytest
 from rich.console import Console
 
@@ -130,3 +133,19 @@ def test_a_bad_option_is_named(model_file, capsys, words, cause):
     words = [str(model_file) if word == "MODEL" else word for word in words.split()]
     assert main(["watch", str(model_file), *words]) == 1
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("is_network", [False, True])
+def test_ctrl_c_ends_the_wait_for_a_line(start, model_file, network, samples, readings, is_network):
+    process = start(
+        model=network if is_network else model_file,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    sample = (readings if is_network else samples)[0] | {"time": samples[0]["time"]}
+    process.stdin.write(json.dumps(sample).encode() + b"\n")
+    process.stdin.flush()
+    process.stdout.readline()
+    while psutil.Process(process.pid).status() != psutil.STATUS_SLEEPING:
+        time.sleep(0.01)
+    process.send_signal(signal.SIGINT)
+    assert (process.wait(120), process.stderr.read()) == (130, b"")

@@ -17,7 +17,7 @@ from faultwise.cli.terminal import complain
 from faultwise.errors import FaultwiseError
 
 _COMMANDS = {
-    "demo": "simulate a two-tank plant, fit a model and diagnose a new run",
+    "demo": "simulate a plant, fit a model and diagnose a new run",
     "fit": "learn a diagnoser from sensor logs",
     "show": "tell what explains each signal, and what a model can and cannot see",
     "diagnose": "say, row by row, which fault is present, how surely and why",
@@ -26,25 +26,38 @@ _COMMANDS = {
     "backtest": "set a model's cases against a logbook of failures",
     "watch": "diagnose a live stream of samples",
     "query": "ask a network for posteriors, explanations and the next test",
-    "export": "write a network in another format, or as C",
+    "export": "write a network or a fitted model in a network format, or as C",
     "learn": "learn a Bayesian network from a table",
     "indicators": "find readable fault indicators in a labelled log",
     "ontology": "inspect an ontology, suggest bindings and export its skeleton",
 }
 _MODULES = {"show": "fit", "update": "fit", "evaluate": "diagnose", "backtest": "diagnose"}
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_INTERRUPTED = 130
 
 
 def run() -> int:
     """`main`, as a whole process. Most of its objects are modules, which are never garbage."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    status = main()
+    status = _until_interrupted()
     try:
         sys.stdout.flush()
     except OSError:  # `main` has dealt with it, and Python would complain again as it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     gc.freeze()
     return status
+
+
+def _until_interrupted() -> int:
+    """Python discards a Ctrl-C that comes in a callback of the compiler, which then fails."""
+    discarded: list[type] = []
+    sys.unraisablehook = lambda unraisable: discarded.append(unraisable.exc_type)
+    try:
+        return main()
+    except Exception:
+        if KeyboardInterrupt in discarded:
+            return _INTERRUPTED
+        raise
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -77,5 +90,5 @@ def main(words: Sequence[str] | None = None) -> int:
     except MemoryError:
         complain("there is not enough memory; give fewer rows or columns")
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED
     return 1

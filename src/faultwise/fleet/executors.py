@@ -22,7 +22,7 @@ from tempfile import TemporaryDirectory
 from time import sleep
 from typing import Any
 
-from faultwise.cores import usable_cores
+from faultwise.cores import heed_interrupts, usable_cores
 from faultwise.errors import FaultwiseError, require_extra
 from faultwise.fleet.jobs import Job, Workspace, release
 from faultwise.fleet.outcomes import Outcome, files_of
@@ -109,6 +109,7 @@ def run_locally(
         for _ in range(count):
             hand_out()
         while running:
+            heed_interrupts()
             future = wait(running, return_when=FIRST_COMPLETED).done.pop()
             executor, job, attempt = running.pop(future)
             outcomes = None

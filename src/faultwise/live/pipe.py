@@ -5,6 +5,7 @@ from io import BufferedIOBase
 
 import orjson
 
+from faultwise.cores import heed_interrupts
 from faultwise.live.options import MOST_LINE_BYTES
 from faultwise.live.tracking.assets import Replies
 from faultwise.live.watcher import Watcher
@@ -15,6 +16,7 @@ _LEARNT_CHUNK, _NETWORK_CHUNK = 2**16, 2**11
 
 def serve_pipe(watcher: Watcher, source: BufferedIOBase, send: Callable[[bytes], object]) -> None:
     """Answer lines until `source` ends. Every reply is sent before more input is waited for."""
+    heed_interrupts()
     for lines in waiting_lines(source, _LEARNT_CHUNK if watcher.is_learnt else _NETWORK_CHUNK):
         send_lines(watcher, watcher.take(lines), send)
         watcher.check_fed()
