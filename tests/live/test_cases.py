@@ -8,14 +8,15 @@ import orjson
 import pytest
 
 import faultwise as fw
+from faultwise.diagnoser import examine_network
 from faultwise.diagnoser.cases.bursts import evidence_of, group_alarms
 from faultwise.live import Watcher, WatchOptions
 from faultwise.live.tracking.cases import Cases
+from faultwise.plants import fuel
 from tests.diagnoser.pump import healthy_run, labelled_runs
 from tests.diagnoser.test_format1 import timed
 
 FAULTS = ("=A1+B2", "pump", "unknown")
-MODEL = SimpleNamespace(normal="normal", faults=FAULTS)
 
 
 def random_stream(rng):
@@ -29,7 +30,8 @@ def random_stream(rng):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_the_open_cases_are_those_of_the_log_so_far(seed):
-    rng = np.random.default_rng(seed)
+    rng, is_network = np.random.default_rng(seed), seed % 2 == 1
+    model = SimpleNamespace(normal="normal", faults=FAULTS, is_network=is_network)
     stream, cases, told, seen = list(random_stream(rng)), Cases(), {}, set()
     chances = np.array([chance for _, chance in stream])
     is_assessed = np.array([faults is not None for faults, _ in stream])
@@ -40,15 +42,15 @@ def test_the_open_cases_are_those_of_the_log_so_far(seed):
     def open_in_batch(row):
         for fault in FAULTS:
             if len(rows := named[fault][named[fault] <= row]):
-                clock = ticks[fault]
-                for own in group_alarms(clock[rows], evidence_of(chances[rows]), clock[row]):
+                clock, evidence = ticks[fault], evidence_of(chances[rows], is_network)
+                for own in group_alarms(clock[rows], evidence, clock[row]):
                     yield from [(fault, rows[own.rows.start])] * own.is_open
 
     for row, (faults, chance) in enumerate(stream):
         diagnosis = "not assessed" if faults is None else (faults or ["normal"])[0]
         reply = {"diagnosis": diagnosis, "probability": float(chance)}
         before = dict(told)
-        events = cases.step(reply | {"faults": "+".join(faults or ())}, MODEL, row, {})
+        events = cases.step(reply | {"faults": "+".join(faults or ())}, model, row, {})
         for event in events:
             if event["event"] == "start":
                 assert event["diagnosis"] not in told
@@ -77,6 +79,13 @@ def test_events_tell_of_the_cases_of_the_batch_diagnosis(model, log, samples, wa
 def test_a_blip_is_no_event(model, log, samples, watch):
     first = model.diagnose(log)["diagnosis"].index_of("flow")
     assert not watch(samples[: first + 3], episodes=True).replies
+
+
+def test_a_brief_fault_that_a_network_is_sure_of_is_a_case(watch):
+    log = fuel.scenario().head(15)
+    [start] = watch(log.to_dicts(), fuel.network(), sequence="step", episodes=True).replies
+    assert (start["event"], start["diagnosis"], start["since"]) == ("start", "pump1", 11)
+    assert examine_network(fuel.network(), log).cases["fault"].to_list() == ["pump1"]
 
 
 def test_every_line_has_the_size_that_diagnose_gives(model, log, samples, watch):

@@ -36,6 +36,7 @@ class NetworkDiagnosis(Diagnosed):
     chances: pl.DataFrame
     """A column for each of `faults`."""
     gives_probabilities: bool
+    is_network = True
 
     @property
     def probabilities(self) -> dict[str, Floats]:

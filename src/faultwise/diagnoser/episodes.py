@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -139,6 +139,7 @@ class DiagnosedRows(Timed, ABC):
     rows: pl.DataFrame
     """diagnosis, probability, mode, faults, alternatives, because and size."""
     normal: str
+    is_network: ClassVar[bool] = False
 
     @property
     @abstractmethod

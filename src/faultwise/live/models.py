@@ -45,6 +45,7 @@ class StreamModel(Protocol):
     layout: Layout
     """Its time and run keys, and how training spelled times and numbers."""
     normal: str
+    is_network: bool
     period: float | None
     is_learnt: bool
     """Whether training settled the period. A network takes the stream's usual one."""
@@ -87,7 +88,7 @@ def open_model(model: Model, options: WatchOptions) -> StreamModel:
 
 
 class _DiagnoserModel:
-    is_learnt, most_steps = True, math.inf
+    is_network, is_learnt, most_steps = False, True, math.inf
 
     def __init__(self, diagnoser: Diagnoser, options: WatchOptions) -> None:
         self._diagnoser, self.layout = diagnoser, diagnoser.fitted.layout
@@ -123,6 +124,7 @@ class _DiagnoserModel:
 
 
 class _NetworkModel:
+    is_network = True
     most_steps: float = MOST_STEPS
 
     def __init__(self, network: DynamicNetwork | Network, options: WatchOptions) -> None:

@@ -233,7 +233,8 @@ def of_one_asset(runs: Sequence[Timeline], asset: str) -> list[Timeline]:
 
 def _bursts(found: Diagnosed, case: Case) -> Iterator[list[float]]:
     """Nobody would have been told of a burst before its evidence sufficed."""
-    evidence = evidence_of(found.rows["probability"].gather(case.rows).to_numpy())
+    probabilities = found.rows["probability"].gather(case.rows).to_numpy()
+    evidence = evidence_of(probabilities, found.is_network)
     totals = np.append(0.0, np.cumsum(np.ones_like(evidence) if case.mode == SILENT else evidence))
     for first, last in np.searchsorted(case.rows, case.bursts):
         opened = min(np.searchsorted(totals[1:], totals[first] + LEAST_EVIDENCE), last)

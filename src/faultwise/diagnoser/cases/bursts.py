@@ -26,8 +26,10 @@ class Grouping(NamedTuple):
     is_open: bool
 
 
-def evidence_of(probabilities: Floats) -> Floats:
-    return -np.log1p(-np.minimum(probabilities, _MOST_SURE))
+def evidence_of(probabilities: Floats, is_network: bool) -> Floats:
+    """A diagnoser is set to raise some false alarms. A network is not, so one sure row suffices."""
+    nats = -np.log1p(-np.minimum(probabilities, _MOST_SURE))
+    return np.where(probabilities >= _MOST_SURE, LEAST_EVIDENCE, nats) if is_network else nats
 
 
 def patience(longest_lapse: float) -> float:

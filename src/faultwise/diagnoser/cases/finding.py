@@ -64,7 +64,7 @@ def find_cases(found: DiagnosedRows) -> list[Case]:
         parts = np.split(alarms, np.searchsorted(alarms, edges))
         for (asset, _, stop), rows in zip(found.assets, parts, strict=True):
             if len(rows):
-                evidence = evidence_of(probabilities[rows])
+                evidence = evidence_of(probabilities[rows], found.is_network)
                 for own, bursts, total, is_open in group_alarms(
                     clock[rows], evidence, clock[stop - 1]
                 ):

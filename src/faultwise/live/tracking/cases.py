@@ -67,7 +67,7 @@ class Cases:
         if diagnosis != model.normal:
             names = reply["faults"] or diagnosis
             for fault in split_faults(names, model.faults) if "+" in names else (names,):
-                events += self._alarm(fault, reply, when, echo)
+                events += self._alarm(fault, reply, model, when, echo)
         for fault in self.open[:]:
             if self._now(fault) - (track := self.tracks[fault]).last > track.patience:
                 events.insert(0, self._end(fault, echo))
@@ -85,7 +85,9 @@ class Cases:
         self.open.remove(fault)
         return self.tracks[fault].event("end", fault, echo)
 
-    def _alarm(self, fault: str, reply: Reply, when: Any, echo: Reply) -> Iterator[Reply]:
+    def _alarm(
+        self, fault: str, reply: Reply, model: StreamModel, when: Any, echo: Reply
+    ) -> Iterator[Reply]:
         now = self._now(fault)
         if (track := self.tracks.get(fault)) is None:
             track = self.tracks[fault] = Track(reply, Stretch(when, now, now))
@@ -94,7 +96,7 @@ class Cases:
         burst = track.burst
         burst.add(now)
         if track.evidence < LEAST_EVIDENCE:
-            track.evidence += float(evidence_of(reply["probability"]))
+            track.evidence += float(evidence_of(reply["probability"], model.is_network))
         if track.case and burst.first - track.confirmed <= FORGOTTEN:
             track.case.add(now)
         elif track.evidence >= LEAST_EVIDENCE:
