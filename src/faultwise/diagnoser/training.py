@@ -22,7 +22,7 @@ _LATE_END = 5
 _LEAD = 0.25
 _MOST_FAULTY_STARTS = 0.25
 
-NO_HISTORY = "the model lacks the .rows file that was saved beside it"
+NO_HISTORY = "the model has no .rows file beside it (release 0.1 wrote none)"
 _KEPT_ROWS, _KEPT_CELLS = 60_000, 1_500_000
 
 

@@ -48,7 +48,7 @@ def findings(problem: Problem, model: Model) -> Iterator[str]:
         )
         yield f"A cycle of {len(cycle.profile):,} rows: {steps}"
     if len(inputs.angles):
-        yield f"Angles that wrap: {listing(names[at] for at in inputs.angles['signal'])}"
+        yield f"Taken as angles: {listing(names[at] for at in inputs.angles['signal'])}"
     for copy, original in enumerate(problem.copies.tolist()):
         if original >= 0:
             yield f"{inputs.name(copy)} repeats {inputs.name(original)}, so it explains nothing"

@@ -82,8 +82,8 @@ def _earlier(old: Fitted, fresh: History) -> History:
     met = {fresh.names[label] for label in np.unique(fresh.rows.labels[fresh.rows.labels > 0])}
     if lost := [label for label in old.labels[1:] if label not in met]:
         raise FaultwiseError(
-            f"{NO_HISTORY}, so it would forget {listing(lost)}; restore that file, or give the "
-            "logs that it was fitted to as well"
+            f"{NO_HISTORY}, so it would forget {listing(lost)}; give the logs that it was fitted "
+            "to as well, or restore that file"
         )
     return replace(fresh, rows=fresh.rows.only(np.zeros(len(fresh.rows.labels), bool)))
 

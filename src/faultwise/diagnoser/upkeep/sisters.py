@@ -26,7 +26,7 @@ _SLOW_ROWS = 100
 def task_like(sisters: Fitted, log: Log, false_alarms: float, seed: int) -> Task:
     """The sisters' rows supply the loads and the seasons that a short log lacks."""
     if sisters.history is None:
-        raise FaultwiseError(f"--like: {NO_HISTORY}; restore that file, or fit it again")
+        raise FaultwiseError(f"--like: {NO_HISTORY}; fit it again, or restore that file")
     own = History.of(log)
     _, states = sisters.derivation.of(own.rows.values, own.rows.elapsed)
     target = replace(own.rows, labels=np.where(states == HOLDS, own.rows.labels, -1))
