@@ -29,7 +29,7 @@ wheels-%:
 	$(RESOLVE) --python-platform $* --python-version 3.13 >/dev/null
 
 peers: $(VENV)/installed
-	$(BIN)/pip install -q -e ".[peers]"
+	$(BIN)/pip install -q -e ".[dask,opcua,peers]"
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
