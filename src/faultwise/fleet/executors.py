@@ -89,7 +89,7 @@ def run_locally(
     limits = thread_limits(1 if workers else cores // count)
     waiting = deque((job, 1) for job in jobs)
     running: dict[Future[list[Outcome]], tuple[Any, Job, int]] = {}
-    executors, workspace = [], Workspace(scratch)
+    executors, workspace, earlier = [], Workspace(scratch), set(threading.enumerate())
 
     def hand_out(executor: Any = None) -> None:
         if executor is None:
@@ -128,11 +128,18 @@ def run_locally(
     finally:
         for executor in executors:
             executor.shutdown(kill_workers=True)
+        # loky leaves these to free its semaphores, and reports a leak if Python exits meanwhile.
+        for thread in set(threading.enumerate()) - earlier:
+            if thread.name == "QueueFeederThread":
+                thread.join(1)
 
 
 def _block_interrupts() -> None:
     """A process inherits this from the thread that starts it, and so loads without a traceback."""
     if hasattr(signal, "pthread_sigmask"):
+        from multiprocessing import resource_tracker
+
+        resource_tracker.ensure_running()  # loky would start it, which unblocks the signal
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 
