@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import faultwise as fw
-from benchmarks import machines
+from benchmarks import machines, plants
 from tests.diagnoser.pump import changed, healthy_run, labelled_runs, run, share, wander
 
 pytestmark = pytest.mark.filterwarnings("ignore::faultwise.LogWarning")
@@ -28,6 +28,14 @@ def alarms(found):
 @pytest.fixture(scope="module")
 def pump_model():
     return fw.Diagnoser().fit(pump(6000, 0))
+
+
+def test_the_error_of_imputing_an_absent_column_is_no_fault():
+    rng = np.random.default_rng(5)
+    model = fw.Diagnoser().fit(plants.runs(machines.motor, rng, 2), label="fault")
+    logs = [machines.motor(rng, np.zeros((600, machines.FAULTS))) for _ in range(3)]
+    for column in logs[0].columns:
+        assert alarms(model.diagnose([log.drop(column) for log in logs])) <= 0.01
 
 
 @pytest.mark.parametrize("stopped", [0.2, 0.5, 0.8])

@@ -1,12 +1,11 @@
 """From a row of readings to its evidence."""
 
-import numpy as np
-
 from faultwise.arrays import Floats, Record, Records
 from faultwise.compiled import strict
 from faultwise.diagnoser.evidence.coverage import NEW_PHASE, STALE, assess
 from faultwise.diagnoser.evidence.levels import gap_decay, update_levels
 from faultwise.diagnoser.evidence.sensors import count_repeats, is_stale, note_signs
+from faultwise.diagnoser.evidence.unread import allow_for_unread
 from faultwise.diagnoser.healthy.regressions import CELLS
 from faultwise.diagnoser.healthy.residuals import observe
 from faultwise.diagnoser.labels.features import READING, update_features
@@ -78,6 +77,7 @@ def compute_evidence(
     fading = gap_decay(settings, elapsed)
     update_levels(settings, residuals, levels, fading)
     _note_levels(sensor_traits, levels, row.has_dead_band * settings.dead_band_variance, signs)
+    allow_for_unread(model, settings, observer.window, row.group, signs)
     if len(memory.smoothers):
         features = evidence.features[min(at, len(evidence.features) - 1)]
         _score_labels(model, memory, scratch, settings, fading, features, evidence.scores[at])
@@ -120,8 +120,7 @@ def _score_labels(
     labels, residuals, window = model.labels, memory.observer.residuals, memory.observer.window
     readings, errors, count = scratch.readings, scratch.errors, scores.shape[1]
     for which in range(len(residuals)):
-        channel = model.healthy.steady.equations[which].channel
-        reading = np.nan if window.absence[channel] else window.values[channel * CELLS]
+        reading = window.values[model.healthy.steady.equations[which].channel * CELLS]
         readings[which] = (reading - labels.standards[0, which]) / labels.standards[1, which]
     update_features(settings, labels.usual, residuals, readings, memory.smoothers, fading, features)
     for member in range(len(scores)):
@@ -130,12 +129,16 @@ def _score_labels(
             continue
         if member in (DYNAMICS, OPERATING_POINT):
             for which in range(len(residuals)):
-                residual, is_read = residuals[which], not np.isnan(readings[which])
+                residual = residuals[which]
                 if member == DYNAMICS:
                     errors[which, 0] = residual.innovation
                     errors[which, 1] = residual.innovation_weight
                 else:
-                    errors[which, 0], errors[which, 1] = readings[which] if is_read else 0, is_read
+                    channel = model.healthy.steady.equations[which].channel
+                    errors[which, 0], errors[which, 1] = (
+                        readings[which],
+                        not window.absence[channel],
+                    )
             starts = labels.starts[member * count :]
             score_changes(labels.changes, starts, settings.freedom, window, errors, out)
             if member == DYNAMICS:

@@ -51,7 +51,10 @@ SENSOR = np.dtype(
     ]
 )
 SIGNS = np.dtype(
-    [(name, "f4") for name in ("level", "slow_level", "weight", "jump", "volatility", "hold")]
+    [
+        (name, "f4")
+        for name in ("level", "slow_level", "weight", "jump", "volatility", "hold", "is_unread")
+    ]
 )
 
 
@@ -193,6 +196,7 @@ def offsets_of(
     for position in range(len(slopes)):
         part = slopes[position].steady ** 2 * sensor_traits[slopes[position].relation].weight
         total, alone = total + part, alone + part * (slopes[position].relation == own)
+    alone *= residuals[own].weight  # it is loose too while its terms are missing
     score, score_now, information = 0.0, 0.0, 1e-300
     for position in range(len(slopes)):
         slope = slopes[position]

@@ -333,11 +333,16 @@ def log_likelihood_bound(
 
 @strict.subkernel
 def check_signs(observed: Observation, settings: Record, supports: Floats) -> None:
-    """Fill the row's costs, and each such fault's strongest sign over its bound."""
+    """Fill the row's costs, and each such fault's strongest sign over its bound.
+
+    A sensor that is not being read counts as gated, so that others' levels alone cannot blame it.
+    """
     first, least = len(observed.evidence) + 1, np.inf
     for fault in range(first, len(observed.kinds)):
         kind, support, holding = observed.kinds[fault], 0.0, 0.0
-        if kind == GATED:
+        observed.costs[fault] = 0.0
+        is_unread = fault - first < len(observed.signs) and observed.signs[fault - first].is_unread
+        if kind == GATED or (is_unread and kind != RESIDUAL):
             sign, own = observed.signs[fault - first], observed.sensitivities[0, fault]
             level = abs(sign.level) * np.sqrt(sign.weight) * own[DRIFT]
             support = max(level, abs(sign.jump) * own[OFFSET])

@@ -50,7 +50,10 @@ def update_features(
     fading: float,
     features: Floats,
 ) -> None:
-    """`readings` are standardised. A feature is 0 at its `usual` value, and where it is unknown."""
+    """`readings` are standardised, and imputed where missing.
+
+    A feature is 0 at its `usual` value, and where its residual is unknown.
+    """
     quick, middle = 1.0 / settings.quick_span, 1.0 / settings.middle_span
     slow, kept = 1.0 / settings.long_span, 1.0 - 1.0 / settings.gap_span
     for at in range(len(residuals)):
@@ -79,16 +82,12 @@ def update_features(
         )
         smoother.bias += weight * max(middle, first) * (innovation / np.sqrt(root) - smoother.bias)
 
-        is_read = not np.isnan(reading)
-        first = _first_gain(smoother, 2, 1.0 * is_read, fading, kept)
-        reading = min(max(reading, -_FARTHEST), _FARTHEST) if is_read else smoother.quick_mean
-        if is_read:
-            smoother.quick_mean += max(quick, first) * (reading - smoother.quick_mean)
-            smoother.mean += max(middle, first) * (reading - smoother.mean)
-            smoother.slow_mean += max(0.5 * slow, first) * (reading - smoother.slow_mean)
-            smoother.variance += max(slow, first) * (
-                (reading - smoother.mean) ** 2 - smoother.variance
-            )
+        first = _first_gain(smoother, 2, 1.0, fading, kept)
+        reading = min(max(reading, -_FARTHEST), _FARTHEST)
+        smoother.quick_mean += max(quick, first) * (reading - smoother.quick_mean)
+        smoother.mean += max(middle, first) * (reading - smoother.mean)
+        smoother.slow_mean += max(0.5 * slow, first) * (reading - smoother.slow_mean)
+        smoother.variance += max(slow, first) * ((reading - smoother.mean) ** 2 - smoother.variance)
 
         values = (
             smoother.shift,
