@@ -53,7 +53,7 @@ async def main(url, folder):
     async with client:
         nodes = [client.get_node_from_string(f"ns=1;s=sensor_{n}") for n in range(10)]
         subscription = await client.create_subscription(100, Counter())
-        await subscription.subscribe_data_change(nodes, queuesize=10_000, sampling_interval=0)
+        await subscription.subscribe_data_change_many(nodes, queuesize=10_000, sampling_interval=0)
         await asyncio.Future()
 
 asyncio.run(main(sys.argv[1], Path(sys.argv[2])))
