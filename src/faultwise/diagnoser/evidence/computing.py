@@ -60,9 +60,10 @@ def compute_evidence(
     row.has_dead_band = count_repeats(
         sensor_traits, settings, scratch.readings, memory.sensors, elapsed
     )
+    starts = hypotheses.starts[row.group, len(model.labels.margins) + 1 :]
     note_signs(
         hypotheses.slopes,
-        hypotheses.starts[row.group, len(model.labels.margins) + 1 :],
+        starts,
         sensor_traits,
         settings,
         residuals,
@@ -77,7 +78,7 @@ def compute_evidence(
     fading = gap_decay(settings, elapsed)
     update_levels(settings, residuals, levels, fading)
     _note_levels(sensor_traits, levels, row.has_dead_band * settings.dead_band_variance, signs)
-    allow_for_unread(model, settings, observer.window, row.group, signs)
+    allow_for_unread(model, starts, settings, observer.window, row.group, signs)
     if len(memory.smoothers):
         features = evidence.features[min(at, len(evidence.features) - 1)]
         _score_labels(model, memory, scratch, settings, fading, features, evidence.scores[at])
@@ -135,10 +136,8 @@ def _score_labels(
                     errors[which, 1] = residual.innovation_weight
                 else:
                     channel = model.healthy.steady.equations[which].channel
-                    errors[which, 0], errors[which, 1] = (
-                        readings[which],
-                        not window.absence[channel],
-                    )
+                    errors[which, 0] = readings[which]
+                    errors[which, 1] = not window.absence[channel]
             starts = labels.starts[member * count :]
             score_changes(labels.changes, starts, settings.freedom, window, errors, out)
             if member == DYNAMICS:
