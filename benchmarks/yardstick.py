@@ -2,7 +2,7 @@
 
 python -m benchmarks.yardstick [PART...] [--no-baselines] [--without PLANT...]
 
-The parts are field, tuned, machines, healthy, failures and turbines.
+The parts are field, tuned, machines, healthy, absent, failures and turbines.
 """
 
 import argparse
@@ -116,6 +116,28 @@ def from_health(name):
     return np.mean([*shares.values()]), false_alarms, printed_limit(model)
 
 
+def without_each_column(name):
+    """The most false alarms, of a labelled model and of one from healthy rows."""
+    training, test = plants.field(name)
+    blind, is_healthy = test.drop("fault"), (test["fault"] == "normal").to_numpy()
+    columns = blind.select(pl.selectors.numeric() - pl.selectors.matches("^(run|time)$")).columns
+    models = (
+        fw.Diagnoser().fit(training, label="fault"),
+        fw.Diagnoser().fit(training.filter(fault="normal").drop("fault")),
+    )
+    return [
+        max(in_alarm(model.diagnose(blind.drop(column)))[is_healthy].mean() for column in columns)
+        for model in models
+    ]
+
+
+def absent(options):
+    names = [name for name in plants.FIELD if name not in options.without]
+    figures = in_parallel(without_each_column, names)
+    rows = [[name, *map("{:.1%}".format, own)] for name, own in zip(names, figures, strict=True)]
+    show("Most false alarms with one column absent", ["plant", "labelled", "healthy only"], rows)
+
+
 def skab_file(path):
     table = read_table(path)
     found = fw.Diagnoser().fit(table.drop("fault")[:400]).diagnose(table.drop("fault"))
@@ -188,7 +210,7 @@ def offsets(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (field, tuned, machines, healthy, failures)}
+    parts = {part.__name__: part for part in (field, tuned, machines, healthy, absent, failures)}
     parts["turbines"] = offsets
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)

@@ -38,6 +38,12 @@ def test_the_error_of_imputing_an_absent_column_is_no_fault():
         assert alarms(model.diagnose([log.drop(column) for log in logs])) <= 0.01
 
 
+def test_an_absent_column_is_not_blamed_for_a_fault(pump_model):
+    logs = [log.drop("fault") for log in plants.runs(machines.pump, np.random.default_rng(5), 2)]
+    for column in logs[0].columns:
+        assert column not in pump_model.diagnose([log.drop(column) for log in logs])["diagnosis"]
+
+
 @pytest.mark.parametrize("stopped", [0.2, 0.5, 0.8])
 def test_an_offset_is_named_at_any_share_of_stops(stopped):
     def stopping(log):
